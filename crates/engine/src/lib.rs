@@ -32,7 +32,7 @@ pub use decide::{
     admission::MAX_CHILDREN,
     child::{Child, Link, Policy},
     conditions::Condition,
-    confinement::{Allowances, EDITABLE_KINDS, Refusal},
+    confinement::{Allowances, EDITABLE_KINDS, EDITORS_RIGHTS, Refusal},
     context::{Context, Query},
     decision::{Action, Decision, Event, Obstacle, Precondition, Verdict, Warning},
     driver::{Driver, Drivers},

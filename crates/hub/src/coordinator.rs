@@ -50,9 +50,9 @@ impl coordinator_server::Coordinator for Coordinator {
                 "the hub is release {hub} and the worker {worker:?}; they may differ by one minor release at most"
             )));
         }
-        if term.config.tenants.current().is_configured() && !hello.knows_tenants {
+        if !hello.knows_tenants {
             return Err(Status::failed_precondition(
-                "the hub has a tenants file, and this worker is too old to confine tenants",
+                "this worker is too old to confine tenants",
             ));
         }
 

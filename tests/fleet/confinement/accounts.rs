@@ -1,6 +1,6 @@
 //! With a `serviceAccount`, the cluster's own RBAC decides. Without one, a copy of `edit` does.
 
-use fleetward_engine::EDITABLE_KINDS;
+use fleetward_engine::{EDITABLE_KINDS, EDITORS_RIGHTS};
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::{
     Api,
@@ -137,26 +137,38 @@ async fn a_jaeger_gets_no_further_in_its_tenant_than_the_account_does() {
 }
 
 #[tokio::test]
-async fn an_editor_may_write_every_kind_that_a_tenant_without_an_account_may() {
+async fn an_editor_may_do_all_that_a_tenant_without_an_account_may_do_or_grant() {
     let cluster = fleet().await.members[0].space("");
-    let role = cluster.get("ClusterRole", "system:aggregate-to-edit").await;
-    let rules = role.unwrap()["rules"].take();
-    let allows = |group: &str, kind: &str| {
-        let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)).plural;
+    let mut rules = Vec::new();
+    for name in ["system:aggregate-to-edit", "system:aggregate-to-view"] {
+        let role = cluster.get("ClusterRole", name).await.unwrap();
+        rules.extend(role["rules"].as_array().unwrap().clone());
+    }
+    let allows = |group: &str, resource: &str, verb: &str| {
         let needed = [
             ("apiGroups", group),
-            ("resources", &plural),
-            ("verbs", "patch"),
-            ("verbs", "delete"),
+            ("resources", resource),
+            ("verbs", verb),
         ];
-        rules.as_array().unwrap().iter().any(|rule| {
+        rules.iter().any(|rule| {
             let has =
                 |(list, item): &(&str, &str)| rule[list].as_array().unwrap().contains(&json!(item));
             needed.iter().all(has)
         })
     };
-    assert!(!allows(RBAC, "RoleBinding"));
+    assert!(!allows(RBAC, "rolebindings", "patch"));
     for kind in EDITABLE_KINDS {
-        assert!(allows(&kind.group, &kind.kind), "{kind:?}");
+        let gvk = GroupVersionKind::gvk(&kind.group, "v1", &kind.kind);
+        let plural = ApiResource::from_gvk(&gvk).plural;
+        for verb in ["patch", "delete"] {
+            assert!(allows(&kind.group, &plural, verb), "{kind:?}");
+        }
+    }
+    for (group, resources, verbs) in EDITORS_RIGHTS {
+        for resource in *resources {
+            for verb in verbs.iter().filter(|it| **it != "*") {
+                assert!(allows(group, resource, verb), "{verb} {resource}");
+            }
+        }
     }
 }

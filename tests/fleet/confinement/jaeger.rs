@@ -29,7 +29,8 @@ async fn a_binding_is_refused_before_any_write_and_a_console_link_is_done_withou
         why,
         format!(
             "tenant shop may not touch ClusterRoleBinding {}-app-oauth-proxy-auth-delegator: \
-             it is cluster-scoped, and the tenant is not clusterScoped",
+             it is cluster-scoped, and the tenant is not clusterScoped. To trust the tenant with the \
+             whole cluster, add this to its entry in the hub's --tenants file: `unconfined: true`",
             shop.namespace
         )
     );

@@ -40,7 +40,7 @@ async fn a_plan_that_would_leave_the_tenant_is_refused_before_its_first_step() {
     let class = "networking.k8s.io/v1";
     vault.apply(object_of(RBAC, "ClusterRole", target)).await;
     for (tenant, task, api_version, kind, why) in [
-        ("shop", "it", RBAC, "RoleBinding", editor),
+        ("shop", "it", RBAC, "RoleBinding", "must be a Role"),
         ("shop", "it", "v1", "ResourceQuota", editor),
         ("shop", "drop-it", "v1", "LimitRange", editor),
         ("shop", "it", class, "IngressClass", scoped),

@@ -1,6 +1,7 @@
 //! A tenant's instance stays inside its tenant, and keeps its secrets to itself.
 
 mod accounts;
+mod defaults;
 mod jaeger;
 mod kudo;
 mod limits;

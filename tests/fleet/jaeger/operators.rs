@@ -112,6 +112,7 @@ pub async fn fleet_with(apis: &[Api]) -> Fleet {
         api.install(&member).await;
     }
     let mut fleet = Fleet::over(vec![member]);
+    fleet.unconfine();
     fleet.launch(&[], 1).await;
     fleet
 }

@@ -122,6 +122,13 @@ impl Fleet {
         self.path("tenants.yaml")
     }
 
+    /// Gives the instances of every namespace the reach of the original operators, under each hub
+    /// that is started from now on.
+    pub fn unconfine(&mut self) {
+        let file = self.write_tenants("tenants: [{ name: default, unconfined: true }]");
+        self.env.push(("FLEETWARD_TENANTS", file));
+    }
+
     pub fn hub_address(&self) -> SocketAddr {
         self.hub_port.address()
     }

@@ -78,6 +78,9 @@ struct TenantEntry {
     service_account: Option<Spanned<String>>,
     #[serde(default)]
     cluster_scoped: bool,
+    /// A worker refuses a key that it does not know, so it is only sent one that matters.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unconfined: bool,
     #[serde(
         default,
         deserialize_with = "written",
@@ -126,9 +129,7 @@ impl Tenancy {
             return refuse(None, EXPANDS_TOO_FAR);
         }
         let mut tenancy = Self {
-            default: Tenant::built_in(DEFAULT_TENANT, Reach::OwnNamespace),
-            platform: Some(Tenant::built_in(PLATFORM_TENANT, Reach::Unconfined)),
-            json,
+            json: Some(json),
             ..Self::default()
         };
         let mut names = HashSet::new();
@@ -233,13 +234,22 @@ impl TenantEntry {
             (_, None) => return refuse_at(&self.name, format!("{name} has no namespaces")),
             (_, Some(_)) => Reach::TenantNamespaces,
         };
+        let reach = match (self.unconfined, &self.service_account) {
+            (false, _) => reach,
+            (true, None) => Reach::Unconfined,
+            (true, Some(account)) => {
+                let why =
+                    "an unconfined tenant acts as the worker; remove serviceAccount or unconfined";
+                return refuse_at(account, why);
+            }
+        };
         let namespaces = self.namespaces.as_ref().map(namespace_globs).transpose()?;
         let clusters = self.clusters.as_ref().map(|it| globs(it, "clusters"));
         Ok(Tenant {
             name: name.as_str().into(),
             reach,
             service_account: self.service_account.as_ref().map(account).transpose()?,
-            cluster_scoped: self.cluster_scoped,
+            cluster_scoped: self.cluster_scoped || self.unconfined,
             weight: self.weight.as_ref().map_or(Ok(NonZeroU32::MIN), weight)?,
             max_instances: self.max_instances,
             namespaces: namespaces.unwrap_or_default(),

@@ -17,10 +17,12 @@ pub use self::{
 };
 use crate::{ClusterName, InstanceKey, TenantName};
 
-/// The tenant of what matches no other, and of everything while there is no tenants file.
+/// The tenant of what matches no other.
 pub const DEFAULT_TENANT: &str = "default";
-/// The tenant of cluster-scoped instances and the system's namespaces, once there is a file.
+/// The tenant of cluster-scoped instances, and of Fleetward's own namespace.
 pub const PLATFORM_TENANT: &str = "platform";
+/// Kubernetes' own namespaces, which no glob gives to a tenant.
+const SYSTEM_NAMESPACES: [&str; 3] = ["kube-node-lease", "kube-public", "kube-system"];
 
 /// The namespaces in which a tenant's instances may read and write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,32 +69,39 @@ impl Tenant {
         }
     }
 
+    fn lists(&self, namespace: &str) -> bool {
+        if SYSTEM_NAMESPACES.contains(&namespace) {
+            return (self.namespaces.iter()).any(|glob| glob.pattern() == namespace);
+        }
+        any_matches(&self.namespaces, namespace)
+    }
+
     /// Whether the tenant may have namespaces in `cluster`.
     pub fn is_in(&self, cluster: &ClusterName) -> bool {
         (self.clusters.as_ref()).is_none_or(|globs| any_matches(globs, cluster.as_str()))
     }
 }
 
-/// A valid tenants file, or by default the absence of one.
+/// A valid tenants file, or by default the absence of one, which means an empty one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tenancy {
     /// In the file's order, which decides between globs that overlap.
     named: Vec<Tenant>,
     default: Tenant,
-    /// `None` without a file.
-    platform: Option<Tenant>,
+    platform: Tenant,
     callers: Vec<Caller>,
-    json: String,
+    /// `None` without a file.
+    json: Option<String>,
 }
 
 impl Default for Tenancy {
     fn default() -> Self {
         Self {
             named: Vec::new(),
-            default: Tenant::built_in(DEFAULT_TENANT, Reach::Unconfined),
-            platform: None,
+            default: Tenant::built_in(DEFAULT_TENANT, Reach::OwnNamespace),
+            platform: Tenant::built_in(PLATFORM_TENANT, Reach::Unconfined),
             callers: Vec::new(),
-            json: String::new(),
+            json: None,
         }
     }
 }
@@ -100,12 +109,17 @@ impl Default for Tenancy {
 impl Tenancy {
     /// Whether this came from a file.
     pub fn is_configured(&self) -> bool {
-        self.platform.is_some()
+        self.json.is_some()
     }
 
-    /// The file as JSON, without its comments, for [`parse`](Self::parse). Empty without a file.
+    /// Whether there are tenants besides the built-in ones.
+    pub fn has_named_tenants(&self) -> bool {
+        !self.named.is_empty()
+    }
+
+    /// The file as JSON, without its comments, for [`parse`](Self::parse).
     pub fn as_json(&self) -> &str {
-        &self.json
+        self.json.as_deref().unwrap_or(r#"{"tenants":[]}"#)
     }
 
     /// The tenant of an instance.
@@ -115,21 +129,18 @@ impl Tenancy {
 
     /// The tenant that has `namespace` in `cluster`. The empty namespace is the cluster's scope.
     pub fn tenant_at(&self, cluster: &ClusterName, namespace: &str) -> &Tenant {
-        let Some(platform) = &self.platform else {
-            return &self.default;
-        };
-        if matches!(namespace, "" | crate::NAMESPACE) || namespace.starts_with("kube-") {
-            return platform;
+        if matches!(namespace, "" | crate::NAMESPACE) {
+            return &self.platform;
         }
         self.named
             .iter()
-            .find(|tenant| any_matches(&tenant.namespaces, namespace) && tenant.is_in(cluster))
+            .find(|tenant| tenant.lists(namespace) && tenant.is_in(cluster))
             .unwrap_or(&self.default)
     }
 
     /// Every tenant, the built-in ones last.
     pub fn tenants(&self) -> impl Iterator<Item = &Tenant> {
-        (self.named.iter().chain(&self.platform)).chain([&self.default])
+        self.named.iter().chain([&self.platform, &self.default])
     }
 
     /// The tenant of this name.

@@ -33,7 +33,7 @@ fn the_first_tenant_that_matches_wins_and_none_gets_the_platforms_namespaces() {
         ),
         ("staging", "payments-api", "greedy", Reach::TenantNamespaces),
         ("prod-eu", "shop", "default", Reach::OwnNamespace),
-        ("prod-eu", "kube-system", "platform", Reach::Unconfined),
+        ("prod-eu", "kube-mine", "greedy", Reach::TenantNamespaces),
         ("prod-eu", "fleetward-system", "platform", Reach::Unconfined),
         ("prod-eu", "", "platform", Reach::Unconfined),
     ] {
@@ -48,14 +48,32 @@ fn the_first_tenant_that_matches_wins_and_none_gets_the_platforms_namespaces() {
 }
 
 #[test]
-fn without_a_file_everything_is_one_unconfined_tenant() {
-    let tenancy = Tenancy::default();
-    for namespace in ["", "kube-system", "shop"] {
+fn no_file_means_an_empty_one_also_to_workers() {
+    let none = Tenancy::default();
+    for empty in ["tenants: []", none.as_json()] {
+        assert!(Tenancy::parse(empty).unwrap().tenants().eq(none.tenants()));
+    }
+    for namespace in ["kube-system", "kube-mine", "shop"] {
+        let found = none.tenant_at(&"east".into(), namespace);
+        assert_eq!(found.reach, Reach::OwnNamespace);
+    }
+}
+
+#[test]
+fn the_namespaces_of_kubernetes_go_to_a_tenant_only_by_name() {
+    let file = r#"tenants:
+  - { name: all, namespaces: ["*", "kube-syste?", "kube-public*"] }
+  - { name: ops, namespaces: [kube-system], unconfined: true }"#;
+    let tenancy = Tenancy::parse(file).unwrap();
+    assert_eq!(Tenancy::parse(tenancy.as_json()).unwrap(), tenancy);
+    for (namespace, tenant, reach) in [
+        ("kube-mine", "all", Reach::TenantNamespaces),
+        ("kube-system", "ops", Reach::Unconfined),
+        ("kube-public", "default", Reach::OwnNamespace),
+        ("kube-node-lease", "default", Reach::OwnNamespace),
+    ] {
         let found = tenancy.tenant_at(&"east".into(), namespace);
-        assert_eq!(
-            (found.name.as_str(), found.reach),
-            ("default", Reach::Unconfined)
-        );
+        assert_eq!((found.name.as_str(), found.reach), (tenant, reach));
     }
 }
 
@@ -74,6 +92,7 @@ fn the_json_for_workers_means_the_same_and_has_no_comments() {
 fn a_mistake_is_reported_with_its_line() {
     for (right, wrong, expected) in [
         ("weight: 3", "wieght: 3", "line 7: unknown field `wieght`"),
+        ("weight: 3", "unconfined: true", "line 6: an unconfined"),
         ("weight: 3", "weight: 0", "line 7: weight must be from 1"),
         ("weight: 3", "weight: 3\n    weight: 4", "line 8: duplicate"),
         (

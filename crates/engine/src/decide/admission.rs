@@ -67,6 +67,7 @@ impl Context<'_> {
         for action in &decision.actions {
             self.admit_action(action)?;
         }
+        self.admit_contents(&mut decision.actions)?;
         if !beyond.is_empty() {
             let names: Vec<String> = beyond.iter().map(ObjectRef::to_string).collect();
             let message = format!(
@@ -94,15 +95,9 @@ impl Context<'_> {
 
     /// A record may name what is out of bounds only if that provably is the instance's child.
     fn admit_record(&self, beyond: &[ObjectRef]) -> Result<(), Refusal> {
-        let unproven = (beyond.iter()).filter(|child| !self.world.left_behind.contains(child));
-        for child in unproven {
-            if let Err(mut refusal) = self.world.confinement.may_touch(child) {
-                let hint = "; the annotation fleetward.io/record names it";
-                refusal.message.push_str(hint);
-                return Err(refusal);
-            }
-        }
-        Ok(())
+        (beyond.iter())
+            .filter(|child| !self.world.left_behind.contains(child))
+            .try_for_each(|child| self.world.confinement.may_recall(child))
     }
 
     fn admit_needs(&self, halt: Halt) -> Halt {
@@ -131,7 +126,7 @@ impl Context<'_> {
             _ => true,
         };
         if takes_anothers {
-            confinement.may_take(target)?;
+            confinement.may_take(self.instance, target, self.live(target))?;
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ impl Access {
         let secrets = Arc::<RwLock<Secrets>>::default();
         let known = secrets.clone();
         let mut as_worker = api.clone().censoring(move |path| known.read().hide(path));
-        if job.tenancy.is_configured() {
+        if job.tenancy.has_named_tenants() {
             let tenant = job.tenancy.tenant_of(key).name.as_str();
             as_worker = as_worker.in_lane(tenant, TENANT_REQUESTS_IN_FLIGHT);
         }

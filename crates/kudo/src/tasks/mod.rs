@@ -202,7 +202,9 @@ fn foreseen(scene: &Scene<'_>, place: Place<'_>, task: &Task) -> Result<Vec<Obje
             kind.clone()
                 .object(scene.context.instance.namespace(), name)
         };
-        references.push(scene.situate(object.reference())?.unwrap_or_else(at_home));
+        let reference = scene.situate(object.reference())?.unwrap_or_else(at_home);
+        (scene.context).admit_manifest(&reference, object.manifest())?;
+        references.push(reference);
     }
     Ok(references)
 }

@@ -122,7 +122,7 @@ fn once_confined_an_instance_goes_on_by_switching_off_what_it_may_not_have() {
     let yaml = "
 parameters: [{ name: rbac, default: 'true' }]
 tasks: [{ name: toggle, kind: Toggle, spec: { parameter: rbac, resources: [role] } }]
-templates: { role: '{ apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: { name: app } }' }
+templates: { role: '{ apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: { name: app } }' }
 plans: { deploy: [toggle] }";
     let mut rig = Rig::settled(&[version("app-1", yaml)], &json!({}));
     rig.set_tenants("tenants: []").unwrap();
@@ -132,5 +132,5 @@ plans: { deploy: [toggle] }";
     assert_eq!(rig.set(&json!({ "rbac": "false" })), ["deploy"]);
     assert_eq!(rig.ready(), "True ResourcesReady");
     assert_eq!(rig.warnings[0].0, "LeftBehind");
-    assert!(rig.child("Role", "app").is_object());
+    assert!(rig.child("ClusterRole", "app").is_object());
 }

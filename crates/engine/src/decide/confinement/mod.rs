@@ -1,17 +1,24 @@
 //! The rule of what a tenant's instance may touch.
 //!
-//! It goes by names alone, so a refusal tells nothing of what exists beyond the tenant.
+//! Places and kinds are judged by their names, so a refusal tells nothing of what exists beyond the
+//! tenant.
+
+mod contents;
+mod node_access;
+mod roles;
 
 use std::{fmt::Display, sync::Arc};
 
 use fleetward_cluster::{GroupKind, ObjectRef};
 use fleetward_core::{
     ClusterName, State,
-    tenancy::{Reach, Tenancy, Tenant},
+    tenancy::{DEFAULT_TENANT, Reach, Tenancy, Tenant},
 };
 
+pub use self::roles::EDITORS_RIGHTS;
+use self::roles::{ROLE, ROLE_BINDING};
 use super::context::API_SERVICE;
-use crate::{Query, Sightings, Verdict};
+use crate::{Instance, Observed, Query, Sightings, Verdict};
 
 const NAMESPACE: GroupKind = GroupKind::new("", "Namespace");
 
@@ -40,7 +47,10 @@ pub const EDITABLE_KINDS: &[GroupKind] = &[
     GroupKind::new("resource.k8s.io", "ResourceClaimTemplate"),
 ];
 
-/// What `clusterScoped` adds to those. None of them grants a permission or intercepts requests.
+/// Allowed besides those, as far as their [`contents`] stay within an editor's rights.
+const GRANTS: &[GroupKind] = &[ROLE, ROLE_BINDING];
+
+/// What `clusterScoped` adds. None of them grants a permission or intercepts requests.
 const PLAIN_CLUSTER_KINDS: &[GroupKind] = &[
     NAMESPACE,
     GroupKind::new("apiextensions.k8s.io", "CustomResourceDefinition"),
@@ -97,19 +107,22 @@ impl Confinement {
         home: &str,
         allowances: Allowances,
     ) -> Self {
-        Self(tenancy.is_configured().then(|| {
-            Arc::new(Bounds {
-                tenancy: tenancy.clone(),
-                tenant: tenancy.tenant_at(cluster, home).clone(),
-                cluster: cluster.clone(),
-                home: home.into(),
-                allowances,
-            })
-        }))
+        Self(Some(Arc::new(Bounds {
+            tenancy: tenancy.clone(),
+            tenant: tenancy.tenant_at(cluster, home).clone(),
+            cluster: cluster.clone(),
+            home: home.into(),
+            allowances,
+        })))
     }
 
     fn bounds(&self) -> Option<&Bounds> {
         (self.0.as_deref()).filter(|bounds| bounds.tenant.reach != Reach::Unconfined)
+    }
+
+    /// The bounds, unless the cluster's RBAC and admission judge the instance's writes as its own.
+    fn bounds_without_account(&self) -> Option<&Bounds> {
+        (self.bounds()).filter(|bounds| bounds.tenant.service_account.is_none())
     }
 
     pub fn is_confined(&self) -> bool {
@@ -125,7 +138,11 @@ impl Confinement {
 
     /// Whether `query` is about the cluster itself, and open to every tenant.
     pub fn is_fact(&self, query: &Query) -> bool {
-        let is_declared = |bounds: &Bounds| bounds.allowances.facts.contains(&query.kind);
+        let is_declared = |bounds: &Bounds| {
+            let is_own = |name: &str| query.kind == NAMESPACE && bounds.has_namespace(name);
+            bounds.allowances.facts.contains(&query.kind)
+                || query.name.as_deref().is_some_and(is_own)
+        };
         query.namespace.is_none()
             && (query.kind == API_SERVICE || self.0.as_deref().is_some_and(is_declared))
     }
@@ -135,18 +152,36 @@ impl Confinement {
         let Some(bounds) = self.bounds() else {
             return Ok(());
         };
-        let objection = bounds
-            .objection_to_place(object)
-            .or_else(|| bounds.objection_to_kind(&object.kind));
+        let objection = bounds.objection(object);
         objection.map_or(Ok(()), |why| Err(bounds.refuse("touch", object, why)))
     }
 
-    /// Whether the instance may change `object` though it was made for another.
-    pub fn may_take(&self, object: &ObjectRef) -> Result<(), Refusal> {
-        match self.bounds() {
-            Some(it) if object.namespace.is_none() && it.tenant.service_account.is_none() => {
+    /// As [`may_touch`](Self::may_touch), for an object that only the instance's record names.
+    pub fn may_recall(&self, object: &ObjectRef) -> Result<(), Refusal> {
+        let Some(bounds) = self.bounds() else {
+            return Ok(());
+        };
+        bounds.objection(object).map_or(Ok(()), |why| {
+            let why = format!("{why}; the annotation fleetward.io/record names it");
+            Err(bounds.refuse("touch", object, &why))
+        })
+    }
+
+    /// Whether `instance` may change `object`, which is `live` and was made for another.
+    pub fn may_take(
+        &self,
+        instance: &Instance,
+        object: &ObjectRef,
+        live: Option<&Observed>,
+    ) -> Result<(), Refusal> {
+        // An editor may change no grant, but a tenant's instances have no walls between them.
+        let owner = live.and_then(|it| it.owner.as_deref());
+        let is_foreign_grant =
+            GRANTS.contains(&object.kind) && owner.is_none_or(|it| it.kind != instance.kind());
+        match self.bounds_without_account() {
+            Some(bounds) if object.namespace.is_none() || is_foreign_grant => {
                 let why = "it was not made for this instance, and the tenant has no serviceAccount";
-                Err(it.refuse("touch", object, why))
+                Err(bounds.refuse("touch", object, why))
             }
             _ => Ok(()),
         }
@@ -166,12 +201,9 @@ impl Confinement {
         objection.map_or(Ok(()), |why| Err(bounds.refuse("read", &object, why)))
     }
 
-    /// The part of a survey's result that is the tenant's.
-    ///
-    /// This holds for the platform too: instances that choose among what they find, as Jaegers do
-    /// for a sidecar, only agree if all those that see one another see the same.
+    /// The part of a survey's result that the instance may reach.
     pub fn narrow(&self, found: Arc<Sightings>) -> Arc<Sightings> {
-        let Some(bounds) = &self.0 else {
+        let Some(bounds) = self.bounds() else {
             return found;
         };
         // Sightings are in the order of their namespaces.
@@ -197,6 +229,10 @@ impl Bounds {
         }
     }
 
+    fn objection(&self, object: &ObjectRef) -> Option<&'static str> {
+        (self.objection_to_place(object)).or_else(|| self.objection_to_kind(&object.kind))
+    }
+
     fn objection_to_place(&self, object: &ObjectRef) -> Option<&'static str> {
         let namespace = match &object.namespace {
             Some(namespace) => namespace,
@@ -215,6 +251,7 @@ impl Bounds {
     fn objection_to_kind(&self, kind: &GroupKind) -> Option<&'static str> {
         let lists = [
             EDITABLE_KINDS,
+            GRANTS,
             PLAIN_CLUSTER_KINDS,
             &self.allowances.children,
         ];
@@ -226,9 +263,21 @@ impl Bounds {
     }
 
     fn refuse(&self, verb: &str, object: &impl Display, why: &str) -> Refusal {
+        let (tenant, home) = (&self.tenant.name, &self.home);
+        // One line, since kubectl's tables and Events show no more.
+        let remedy = if tenant.as_str() == DEFAULT_TENANT {
+            format!(
+                "To trust {home} with the whole cluster, add this to the hub's --tenants file: \
+                 `tenants: [{{ name: trusted, namespaces: ['{home}'], unconfined: true }}]`"
+            )
+        } else {
+            "To trust the tenant with the whole cluster, add this to its entry in the hub's \
+             --tenants file: `unconfined: true`"
+                .into()
+        };
         Refusal {
             reason: "Confined",
-            message: format!("tenant {} may not {verb} {object}: {why}", self.tenant.name),
+            message: format!("tenant {tenant} may not {verb} {object}: {why}. {remedy}"),
         }
     }
 }
@@ -249,8 +298,9 @@ tenants:
   - { name: bank, namespaces: ["bank-*"], serviceAccount: deployer }
   - { name: ops, namespaces: ["ops-*"], serviceAccount: deployer, clusterScoped: true }
   - { name: west, namespaces: ["west-*"], clusters: [west] }
+  - { name: free, namespaces: ["free-*"], unconfined: true }
 "#;
-    const HOMES: [&str; 6] = ["shop-a", "wide-a", "bank-a", "ops-a", "west-a", "kube-a"];
+    const HOMES: [&str; 6] = ["shop-a", "wide-a", "bank-a", "ops-a", "west-a", "free-a"];
 
     fn of(home: &str) -> Confinement {
         let allowances = Allowances {
@@ -265,12 +315,12 @@ tenants:
         ObjectRef::try_from(text.to_owned()).unwrap()
     }
 
-    /// The tenants' homes that pass `test`, without the platform's, which always must.
+    /// The tenants' homes that pass `test`, without the unconfined one's, which always must.
     fn allowed(test: impl Fn(&Confinement, &str) -> Result<(), Refusal>) -> String {
         assert_eq!(test(&Confinement::default(), "any"), Ok(()));
         let mut homes = HOMES.to_vec();
         homes.retain(|home| test(&of(home), home).is_ok());
-        assert_eq!(homes.pop(), Some("kube-a"));
+        assert_eq!(homes.pop(), Some("free-a"));
         homes.join(" ").replace("-a", "")
     }
 
@@ -285,7 +335,7 @@ tenants:
             ("/Secret/west-b/a", ""),
             ("/Secret/kube-system/a", ""),
             ("/Secret/fleetward-system/a", ""),
-            ("rbac.authorization.k8s.io/RoleBinding/HOME/a", "bank ops"),
+            ("rbac.authorization.k8s.io/RoleBinding/HOME/a", everyone),
             ("authorization.openshift.io/RoleBinding/HOME/a", "bank ops"),
             ("/ResourceQuota/HOME/a", "bank ops"),
             ("/LimitRange/HOME/a", "bank ops"),
@@ -312,6 +362,7 @@ tenants:
             ("/Secret/shop-b/*", "shop"),
             ("/Secret//*", ""),
             ("/Node//a", "wide ops"),
+            ("/Namespace//shop-b", "shop"),
             ("example.test/Fact//*", "shop wide bank ops west"),
             ("example.test/Fact/shop-b/a", "shop"),
         ] {
@@ -322,7 +373,7 @@ tenants:
     }
 
     #[test]
-    fn a_survey_shows_only_the_tenants_own_even_to_the_platform() {
+    fn a_survey_shows_only_what_the_instance_may_reach() {
         let namespaces = [
             "kube-a",
             "shop-a",
@@ -339,9 +390,10 @@ tenants:
             let found = confinement.narrow(Arc::new(all.clone().into()));
             found.keys().filter_map(|it| it.namespace.clone()).collect()
         };
-        assert_eq!(seen(of("shop-a")), ["shop-a", "shop-b"]);
+        assert_eq!(seen(of("shop-a")), ["kube-a", "shop-a", "shop-b"]);
         assert_eq!(seen(of("west-a")), ["west-a"]);
-        assert_eq!(seen(of("kube-system")), ["kube-a"]);
+        assert_eq!(seen(of("free-a")), namespaces);
+        assert_eq!(seen(of("")), namespaces);
         assert_eq!(seen(Confinement::default()), namespaces);
     }
 }
