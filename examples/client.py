@@ -32,6 +32,8 @@ class Client:
             page = self.fleet.ListInstances(request, metadata=self.metadata)
             yield from page.instances
             if not page.next_page_token:
+                for cluster in page.uncounted_clusters:
+                    print(f"{cluster}: not counted")
                 return
             request.page_token = page.next_page_token
 
@@ -53,17 +55,21 @@ class Client:
     def _watch(self) -> None:
         request = fleet_pb.WatchInstancesRequest(namespace=self.namespace)
         unready: set[tuple[str, ...]] = set()
-        is_synced = False
+        is_whole = False
         for event in self.fleet.WatchInstances(request, metadata=self.metadata):
             it = event.instance
             key = (it.cluster, it.kind, it.namespace, it.name)
-            is_synced |= event.type == fleet_pb.WATCH_EVENT_TYPE_SYNCED
+            if event.type in (
+                fleet_pb.WATCH_EVENT_TYPE_SYNCED,
+                fleet_pb.WATCH_EVENT_TYPE_COVERAGE,
+            ):
+                is_whole = not event.uncounted_clusters
             exists = event.type == fleet_pb.WATCH_EVENT_TYPE_UPDATED
             if exists and it.state != instance_pb.STATE_READY:
                 unready.add(key)
             else:
                 unready.discard(key)
-            if is_synced and not unready:
+            if is_whole and not unready:
                 return
         raise ConnectionError("the hub ended the watch")
 

@@ -48,7 +48,11 @@ pub async fn run(flags: Flags, out: &mut impl Write) -> Result<()> {
         namespace: flags.namespace.clone(),
         ..Default::default()
     };
-    for instance in client::list_all(&mut fleet, request).await?.instances {
+    let list = client::list_all(&mut fleet, request).await?;
+    for cluster in list.uncounted_clusters {
+        writeln!(out, "{cluster}: not counted")?;
+    }
+    for instance in list.instances {
         let state = instance.state().as_str_name();
         writeln!(out, "{}/{}: {state}", instance.cluster, instance.name)?;
     }
@@ -96,11 +100,13 @@ async fn watch_until_ready(
         ..Default::default()
     };
     let mut events = fleet.watch_instances(request).await?.into_inner();
-    let (mut unready, mut is_synced) = (BTreeSet::new(), false);
+    let (mut unready, mut is_whole) = (BTreeSet::new(), false);
     while let Some(event) = events.message().await? {
         let (kind, instance) = (event.r#type(), event.instance.unwrap_or_default());
         match kind {
-            WatchEventType::Synced => is_synced = true,
+            WatchEventType::Synced | WatchEventType::Coverage => {
+                is_whole = event.uncounted_clusters.is_empty();
+            }
             WatchEventType::Updated if instance.state() != State::Ready => {
                 unready.insert(instance.key());
             }
@@ -108,7 +114,7 @@ async fn watch_until_ready(
                 unready.remove(&instance.key());
             }
         }
-        if is_synced && unready.is_empty() {
+        if is_whole && unready.is_empty() {
             return Ok(());
         }
     }

@@ -2,9 +2,16 @@
 
 use std::time::SystemTime;
 
-use fleetward_api::v1::{ClusterInfo, Instance, InstanceCounts, WorkerInfo};
+use anyhow::{Result, bail};
+use fleetward_api::{
+    coverage::explain_uncounted,
+    v1::{ClusterInfo, Instance, InstanceCounts, WorkerInfo},
+};
 
-use crate::table::{self, table};
+use crate::{
+    output::printable,
+    table::{self, table},
+};
 
 /// A large cluster can spread over every worker.
 const WORKERS_NAMED: usize = 3;
@@ -42,6 +49,15 @@ pub fn instance_row(instance: &Instance, state: String, now: SystemTime) -> [Str
     ]
 }
 
+/// What a result is about: an instance, or a whole cluster.
+pub fn subject(instance: &Instance) -> String {
+    if instance.name.is_empty() {
+        format!("cluster {}", instance.cluster)
+    } else {
+        instance.key().to_string()
+    }
+}
+
 /// A row for each cluster.
 pub fn clusters(clusters: &[ClusterInfo]) -> String {
     let header = [
@@ -63,7 +79,11 @@ pub fn clusters(clusters: &[ClusterInfo]) -> String {
             cluster.name.clone(),
             format!("{:?}", cluster.state()),
             cluster.kubernetes_version.clone(),
-            ready(cluster.instances),
+            if cluster.uncounted {
+                format!("{}/?", cluster.instances.unwrap_or_default().ready)
+            } else {
+                ready(cluster.instances)
+            },
             first_few(&cluster.workers),
             cluster.unassigned_slots.to_string(),
             error,
@@ -99,6 +119,14 @@ pub fn workers(workers: &[WorkerInfo], now: SystemTime) -> String {
         ]
     };
     table(header, workers.iter().map(row))
+}
+
+/// Fails for a view that lacks these clusters, so that no script takes it for the whole.
+pub fn ensure_counted(uncounted: &[String]) -> Result<()> {
+    match explain_uncounted(uncounted) {
+        Some(gap) => bail!("{}", printable(&gap)),
+        None => Ok(()),
+    }
 }
 
 /// How long before `now` a protobuf timestamp was. One from a clock that runs ahead counts as now.
@@ -162,13 +190,14 @@ mod tests {
             state: ClusterState::Unreachable.into(),
             message: "timed out".into(),
             workers: vec!["a".into()],
+            uncounted: true,
             ..recovered.clone()
         };
         assert_eq!(
             clusters(&[recovered, down]),
             "CLUSTER   STATE         VERSION   READY   WORKERS    UNASSIGNED   LAST ERROR\n\
              east      Ready         -         0/0     a,b,c,+2   0            earlier: refused\n\
-             east      Unreachable   -         0/0     a          0            timed out"
+             east      Unreachable   -         0/?     a          0            timed out"
         );
     }
 }

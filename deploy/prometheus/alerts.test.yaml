@@ -74,6 +74,23 @@ tests:
               summary: The hub cannot use the cluster east until someone acts.
               runbook: docs/observability.md#fleetwardclusterfailed
 
+  # A new hub that soon counts a cluster passes.
+  - interval: 1m
+    input_series:
+      - series: fleetward_cluster_counted{cluster="east"}
+        values: 0x20
+      - series: fleetward_cluster_counted{cluster="west"}
+        values: 0 1x20
+    alert_rule_test:
+      - { alertname: FleetwardClusterNotCounted, eval_time: 8m }
+      - alertname: FleetwardClusterNotCounted
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { cluster: east, severity: warning }
+            exp_annotations:
+              summary: The instances of the cluster east are not counted, so no alert on them can be trusted.
+              runbook: docs/observability.md#fleetwardclusternotcounted
+
   # A cluster that is down for all is not the worker's fault.
   - interval: 1m
     input_series:

@@ -34,6 +34,14 @@ groups:
           summary: The hub cannot use the cluster {{ $labels.cluster }} until someone acts.
           runbook: docs/observability.md#fleetwardclusterfailed
 
+      - alert: FleetwardClusterNotCounted
+        expr: max by (cluster) (fleetward_cluster_counted) == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The instances of the cluster {{ $labels.cluster }} are not counted, so no alert on them can be trusted.
+          runbook: docs/observability.md#fleetwardclusternotcounted
+
       - alert: FleetwardWorkerCutOff
         expr: |
           max by (cluster, worker) (fleetward_worker_cluster_reachable) == 0

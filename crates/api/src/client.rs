@@ -194,6 +194,9 @@ pub async fn list_all(
     loop {
         let page = fleet.list_instances(request.clone()).await?.into_inner();
         merged.instances.extend(page.instances);
+        merged.uncounted_clusters.extend(page.uncounted_clusters);
+        merged.uncounted_clusters.sort();
+        merged.uncounted_clusters.dedup();
         if page.next_page_token.is_empty() {
             return Ok(merged);
         }

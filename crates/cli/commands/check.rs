@@ -86,7 +86,7 @@ impl Check {
         );
         let mut report = Report::default();
         if !self.no_clusters {
-            let (found, unread) = self.clusters.sources()?.read().await;
+            let (found, unread) = self.clusters.sources()?.read(&self.membership.fleet).await;
             let sources = report.sources.insert(Findings::default());
             sources.problems = unread.iter().map(ToString::to_string).collect();
             if found.is_empty() && unread.is_empty() {

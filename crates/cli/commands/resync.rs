@@ -14,6 +14,7 @@ use crate::{
     output::{count, printable},
     selection::{self, Selection},
     table::table,
+    views,
 };
 
 const BAR: &str = "Resyncing [{bar:30}] {pos}/{len} {elapsed} {msg}";
@@ -99,7 +100,7 @@ async fn with_progress(
         {
             failed += 1;
             bar.set_message(format!("{failed} failed"));
-            let line = format!("failed: {}: {}", instance.key(), message(&result));
+            let line = format!("failed: {}: {}", views::subject(instance), message(&result));
             bar.println(printable(&line));
         }
         results.push(result);

@@ -10,7 +10,7 @@ use fleetward_api::v1::{
 
 use crate::{
     client::{Client, Fleet},
-    output::{self, Format, printable},
+    output::{self, Format, count, printable},
     views,
 };
 
@@ -20,6 +20,8 @@ const ROWS_SHOWN: usize = 10;
 const DESCRIBE_ADVICE: &str = "To see what holds an instance up: `fleetward describe KIND/NAME`.";
 
 /// Show how the fleet is doing: its clusters, its workers, and instances that are not ready
+///
+/// It fails, after printing what is known, if the hub cannot count some cluster's instances.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,12 +34,16 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self) -> Result<()> {
-        if let Format::Table = self.client.output {
+        let summary = if let Format::Table = self.client.output {
             let overview = self.client.call(Overview::fetch).await?;
-            return output::print(&overview.render(SystemTime::now()));
-        }
-        self.client
-            .print(&self.client.call(summary).await?, String::new)
+            output::print(&overview.render(SystemTime::now()))?;
+            overview.summary
+        } else {
+            let summary = self.client.call(summary).await?;
+            self.client.print(&summary, String::new)?;
+            summary
+        };
+        views::ensure_counted(&summary.uncounted_clusters)
     }
 }
 
@@ -83,7 +89,7 @@ impl Overview {
         let (clusters, other_clusters) = worst(&self.clusters, "clusters", |it| {
             let counts = it.instances.unwrap_or_default();
             (
-                it.state() != ClusterState::Ready,
+                it.state() != ClusterState::Ready || it.uncounted,
                 counts.total.saturating_sub(counts.ready),
             )
         });
@@ -112,9 +118,17 @@ impl Overview {
     fn headline(&self, now: SystemTime) -> String {
         let summary = &self.summary;
         let counts = summary.instances.unwrap_or_default();
-        let mut instances = vec![format!("{} of {} ready", counts.ready, counts.total)];
+        let uncounted = summary.uncounted_clusters.len();
+        let at_least = if uncounted > 0 { "at least " } else { "" };
+        let mut instances = vec![format!(
+            "{} of {at_least}{} ready",
+            counts.ready, counts.total
+        )];
         instances.extend(
             troubles(counts).map(|(state, count)| format!("{count} {state:?}").to_lowercase()),
+        );
+        instances.extend(
+            (uncounted > 0).then(|| format!("{} not counted", count(&uncounted, "cluster"))),
         );
         [
             format!(
@@ -153,6 +167,13 @@ impl Overview {
             _ if self.workers.is_empty() => {
                 "No worker has joined, so nothing is reconciled. Start one with `fleetward worker`."
                     .into()
+            }
+            _ if self
+                .workers
+                .iter()
+                .all(|it| it.state() == WorkerState::Lost) =>
+            {
+                "Every worker is lost. Start one with `fleetward worker`.".into()
             }
             _ if not_ready == 0 => String::new(),
             0 => DESCRIBE_ADVICE.into(),

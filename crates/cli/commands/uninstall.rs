@@ -75,7 +75,7 @@ impl Uninstall {
             self.all == self.cluster.is_empty(),
             "choose the clusters with either --cluster or --all"
         );
-        let (mut found, unread) = self.clusters.sources()?.read().await;
+        let (mut found, unread) = self.clusters.sources()?.read(&self.membership.fleet).await;
         // With a source missing, a name might stand for another cluster than it does for the hub.
         if let Some(error) = unread.into_iter().next() {
             return Err(error.into());

@@ -6,9 +6,13 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use fleetward_api::v1::{
-    ClusterState, Instance, ListClustersRequest, ListInstancesResponse, ResyncOutcome,
-    ResyncRequest, ResyncResult, State,
+use fleetward_api::{
+    client::ConnectError,
+    coverage::explain_uncounted,
+    v1::{
+        ClusterState, Instance, ListClustersRequest, ListInstancesResponse, ResyncOutcome,
+        ResyncRequest, ResyncResult, State,
+    },
 };
 use humantime::format_duration;
 use tokio::time::{sleep, timeout};
@@ -30,7 +34,8 @@ const LAGGARDS_SHOWN: usize = 10;
 /// Wait until the selected instances are ready, are in another state, or are gone
 ///
 /// The state is confirmed with a resync, so it describes a spec no older than the one that was
-/// stored when this command began. An instance that does not exist yet is waited for.
+/// stored when this command began. An instance that does not exist yet is waited for, and so are a
+/// hub that cannot be reached and a selected cluster that it cannot count.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -93,9 +98,8 @@ impl Wait {
             kind.is_empty() || drivers::all().for_kind(kind).is_some(),
             "{kind:?} is not a kind of instance"
         );
-        let fleet = self.client.connect().await?;
         let mut progress = Progress::default();
-        let waiting = timeout(self.client.timeout, self.persist(fleet, &mut progress));
+        let waiting = timeout(self.client.timeout, self.persist(&mut progress));
         let Ok(instances) = waiting.await else {
             let waited = format_duration(self.client.timeout);
             bail!(
@@ -111,8 +115,28 @@ impl Wait {
         self.client.print(&reply, table)
     }
 
-    /// A hub that restarts, or is too busy just now, does not fail a script.
-    async fn persist(&self, fleet: Fleet, progress: &mut Progress) -> Result<Vec<Instance>> {
+    /// A hub that is yet to start does not fail a script. A wrong address looks the same, so it says so.
+    async fn connect(&self, progress: &mut Progress) -> Result<Fleet> {
+        loop {
+            match self.client.connect().await {
+                Err(error)
+                    if matches!(error.downcast_ref(), Some(ConnectError::Unreachable { .. })) =>
+                {
+                    let why = explain(&error);
+                    if progress.doubt.is_none() {
+                        output::note(format_args!("warning: {why}; trying again"));
+                    }
+                    progress.doubt = Some(why);
+                }
+                outcome => return outcome,
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    /// Nor does a hub that restarts, or is too busy just now.
+    async fn persist(&self, progress: &mut Progress) -> Result<Vec<Instance>> {
+        let fleet = self.connect(progress).await?;
         loop {
             let status = match self.follow(fleet.clone(), progress).await {
                 Ok(instances) => return Ok(instances),
@@ -134,12 +158,13 @@ impl Wait {
         progress: &mut Progress,
     ) -> Result<Vec<Instance>, Status> {
         loop {
-            // Before the watch, so that it starts from a hub that has listed the clusters.
             progress.doubt = self.unlisted_cluster(&mut fleet).await?;
             if progress.doubt.is_none() {
                 let started = Mirror::start(fleet.clone(), self.selection.clone().into()).await?;
                 let mirror = progress.mirror.insert(started);
-                while !self.is_reached(mirror.instances().values()) {
+                while !(mirror.uncounted().is_empty()
+                    && self.is_reached(mirror.instances().values()))
+                {
                     mirror.next().await?;
                 }
                 let seen = mirror.instances().values().cloned().collect();
@@ -152,7 +177,7 @@ impl Wait {
         }
     }
 
-    /// Names a selected cluster that may hold instances which the hub does not know of.
+    /// Names a selected cluster that the hub lacks or, where absence is the goal, does not manage.
     async fn unlisted_cluster(&self, fleet: &mut Fleet) -> Result<Option<String>, Status> {
         let clusters = fleet.list_clusters(ListClustersRequest {}).await?;
         let (mut clusters, only) = (
@@ -166,12 +191,9 @@ impl Wait {
                 name => format!("the hub has no cluster named {name:?}"),
             }));
         }
-        let unlisted = clusters.iter().find(|it| match it.state() {
-            ClusterState::Ready => false,
-            ClusterState::Connecting => true,
-            // Instances that are known there count as unknown. Absence proves nothing.
-            _ => self.goal == Goal::Delete,
-        });
+        let unlisted = clusters
+            .iter()
+            .find(|it| self.goal == Goal::Delete && it.state() != ClusterState::Ready);
         Ok(unlisted.map(|it| format!("cluster {} is {:?}", it.name, it.state())))
     }
 
@@ -217,7 +239,7 @@ impl Wait {
             };
             let instance = result.instance.unwrap_or_default();
             if !is_fresh {
-                return Err(format!("{}: {}", instance.key(), result.message));
+                return Err(format!("{}: {}", views::subject(&instance), result.message));
             }
             instances.push(instance);
         }
@@ -241,7 +263,10 @@ impl Wait {
     fn explain_timeout(&self, Progress { mirror, doubt }: Progress) -> String {
         let all: Vec<_> = (mirror.iter().flat_map(|it| it.instances().values())).collect();
         let laggards: Vec<_> = all.iter().filter(|it| !self.has_arrived(it)).collect();
-        match doubt {
+        let gap = mirror
+            .as_ref()
+            .and_then(|it| explain_uncounted(it.uncounted()));
+        match gap.or(doubt) {
             _ if !laggards.is_empty() => {
                 let shown = laggards
                     .iter()

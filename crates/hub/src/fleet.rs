@@ -22,9 +22,14 @@ use crate::{
     metrics::{ClusterMeters, FleetMeters},
 };
 
+/// For how long a worker that did not leave in order is listed after its slots have moved.
+const LOST_LISTED_FOR: Duration = Duration::from_mins(10);
+
 pub(crate) struct Fleet {
     pub roster: Roster,
     pub workers: BTreeMap<WorkerName, Worker>,
+    /// None of these names is among `workers`.
+    pub lost: BTreeMap<WorkerName, LostWorker>,
     pub clusters: BTreeMap<ClusterName, Cluster>,
     pub index: Index,
     /// The placement must be made again, and not just because instances came or went.
@@ -55,6 +60,15 @@ pub(crate) struct Worker {
     pub last_error: String,
 }
 
+/// A lost worker that the hub has no more dealings with, and only lists.
+pub(crate) struct LostWorker {
+    pub id: WorkerId,
+    /// `None` if it never reached this hub.
+    pub last_seen: Option<Worker>,
+    /// On the roster's clock.
+    listed_until: Duration,
+}
+
 /// Dropping it closes the stream, and fails the calls that wait on it.
 pub(crate) struct Stream {
     /// A worker that stops reading is lost within the timeout, which bounds this.
@@ -69,6 +83,8 @@ pub(crate) struct Cluster {
     pub keeper: Arc<Notify>,
     /// What tells the cluster from others, once this name has the right to manage it.
     pub identity: Option<String>,
+    /// The `namespace/name` of the Secret that describes it, if one does.
+    pub secret: Option<String>,
     /// The hub's own client, while the cluster is ready.
     pub api: Option<ApiServer>,
     pub state: v1::ClusterState,
@@ -129,6 +145,7 @@ impl Fleet {
         Self {
             roster: Roster::new(worker_timeout),
             workers: BTreeMap::new(),
+            lost: BTreeMap::new(),
             clusters: BTreeMap::new(),
             index: Index::new(tenancy),
             unplaced: false,
@@ -183,6 +200,7 @@ impl Fleet {
         } else {
             self.roster.join(id)?;
         }
+        self.lost.remove(&id.name);
         let earlier = self
             .workers
             .remove(&id.name)
@@ -313,7 +331,12 @@ impl Fleet {
             .workers
             .extract_if(.., |_, worker| is_gone(worker) && owns_nothing(worker))
             .collect();
-        for (name, _) in gone {
+        self.lost
+            .retain(|_, it| self.roster.now() < it.listed_until);
+        for (name, worker) in gone {
+            if !worker.leaving {
+                self.list_as_lost(worker.id.clone(), Some(worker));
+            }
             self.roster.remove(&name);
             self.clusters
                 .values_mut()
@@ -321,6 +344,19 @@ impl Fleet {
         }
         if changed {
             self.workers_changed();
+        }
+    }
+
+    /// Lists a worker as lost for a while, unless another process has its name.
+    pub fn list_as_lost(&mut self, id: WorkerId, last_seen: Option<Worker>) {
+        if !self.workers.contains_key(&id.name) {
+            let listed_until = self.roster.now() + LOST_LISTED_FOR;
+            let lost = LostWorker {
+                id,
+                last_seen,
+                listed_until,
+            };
+            self.lost.entry(lost.id.name.clone()).or_insert(lost);
         }
     }
 
@@ -363,5 +399,57 @@ impl Fleet {
             }
         });
         self.index.set_custody(name, &custody);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_is_listed_as_lost_for_a_while_unless_it_left_in_order_or_is_back() {
+        let mut fleet = Fleet::new(Duration::from_secs(3), Arc::default());
+        let join = |fleet: &mut Fleet, name: &str| {
+            let id = WorkerId {
+                name: name.into(),
+                incarnation: fleet.next_serial().to_string().into(),
+            };
+            let (hello, welcome, outbox) = (
+                v1::Hello::default(),
+                v1::Welcome::default(),
+                mpsc::unbounded_channel().0,
+            );
+            fleet.join(&id, &hello, &welcome, outbox).unwrap();
+        };
+        let lost_after = |fleet: &mut Fleet, time: Duration| {
+            for _ in 0..time.as_millis() / 100 {
+                fleet.roster.tick(Duration::from_millis(100));
+                for worker in fleet.workers.values().filter(|it| it.stream.is_some()) {
+                    fleet.roster.heard(&worker.id.name);
+                }
+                fleet.review_workers();
+            }
+            fleet
+                .lost
+                .keys()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+        };
+        for name in ["killed", "restarted", "stopped"] {
+            join(&mut fleet, name);
+            fleet.workers.get_mut(name).unwrap().leaving = name == "stopped";
+        }
+        fleet.hang_up(&"stopped".into(), "its connection closed");
+        fleet.hang_up(&"killed".into(), "its connection closed");
+        assert_eq!(lost_after(&mut fleet, LOST_LISTED_FOR), ["killed"]);
+        assert!(lost_after(&mut fleet, Duration::from_secs(2)).is_empty());
+
+        fleet.hang_up(&"restarted".into(), "its connection closed");
+        assert_eq!(
+            lost_after(&mut fleet, Duration::from_secs(2)),
+            ["restarted"]
+        );
+        join(&mut fleet, "restarted");
+        assert!(fleet.lost.is_empty());
     }
 }

@@ -109,6 +109,8 @@ pub(crate) struct Index {
     tenancy: Arc<Tenancy>,
     entries: BTreeMap<InstanceKey, Entry>,
     clusters: HashMap<ClusterName, Box<PerSlot<SlotRows>>>,
+    /// The clusters that may have instances which are not among the entries.
+    uncounted: BTreeSet<ClusterName>,
     subscriptions: Vec<Weak<Subscription>>,
     /// Counts the instances that have come or gone.
     pub turnover: u64,
@@ -142,6 +144,7 @@ impl Index {
         }
         self.tenancy = tenancy;
         self.revision += 1;
+        self.wake_subscribers();
         for (key, former) in moved {
             self.announce_to(&former, &key);
             self.announce(&key);
@@ -185,6 +188,43 @@ impl Index {
             self.edit(&key, |entry| (entry.listed, entry.report) = (None, None));
         }
         self.clusters.remove(cluster);
+    }
+
+    /// Says whether the hub's watch shows every instance of `cluster`.
+    pub fn set_counted(&mut self, cluster: &ClusterName, is_counted: bool) {
+        let has_changed = if is_counted {
+            self.uncounted.remove(cluster)
+        } else {
+            self.uncounted.insert(cluster.clone())
+        };
+        if has_changed {
+            self.wake_subscribers();
+        }
+    }
+
+    pub fn is_counted(&self, cluster: &ClusterName) -> bool {
+        !self.uncounted.contains(cluster)
+    }
+
+    /// The clusters where `selector` may match an instance that is not known, in order.
+    pub fn uncounted(&self, selector: &Selector) -> impl Iterator<Item = &ClusterName> {
+        self.uncounted.iter().filter(move |cluster| {
+            let tenant = self.tenancy.tenant(&selector.tenant);
+            (selector.cluster.is_empty() || selector.cluster == cluster.as_str())
+                && (selector.tenant.is_empty() || tenant.is_some_and(|it| it.is_in(cluster)))
+                && !self.has_only_match(cluster, selector)
+        })
+    }
+
+    /// Whether `selector` gives one instance of `cluster` in full, and that one is known.
+    fn has_only_match(&self, cluster: &ClusterName, selector: &Selector) -> bool {
+        if selector.kind.is_empty() || selector.name.is_empty() {
+            return false;
+        }
+        let mut selector = selector.clone();
+        selector.cluster = cluster.to_string();
+        let mut rows = self.select(&selector, Bound::Unbounded);
+        rows.any(|row| *row.key.namespace == selector.namespace)
     }
 
     /// Takes in what the hub's own watch says. That may lag, so a live owner's report stands until
@@ -360,6 +400,12 @@ impl Index {
         }
     }
 
+    fn wake_subscribers(&self) {
+        for subscription in self.subscriptions.iter().filter_map(Weak::upgrade) {
+            subscription.news.notify_one();
+        }
+    }
+
     fn announce(&self, key: &InstanceKey) {
         if !self.subscriptions.is_empty() {
             self.announce_to(&self.tenancy.tenant_of(key).name, key);
@@ -435,6 +481,35 @@ mod tests {
         entrust(&mut index, "b", true);
         index.report(&worker("a"), &key("web"), ready());
         assert_eq!(shown(&index), State::Pending);
+    }
+
+    #[test]
+    fn an_uncounted_cluster_concerns_only_selections_that_it_could_add_to() {
+        let file = "tenants: [{ name: red, namespaces: [shop] }, \
+                    { name: blue, namespaces: [blue], clusters: [west] }]";
+        let mut index = Index::new(Arc::new(Tenancy::parse(file).unwrap()));
+        entrust(&mut index, "a", true);
+        index.set_listed(&key("web"), Some(Birth::default()));
+        index.set_counted(&"east".into(), false);
+        for (fields, expected) in [
+            (["", "", "", "", ""], 1),
+            (["west", "", "", "", ""], 0),
+            (["", "", "", "", "red"], 1),
+            (["", "", "", "", "blue"], 0),
+            (["east", "jaeger", "shop", "web", ""], 0),
+            (["east", "jaeger", "shop", "other", ""], 1),
+            (["east", "jaeger", "", "web", ""], 1),
+        ] {
+            let [cluster, kind, namespace, name, tenant] = fields.map(String::from);
+            let selector = Selector {
+                cluster,
+                kind,
+                namespace,
+                name,
+                tenant,
+            };
+            assert_eq!(index.uncounted(&selector).count(), expected, "{selector}");
+        }
     }
 
     #[test]

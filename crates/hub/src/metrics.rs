@@ -18,13 +18,13 @@ use crate::{
     Config,
     fleet::{Cluster, Fleet},
     index::Index,
-    overview::state_of,
+    overview::worker_states,
     term::Term,
 };
 
 const LEADER: Metric = Metric::new(
     "fleetward_hub_leader",
-    "Whether this hub leads. Only the leader has the fleet's series.",
+    "Whether this hub leads, and has read its sources. Only the leader has the fleet's series.",
 );
 const TENANTS_VALID: Metric = Metric::new(
     "fleetward_tenants_file_valid",
@@ -39,6 +39,10 @@ const WORKER_INSTANCES: Metric = Metric::new(
 const CLUSTER_STATE: Metric = Metric::new(
     "fleetward_cluster_state",
     "Whether the cluster is in this state, as the hub sees it.",
+);
+const CLUSTER_COUNTED: Metric = Metric::new(
+    "fleetward_cluster_counted",
+    "Whether fleetward_instances has all of the cluster's instances.",
 );
 const SLOTS: Metric = Metric::new(
     "fleetward_slots",
@@ -141,6 +145,8 @@ impl Metrics {
             MutexGuard::bump(&mut fleet);
             if let Some(cluster) = fleet.clusters.get(&name) {
                 scrape_cluster(&name, cluster, scrape);
+                let labels = [("cluster", name.as_str())];
+                scrape.gauge(CLUSTER_COUNTED, &labels, fleet.index.is_counted(&name));
             }
         }
         while census.advance(&fleet.index) {
@@ -156,7 +162,7 @@ fn scrape_fleet(fleet: &Fleet, scrape: &mut Scrape) {
     scrape.durations(HANDOVER, &[], &fleet.meters.handovers);
     scrape.durations(FAILOVER, &[], &fleet.meters.failovers);
     for (state, name) in WORKER_STATES {
-        let workers = fleet.workers.values().filter(|it| state_of(it) == state);
+        let workers = worker_states(fleet).filter(|it| *it == state);
         scrape.gauge(WORKERS, &[("state", name)], workers.count());
     }
 }

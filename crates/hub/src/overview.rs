@@ -10,10 +10,10 @@ use fleetward_api::{
     convert::timestamp,
     v1::{self, ClusterState, WorkerState},
 };
-use fleetward_core::{ClusterName, PerSlot, StateCounts, WorkerId, ownership::Presence};
+use fleetward_core::{ClusterName, PerSlot, Selector, StateCounts, WorkerId, ownership::Presence};
 
 use crate::{
-    fleet::{Cluster, Fleet, Worker},
+    fleet::{Cluster, Fleet, LostWorker, Worker},
     term::Term,
 };
 
@@ -86,16 +86,18 @@ pub(crate) fn status(term: &Term, principal: &Principal) -> v1::GetStatusRespons
                 .iter()
                 .filter(|it| it.cluster.state == ClusterState::Ready),
         ),
-        workers: count(fleet.workers.values()),
-        workers_ready: count(
-            fleet
-                .workers
-                .values()
-                .filter(|it| state_of(it) == WorkerState::Ready),
-        ),
+        workers: count(worker_states(&fleet)),
+        workers_ready: count(worker_states(&fleet).filter(|it| *it == WorkerState::Ready)),
         instances: Some(instances.into()),
         tenants_error: problem.map(|it| it.to_string()).unwrap_or_default(),
+        uncounted_clusters: uncounted(&fleet, &principal.selector()),
     }
+}
+
+/// The names of the clusters where `selector` may match an instance that the hub does not know.
+pub(crate) fn uncounted(fleet: &Fleet, selector: &Selector) -> Vec<String> {
+    let clusters = fleet.index.uncounted(selector);
+    clusters.map(ToString::to_string).collect()
 }
 
 pub(crate) fn clusters(fleet: &Fleet, principal: &Principal) -> Vec<v1::ClusterInfo> {
@@ -118,6 +120,7 @@ pub(crate) fn clusters(fleet: &Fleet, principal: &Principal) -> Vec<v1::ClusterI
             slots_by_worker: slots_by_worker.into_iter().collect(),
             unassigned_slots: cluster.owners.select(Option::is_none).len(),
             last_error: if_fleet_wide(principal, &cluster.last_error),
+            uncounted: !fleet.index.is_counted(seen.name),
         }
     };
     Seen::all(fleet, principal).iter().map(describe).collect()
@@ -156,7 +159,27 @@ pub(crate) fn workers(fleet: &Fleet, principal: &Principal) -> Vec<v1::WorkerInf
             last_error: if_fleet_wide(principal, &worker.last_error),
         }
     };
-    fleet.workers.values().map(describe).collect()
+    let describe_lost = |lost: &LostWorker| match &lost.last_seen {
+        Some(worker) => describe(worker),
+        None => v1::WorkerInfo {
+            name: lost.id.name.to_string(),
+            state: WorkerState::Lost.into(),
+            incarnation: lost.id.incarnation.to_string(),
+            instances: Some(v1::InstanceCounts::default()),
+            last_error: if_fleet_wide(principal, "it has not joined since this hub started"),
+            ..v1::WorkerInfo::default()
+        },
+    };
+    let mut workers: Vec<_> = fleet.lost.values().map(describe_lost).collect();
+    workers.extend(fleet.workers.values().map(describe));
+    workers.sort_by(|a, b| a.name.cmp(&b.name));
+    workers
+}
+
+/// The state of each worker that is listed.
+pub(crate) fn worker_states(fleet: &Fleet) -> impl Iterator<Item = WorkerState> {
+    let lost = fleet.lost.values().map(|_| WorkerState::Lost);
+    fleet.workers.values().map(state_of).chain(lost)
 }
 
 pub(crate) fn state_of(worker: &Worker) -> WorkerState {

@@ -137,12 +137,16 @@ impl Placer {
         if std::mem::replace(&mut self.turnover, fleet.index.turnover) != fleet.index.turnover {
             self.burst = Some((self.burst.map_or(now, |(began, _)| began), now));
         }
+        self.awaited
+            .retain(|worker| !fleet.workers.contains_key(&worker.name));
         if self
             .awaited
             .iter()
             .any(|worker| fleet.roster.presence(worker) == Presence::Lost)
         {
-            self.awaited.clear();
+            for worker in self.awaited.drain(..) {
+                fleet.list_as_lost(worker, None);
+            }
             fleet.workers_changed();
         }
         if self.has_placed {

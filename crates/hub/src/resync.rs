@@ -46,6 +46,17 @@ pub(crate) async fn resync(
     }
 }
 
+/// Stands for the instances that a resync has missed, because their cluster is not counted.
+pub(crate) fn missed(cluster: String) -> ResyncResult {
+    let cluster = v1::Instance {
+        cluster,
+        state: v1::State::Unknown.into(),
+        ..v1::Instance::default()
+    };
+    let why = "the cluster is not counted, so it may have instances that were not resynced";
+    ResyncResult::new(cluster, ResyncOutcome::NotOwned, why)
+}
+
 fn send_orders(
     fleet: &mut Fleet,
     keys: &[InstanceKey],

@@ -4,6 +4,7 @@ use std::{ops::Bound, sync::Arc, time::Duration};
 
 use fleetward_api::{
     access::Principal,
+    coverage::explain_uncounted,
     paging::PageRequest,
     v1::{self, WorkerState, fleet_server},
 };
@@ -20,7 +21,7 @@ use crate::{
     fleet::Fleet,
     inquiry,
     overview::{self, state_of},
-    resync::resync,
+    resync::{missed, resync},
     term::Term,
     watch::Watch,
 };
@@ -78,6 +79,7 @@ impl fleet_server::Fleet for Service {
         for instance in &mut page.instances {
             principal.screen(instance);
         }
+        page.uncounted_clusters = overview::uncounted(&fleet, request.selector());
         Ok(Response::new(page))
     }
 
@@ -121,10 +123,12 @@ impl fleet_server::Fleet for Service {
     async fn resync(&self, request: Request<v1::ResyncRequest>) -> Reply<v1::ResyncResponse> {
         let headers = request.metadata().as_ref();
         let (principal, request) = (Principal::of(&request)?, request.get_ref());
-        let keys = self.selected(&principal, request.selector()?)?;
+        let (keys, uncounted) = self.selected(&principal, request.selector()?)?;
         let call = CallSpan::begin("fleetward.v1.Fleet/Resync", headers);
         let results = resync(&self.0, keys, request.wait, call.cause()).await;
-        Ok(Response::new(principal.resync_reply(results)))
+        let mut reply = principal.resync_reply(results);
+        reply.results.extend(uncounted.into_iter().map(missed));
+        Ok(Response::new(reply))
     }
 
     async fn stream_resync(
@@ -133,10 +137,10 @@ impl fleet_server::Fleet for Service {
     ) -> Reply<Self::StreamResyncStream> {
         let headers = request.metadata().as_ref();
         let (principal, request) = (Principal::of(&request)?, request.get_ref());
-        let keys = self.selected(&principal, request.selector()?)?;
+        let (keys, uncounted) = self.selected(&principal, request.selector()?)?;
         let call = CallSpan::begin("fleetward.v1.Fleet/StreamResync", headers);
         let (term, wait) = (self.0.clone(), request.wait);
-        let total = u32::try_from(keys.len()).unwrap_or(u32::MAX);
+        let total = u32::try_from(keys.len() + uncounted.len()).unwrap_or(u32::MAX);
         let resyncs = stream::iter(keys).map(move |key| {
             let (term, cause) = (term.clone(), call.cause());
             async move { resync(&term, vec![key], wait, cause).await }
@@ -145,6 +149,7 @@ impl fleet_server::Fleet for Service {
             .buffer_unordered(RESYNCS_AT_ONCE)
             .flat_map(move |results| stream::iter(principal.resync_reply(results).results));
         let replies = results
+            .chain(stream::iter(uncounted).map(missed))
             .map(Some)
             .map(move |result| v1::StreamResyncResponse { total, result });
         Ok(Response::new(self.until_over(replies)))
@@ -152,7 +157,7 @@ impl fleet_server::Fleet for Service {
 
     async fn diff(&self, request: Request<v1::DiffRequest>) -> Reply<Self::DiffStream> {
         let principal = Principal::of(&request)?;
-        let keys = self.selected(&principal, request.get_ref().selector()?)?;
+        let (keys, uncounted) = self.selected(&principal, request.get_ref().selector()?)?;
         let term = self.0.clone();
         let diffs = stream::iter(keys).map(move |key| {
             let (service, principal) = (Self(term.clone()), principal.clone());
@@ -164,7 +169,10 @@ impl fleet_server::Fleet for Service {
             }
         });
         let replies = diffs.buffered(DIFFS_AT_ONCE).flat_map(stream::iter);
-        Ok(Response::new(self.until_over(replies)))
+        let gap = not_counted(&uncounted).map(Err);
+        Ok(Response::new(
+            self.until_over(replies).chain(stream::iter(gap)).boxed(),
+        ))
     }
 
     async fn pause(&self, request: Request<v1::PauseRequest>) -> Reply<v1::PauseResponse> {
@@ -235,23 +243,25 @@ impl Service {
         let fleet = self.0.fleet.lock();
         let mut rows = fleet.index.select(&selector, Bound::Unbounded);
         let found = rows.find(|row| *row.key.namespace == selector.namespace);
-        let mut instance = found.ok_or_else(|| no_instance(&selector))?.into();
+        let mut instance = found.ok_or_else(|| no_match(&fleet, &selector))?.into();
         principal.screen(&mut instance);
         Ok(instance)
     }
 
-    /// The instances to act on. Filters that match none are a mistake; an empty fleet is not.
+    /// The instances to act on, and the clusters that may have more. Filters that match none are a
+    /// mistake; an empty fleet is not.
     fn selected(
         &self,
         principal: &Principal,
         filters: Selector,
-    ) -> Result<Vec<InstanceKey>, Status> {
+    ) -> Result<(Vec<InstanceKey>, Vec<String>), Status> {
         let selector = principal.confine(filters)?;
-        let keys = self.0.fleet.lock().index.keys(&selector);
+        let fleet = self.0.fleet.lock();
+        let keys = fleet.index.keys(&selector);
         if keys.is_empty() && selector != principal.selector() {
-            return Err(no_instance(&selector));
+            return Err(no_match(&fleet, &selector));
         }
-        Ok(keys)
+        Ok((keys, overview::uncounted(&fleet, &selector)))
     }
 
     /// Ends `replies` with an error if the term ends first, so that it does not pass for complete.
@@ -293,6 +303,15 @@ fn begin_drain(fleet: &mut Fleet, name: &str) -> Result<WorkerId, Status> {
 
 pub(crate) fn no_instance(selector: &Selector) -> Status {
     Status::not_found(format!("there is no instance with {selector}"))
+}
+
+/// That the index has no match proves nothing of a cluster that is not counted.
+fn no_match(fleet: &Fleet, selector: &Selector) -> Status {
+    not_counted(&overview::uncounted(fleet, selector)).unwrap_or_else(|| no_instance(selector))
+}
+
+fn not_counted(clusters: &[String]) -> Option<Status> {
+    explain_uncounted(clusters).map(Status::unavailable)
 }
 
 pub(crate) fn hub_stopping() -> Status {

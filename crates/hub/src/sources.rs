@@ -1,14 +1,22 @@
 //! Follows the sources of clusters, and keeps one keeper running for each cluster in them.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use fleetward_api::v1::ClusterState;
 use fleetward_cluster::{
     kubeconfig::{self, Clusters, Contexts, Credentials, Memo, Source},
-    sources::{Found, Holders, Listing, Sources},
+    sources::{Dispute, Found, Holders, Listing, Settlement, Sources},
 };
 use fleetward_core::ClusterName;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{
+    sync::watch,
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
 
 use crate::{
     fleet::Cluster,
@@ -35,6 +43,9 @@ struct Follower {
     clusters: BTreeMap<ClusterName, Followed>,
     keepers: JoinSet<ClusterName>,
     holders: Holders,
+    /// The names whose claimants' clusters are being asked, and the tasks that do so.
+    disputed: BTreeSet<ClusterName>,
+    settling: JoinSet<(ClusterName, Settlement)>,
     /// What the files held when they could last be read.
     files: Option<Clusters>,
     memo: Memo,
@@ -84,6 +95,8 @@ pub(crate) async fn start(term: Arc<Term>) -> impl Future<Output = ()> {
         clusters: BTreeMap::new(),
         keepers: JoinSet::new(),
         holders: Holders::default(),
+        disputed: BTreeSet::new(),
+        settling: JoinSet::new(),
         files: None,
         memo: Memo::default(),
         problem: None,
@@ -101,9 +114,18 @@ pub(crate) async fn start(term: Arc<Term>) -> impl Future<Output = ()> {
         tracing::warn!("there are no kubeconfigs yet");
     }
     async move {
+        let mut next_poll = Instant::now() + POLL_INTERVAL;
         loop {
             tokio::select! {
-                () = tokio::time::sleep(POLL_INTERVAL) => drop(follower.poll().await),
+                () = sleep_until(next_poll) => {
+                    follower.poll().await;
+                    next_poll = Instant::now() + POLL_INTERVAL;
+                }
+                Some(ended) = follower.settling.join_next() => {
+                    let (name, settlement) = unwind(ended);
+                    follower.disputed.remove(&name);
+                    follower.holders.record(settlement);
+                }
                 Some(ended) = follower.keepers.join_next() => drop(follower.clusters.remove(&unwind(ended))),
                 Some(ended) = follower.watching.join_next() => unwind(ended),
             }
@@ -131,7 +153,10 @@ impl Follower {
             files,
             secrets,
         };
-        let found = found.into_clusters(&mut self.holders);
+        let (found, disputes) = found.into_clusters(&mut self.holders);
+        for dispute in disputes {
+            self.settle(dispute);
+        }
         for (name, followed) in &mut self.clusters {
             let missing = !found.contains_key(name);
             if std::mem::replace(&mut followed.missed, missing) && missing {
@@ -142,6 +167,15 @@ impl Follower {
             self.update(name, credentials);
         }
         true
+    }
+
+    /// In a task, since a claimant's cluster may be slow. The next poll acts on the outcome.
+    fn settle(&mut self, dispute: Dispute) {
+        let (name, fleet) = (dispute.name().clone(), self.term.config.fleet.clone());
+        if self.disputed.insert(name.clone()) {
+            self.settling
+                .spawn(async move { (name, dispute.settle(&fleet).await) });
+        }
     }
 
     fn take_in_files(&mut self, read: Result<Clusters, kubeconfig::Error>) {
@@ -173,7 +207,16 @@ impl Follower {
     }
 
     fn update(&mut self, name: ClusterName, credentials: Result<Credentials, kubeconfig::Error>) {
+        let secret = self.holders.secret_of(&name).map(String::from);
+        let mut fleet = self.term.fleet.lock();
         if let Some(followed) = self.clusters.get_mut(&name) {
+            // A keeper that has just ended has taken its cluster along.
+            let cluster = fleet.clusters.get_mut(&name);
+            if let Some(cluster) = cluster.filter(|it| it.secret != secret) {
+                cluster.secret = secret;
+                cluster.keeper.notify_one();
+            }
+            drop(fleet);
             followed.was_usable |= credentials.is_ok();
             if let Some(updates) = followed
                 .updates
@@ -194,14 +237,15 @@ impl Follower {
                 missed: false,
             },
         );
-        let mut fleet = self.term.fleet.lock();
         fleet.clusters.insert(
             name.clone(),
             Cluster {
                 state: ClusterState::Connecting,
+                secret,
                 ..Cluster::default()
             },
         );
+        fleet.index.set_counted(&name, false);
         fleet.review_custody(&name);
         self.keepers
             .spawn(keeper::run(self.term.clone(), name, receiver));

@@ -51,11 +51,12 @@ pub(crate) async fn run(
         over: stop.child_token(),
     });
     let _over = term.over.clone().drop_guard();
-    hub.metrics.follow(&term);
     // Workers that hold a cluster the hub does not know are dismissed, so know them all first.
     let Some(following) = stop.run_until_cancelled(sources::start(term.clone())).await else {
         return Ok(());
     };
+    // Any sooner, and the metrics would be those of a fleet with no clusters.
+    hub.metrics.follow(&term);
     let following = AbortOnDropHandle::new(tokio::spawn(following));
     let placing = AbortOnDropHandle::new(tokio::spawn(placer::run(term.clone())));
     let spreading = async {

@@ -59,6 +59,7 @@ pub fn watch_of(instance: v1::Instance) -> [v1::WatchInstancesResponse; 2] {
     events.map(|(kind, instance)| v1::WatchInstancesResponse {
         r#type: kind.into(),
         instance,
+        uncounted_clusters: Vec::new(),
     })
 }
 

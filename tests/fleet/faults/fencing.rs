@@ -1,15 +1,19 @@
 //! Where deleting a binding is not enough.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use fleetward_api::v1::{ClusterState, State};
+use fleetward_core::ownership::Ledger;
 use fleetward_sandbox::process::Signal;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
     INSTANCES, account_of, assert_fenced_before_successor, instance_of, is_from, settled,
-    until_no_strays, webhook::SlowWebhook,
+    until_balanced, until_no_strays, webhook::SlowWebhook,
 };
 use crate::support::{Fleet, Member, audit, has_arg, log_level, until};
 
@@ -90,7 +94,37 @@ async fn writes_that_a_webhook_holds_across_a_failover_never_replace_the_success
 }
 
 #[tokio::test]
-async fn an_owner_that_does_not_acknowledge_a_release_is_fenced() {
+async fn an_owner_whose_writes_wait_on_a_webhook_gets_time_to_finish_when_a_worker_joins() {
+    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    fleet.launch(&[], 1).await;
+    let space = settled(&fleet, &["w1"]).await;
+    let account = account_of(&fleet.members[0], "w1").await;
+    let webhook = SlowWebhook::install(&space, &account).await;
+    for n in 0..INSTANCES {
+        space
+            .jaeger(&format!("app{n:02}"), &log_level("edited"))
+            .await;
+    }
+    // As many as one tenant may have in flight.
+    webhook.until_holding(8).await;
+
+    fleet.start_worker("w2");
+    let ledger = async || Fleet::ledger(&fleet.members[0]).await;
+    let is_releasing = |ledger: &Ledger| ledger.slots.values().any(|line| line.releasing);
+    until("it is asked for slots", ledger, is_releasing).await;
+    // Well past the worker timeout. The fault's length is the scenario.
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    assert!(is_releasing(&ledger().await));
+    webhook.release();
+
+    until_balanced(&fleet, &["w1", "w2"]).await;
+    assert_eq!(account_of(&fleet.members[0], "w1").await, account);
+    assert!(!fleet.process("hub").log().contains("fencing the account"));
+    audit::assert_no_interleaving(&fleet.members[0]);
+}
+
+#[tokio::test]
+async fn an_owner_that_goes_silent_before_it_has_released_is_fenced() {
     let (fleet, proxy) = Fleet::behind_proxy(2).await;
     let (space, member) = (settled(&fleet, &["w1", "w2"]).await, &fleet.members[0]);
     let (instance, account) = (
@@ -102,7 +136,19 @@ async fn an_owner_that_does_not_acknowledge_a_release_is_fenced() {
     space.jaeger(&instance, &log_level("edited")).await;
     held.arrived().await;
 
-    assert!(fleet.cli(&["drain", "w1"]).await.succeeded);
+    let freezing = async {
+        let ledger = async || Fleet::ledger(member).await;
+        until("it is asked for its slots", ledger, |it| {
+            it.slots.values().any(|line| line.releasing)
+        })
+        .await;
+        fleet.process("w1").signal(Signal::Stop).unwrap();
+    };
+    assert!(
+        tokio::join!(fleet.cli(&["drain", "w1"]), freezing)
+            .0
+            .succeeded
+    );
     space.until_ready(&instance).await;
     assert!([401, 403].contains(&held.release().await));
     assert_fenced_before_successor(member, &account, &instance, since);

@@ -5,7 +5,9 @@ mod clusters;
 mod fencing;
 mod hub;
 mod kubeconfigs;
+mod names;
 mod tokens;
+mod uncounted;
 pub mod webhook;
 mod workers;
 

@@ -9,7 +9,7 @@ use super::{
     INSTANCES, account_of, assert_fenced_before_successor, instance_of, is_from, run_worker,
     settled, until_balanced, until_no_strays, with_links,
 };
-use crate::support::{Fleet, audit, has_arg, log_level, until};
+use crate::support::{Fleet, audit, has_arg, http, log_level, until};
 
 #[tokio::test]
 async fn a_killed_worker_is_fenced_before_its_successor_writes() {
@@ -26,6 +26,46 @@ async fn a_killed_worker_is_fenced_before_its_successor_writes() {
     assert_fenced_before_successor(member, &account, &instance, since);
     fleet.until_placed(1).await;
     until_no_strays(member).await;
+}
+
+#[tokio::test]
+async fn a_killed_worker_stays_listed_as_lost_and_one_that_left_in_order_does_not() {
+    let mut fleet = Fleet::start(&["east"], 3).await;
+    fleet.stop("w3").await;
+    fleet.until_placed(2).await;
+    fleet.kill("w1").await;
+    fleet.until_placed(1).await;
+    until_no_strays(&fleet.members[0]).await;
+    let states = async |fleet: &Fleet| {
+        let workers = fleet.workers().await.into_iter();
+        let states: Vec<_> = workers
+            .map(|it| format!("{} {:?}", it.name, it.state()))
+            .collect();
+        states.join(", ")
+    };
+    assert_eq!(states(&fleet).await, "w1 Lost, w2 Ready");
+    let status = fleet.cli(&["status"]).await.stdout;
+    assert!(status.contains("Workers:     1 of 2 ready"), "{status}");
+    let address = fleet.address_of("hub", "http").await;
+    let (_, metrics) = http::get(address, "/metrics", None).await.unwrap();
+    assert!(
+        metrics.contains("fleetward_workers{state=\"lost\"} 1\n"),
+        "{metrics}"
+    );
+    assert!(
+        fleet
+            .process("hub")
+            .log()
+            .contains("fencing the account: its worker is lost")
+    );
+
+    // A hub learns from the ledger of one that died before it started.
+    fleet.kill("hub").await;
+    fleet.kill("w2").await;
+    fleet.start_hub(&[]);
+    fleet.start_worker("w1");
+    fleet.until_placed(1).await;
+    assert_eq!(states(&fleet).await, "w1 Ready, w2 Lost");
 }
 
 #[tokio::test]

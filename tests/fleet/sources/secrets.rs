@@ -87,7 +87,7 @@ async fn secrets_of_each_form_are_followed_beside_files_and_a_failed_list_remove
     until_clusters(&fleet, &["east", "west"]).await;
     let space = fleet.populate(1).await.remove(1);
     fleet.until_ready_on(2, &["w1"]).await;
-    let ledger = Fleet::ledger(&fleet.members[1]).await;
+    let slots = Fleet::ledger(&fleet.members[1]).await.slots;
 
     // A later Secret gets a name only once the earlier one has gone.
     second.apply(flux("east", &west)).await;
@@ -142,7 +142,7 @@ async fn secrets_of_each_form_are_followed_beside_files_and_a_failed_list_remove
     space.delete_and_await_repair("Deployment", "app00").await;
     drop(outage);
     fleet.until_ready_on(1, &["w1"]).await;
-    assert_eq!(Fleet::ledger(&fleet.members[1]).await, ledger);
+    assert_eq!(Fleet::ledger(&fleet.members[1]).await.slots, slots);
 
     second.delete("Secret", "argo").await;
     until_clusters(&fleet, &[]).await;

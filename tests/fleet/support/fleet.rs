@@ -37,6 +37,8 @@ pub struct Fleet {
     pub token: Option<SecretString>,
     /// How [`client`](Self::client) reaches a hub that has TLS.
     pub tls: Option<ClientTls>,
+    /// Where the processes that are started from now on serve HTTP.
+    pub http: SocketAddr,
     hub_port: Port,
     dir: GuardedDir,
     logs: Vec<PathBuf>,
@@ -79,6 +81,7 @@ impl Fleet {
             env: Vec::new(),
             token: None,
             tls: None,
+            http: ([127, 0, 0, 1], 0).into(),
             hub_port,
             dir,
             logs: Vec::new(),
@@ -166,7 +169,7 @@ impl Fleet {
         command
             .args([
                 "--http",
-                "127.0.0.1:0",
+                &self.http.to_string(),
                 "--join-token-file",
                 &self.path("join-token"),
             ])
@@ -280,7 +283,7 @@ impl Fleet {
             .workers
     }
 
-    /// Waits until exactly `workers` are listed, and they own every slot of every member.
+    /// Waits until exactly `workers` are listed, apart from lost ones, and they own every slot of every member.
     pub async fn until_placed(&self, workers: usize) {
         until(
             "every slot has an owner",
@@ -289,7 +292,10 @@ impl Fleet {
                 let ready = listed
                     .iter()
                     .filter(|worker| worker.state() == v1::WorkerState::Ready);
-                listed.len() == workers
+                let present = listed
+                    .iter()
+                    .filter(|it| it.state() != v1::WorkerState::Lost);
+                present.count() == workers
                     && ready.map(|worker| worker.slots as usize).sum::<usize>()
                         == 64 * self.members.len()
             },
@@ -383,6 +389,7 @@ impl Fleet {
 
     /// Forces a reconcile of every instance in `space`, waits, and returns how many writes they sent.
     pub async fn resync(&self, space: &Space) -> u32 {
+        self.until_cluster(&space.cluster, |it| !it.uncounted).await;
         let request = v1::ResyncRequest {
             cluster: space.cluster.clone(),
             namespace: space.namespace.clone(),

@@ -17,6 +17,7 @@ use crate::{
     client::{Client, Fleet},
     colour::Colour,
     selection::{self, Selection},
+    views,
 };
 
 const AT_ONCE: usize = 8;
@@ -48,7 +49,8 @@ impl Describe {
         let failure = |status| client.failure(&status);
         let mut fleet = client.connect().await?;
         let listed = list_all(&mut fleet, selection.clone().into()).await;
-        let mut families = stream::iter(listed.map_err(failure)?.instances)
+        let listed = listed.map_err(failure)?;
+        let mut families = stream::iter(listed.instances)
             .map(|instance| Family::fetch(fleet.clone(), instance.key()))
             .buffered(AT_ONCE);
 
@@ -64,6 +66,7 @@ impl Describe {
                 break;
             }
         }
+        views::ensure_counted(&listed.uncounted_clusters)?;
         ensure!(!is_first, "there is no instance with {}", selection.filters);
         Ok(())
     }

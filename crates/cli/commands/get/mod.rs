@@ -120,12 +120,16 @@ async fn instances(client: &Client, selection: Selection, narrowing: &Narrowing)
         _ => "Every selected instance is ready.".into(),
     };
     reply.instances.retain(|it| narrowing.admits(it));
+    let counted = views::ensure_counted(&reply.uncounted_clusters);
     client.print(&reply, || {
-        or_note(
-            views::instances(&reply.instances, SystemTime::now()),
-            &if_empty,
-        )
-    })
+        let table = views::instances(&reply.instances, SystemTime::now());
+        if counted.is_ok() {
+            or_note(table, &if_empty)
+        } else {
+            table
+        }
+    })?;
+    counted
 }
 
 async fn clusters(client: &Client, only: Option<String>) -> Result<()> {

@@ -3,12 +3,15 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use fleetward_api::v1::{Instance, WatchEventType, WatchInstancesResponse};
+use fleetward_api::{
+    coverage::explain_uncounted,
+    v1::{Instance, WatchEventType, WatchInstancesResponse},
+};
 
 use super::Narrowing;
 use crate::{
     client::Client,
-    mirror::{Change, Mirror},
+    mirror::{Change, Mirror, News},
     output::{self, Format},
     selection::Selection,
     table::RunningTable,
@@ -27,13 +30,30 @@ pub async fn run(client: &Client, selection: Selection, narrowing: &Narrowing) -
     let mut events: Vec<_> = current
         .filter(|instance| narrowing.admits(instance))
         .map(|instance| event(WatchEventType::Updated, Some(instance.clone())))
-        .chain([event(WatchEventType::Synced, None)])
+        .chain([coverage(WatchEventType::Synced, &mirror)])
         .collect();
     while output::print_more(&render(&events, client.output, &mut table))? {
-        let change = mirror.next().await.map_err(|it| client.failure(&it))?;
-        events = shown(change, narrowing).into_iter().collect();
+        events = match mirror.next().await.map_err(|it| client.failure(&it))? {
+            News::Instance(change) => Vec::from_iter(shown(*change, narrowing)),
+            News::Coverage => vec![coverage(WatchEventType::Coverage, &mirror)],
+        };
     }
     Ok(())
+}
+
+/// The event that names the uncounted clusters. A table has no row for it, so stderr tells too.
+fn coverage(kind: WatchEventType, mirror: &Mirror) -> WatchInstancesResponse {
+    match explain_uncounted(mirror.uncounted()) {
+        Some(gap) => output::note(format_args!("warning: {}", output::printable(&gap))),
+        None if kind == WatchEventType::Coverage => {
+            output::note("note: every selected cluster is counted");
+        }
+        None => {}
+    }
+    WatchInstancesResponse {
+        uncounted_clusters: mirror.uncounted().into(),
+        ..event(kind, None)
+    }
 }
 
 /// An instance that ceases to match is shown once more, so that its last row is never stale.
@@ -56,6 +76,7 @@ fn event(kind: WatchEventType, instance: Option<Instance>) -> WatchInstancesResp
     WatchInstancesResponse {
         r#type: kind.into(),
         instance,
+        uncounted_clusters: Vec::new(),
     }
 }
 

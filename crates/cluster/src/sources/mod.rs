@@ -2,15 +2,19 @@
 
 mod argo;
 mod listing;
+mod names;
 mod secrets;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use fleetward_core::{ClusterName, FleetName};
+use futures::future::join_all;
 
-use fleetward_core::ClusterName;
-
-pub use self::{listing::Listing, secrets::Secrets};
+pub use self::{
+    listing::Listing,
+    names::{Dispute, Holders, Settlement},
+    secrets::Secrets,
+};
 use crate::kubeconfig::{Clusters, Credentials, Error, Memo, Source};
 
 /// The sources of one fleet.
@@ -44,10 +48,6 @@ pub struct Found {
     pub secrets: Vec<Listing>,
 }
 
-/// Which source has each name.
-#[derive(Default)]
-pub struct Holders(BTreeMap<ClusterName, String>);
-
 impl From<Source> for Sources {
     fn from(files: Source) -> Self {
         Self {
@@ -74,7 +74,7 @@ impl Sources {
     }
 
     /// Reads every source once. Returns the clusters, and the sources that could not be read.
-    pub async fn read(&self) -> (Clusters, Vec<Error>) {
+    pub async fn read(&self, fleet: &FleetName) -> (Clusters, Vec<Error>) {
         let mut unread = Vec::new();
         let mut found = Found {
             in_cluster: self.load_in_cluster(),
@@ -90,41 +90,11 @@ impl Sources {
                 Err(error) => unread.push(error),
             }
         }
-        (found.into_clusters(&mut Holders::default()), unread)
-    }
-}
-
-impl Found {
-    /// A name goes to the hub's own cluster, then to a file, then to the Secret that `holders` says
-    /// had it, and then to the oldest. So no Secret takes a running cluster's place, whether it is
-    /// new or edited. Each loser is a broken cluster, `name@origin`.
-    pub fn into_clusters(mut self, Holders(holders): &mut Holders) -> Clusters {
-        let place_of = |listing: &Listing| format!("Secret {}", listing.secret);
-        self.secrets.sort_by_cached_key(|it| {
-            let is_challenger = holders.get(&it.name) != Some(&place_of(it));
-            (is_challenger, it.created, it.secret.clone())
-        });
-        holders.clear();
-        let mut clusters = Clusters::new();
-        let mut add = |name: ClusterName, origin: &str, place: String, credentials| {
-            if let Some(holder) = holders.get(&name) {
-                let clash = Error::at(place, format!("the name {name} is taken by {holder}"));
-                clusters.insert(format!("{name}@{origin}").into(), Err(clash));
-            } else {
-                holders.insert(name.clone(), place);
-                clusters.entry(name).or_insert(credentials);
-            }
-        };
-        for (name, credentials) in self.in_cluster {
-            add(name, "pod", "--in-cluster".into(), credentials);
+        let mut holders = Holders::default();
+        let (_, disputes) = found.clone().into_clusters(&mut holders);
+        for settlement in join_all(disputes.into_iter().map(|it| it.settle(fleet))).await {
+            holders.record(settlement);
         }
-        for (name, credentials) in self.files {
-            add(name, "file", "a kubeconfig file".into(), credentials);
-        }
-        for listing in self.secrets {
-            let place = place_of(&listing);
-            add(listing.name, &listing.secret, place, listing.credentials);
-        }
-        clusters
+        (found.into_clusters(&mut holders).0, unread)
     }
 }

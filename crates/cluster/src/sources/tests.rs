@@ -1,7 +1,11 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
+use fleetward_core::{
+    WorkerId,
+    ownership::{Ledger, Membership},
+};
 use serde_json::{Value, json};
 
-use super::{listing::Terms, *};
+use super::{listing::Terms, names::Evidence, *};
 use crate::{Object, kubeconfig::WORKERS};
 
 const SERVER: &str = "https://127.0.0.1:6443";
@@ -209,46 +213,101 @@ fn programs_files_and_skipped_checks_need_the_flag() {
     }
 }
 
-#[test]
-fn a_name_goes_to_a_file_or_else_the_oldest_secret_and_stays_there() {
-    let created = |name: &str, cluster: &str, year: u16| {
-        let secret = secret(name, &[("value", &plain())]);
-        let mut secret = annotated(secret, "fleetward.io/cluster-name", cluster);
-        secret["metadata"]["creationTimestamp"] = format!("{year}-01-01T00:00:00Z").into();
-        listing(&secret, CAUTIOUS).unwrap()
-    };
-    let found = Found {
-        files: [("east".into(), created("f", "f", 2020).credentials)].into(),
-        secrets: vec![
-            created("a", "west", 2022),
-            created("b", "west", 2021),
-            created("c", "east", 2000),
-        ],
-        ..Found::default()
-    };
+/// The Secret `ns/<name>`, which claims the name `cluster`.
+fn claimant(name: &str, cluster: &str, year: u16) -> Listing {
+    let secret = secret(name, &[("value", &plain())]);
+    let mut secret = annotated(secret, "fleetward.io/cluster-name", cluster);
+    secret["metadata"]["creationTimestamp"] = format!("{year}-01-01T00:00:00Z").into();
+    listing(&secret, CAUTIOUS).unwrap()
+}
+
+fn described(clusters: Clusters) -> Vec<String> {
     let describe = |(name, credentials): (ClusterName, Result<Credentials, Error>)| {
         credentials.map_or_else(|error| format!("{name}: {error}"), |_| name.to_string())
     };
-    let mut holders = Holders::default();
-    let mut settle = |found: Found| {
-        let clusters = found.into_clusters(&mut holders).into_iter();
-        clusters.map(describe).collect::<Vec<_>>()
-    };
-    assert_eq!(
-        settle(found),
-        [
-            "east",
-            "east@ns/c: Secret ns/c: the name east is taken by a kubeconfig file",
-            "west",
-            "west@ns/a: Secret ns/a: the name west is taken by Secret ns/b",
-        ]
-    );
+    clusters.into_iter().map(describe).collect()
+}
 
-    // An older Secret is edited to claim the name.
-    let edited = Found {
-        secrets: vec![created("b", "west", 2021), created("c", "west", 2000)],
+#[test]
+fn a_name_goes_to_a_file_or_else_stays_with_the_secret_that_has_it() {
+    let mut holders = Holders::default();
+    let mut found = Found {
+        files: [("east".into(), claimant("f", "f", 2020).credentials)].into(),
+        secrets: vec![claimant("b", "west", 2021), claimant("c", "east", 2000)],
         ..Found::default()
     };
+    let loser = "east@ns/c: Secret ns/c: the name east is taken by a kubeconfig file";
+    let (clusters, _) = found.clone().into_clusters(&mut holders);
+    assert_eq!(described(clusters), ["east", loser, "west"]);
+
+    found.secrets[1] = claimant("c", "west", 2000);
     let loser = "west@ns/c: Secret ns/c: the name west is taken by Secret ns/b";
-    assert_eq!(settle(edited), ["west", loser]);
+    let (clusters, disputes) = found.into_clusters(&mut holders);
+    assert_eq!(described(clusters), ["east", "west", loser]);
+    assert!(disputes.is_empty());
+}
+
+#[test]
+fn a_new_hub_gives_a_name_to_the_cluster_that_has_had_it_and_in_doubt_to_none() {
+    // A ledger's name, Secret and member, with `-` for none.
+    let evidence = |words: &str, claimant: &Listing| {
+        let words: Vec<_> = words
+            .split(' ')
+            .map(|it| (it != "-").then_some(it))
+            .collect();
+        let [name, secret, member] = words[..] else {
+            return match words[0] {
+                Some(problem) => Evidence::Unknown(problem.into()),
+                None => Evidence::of(None, claimant),
+            };
+        };
+        let mut ledger = Ledger::new("f".into());
+        ledger.membership = name.map(|name| Membership {
+            name: name.into(),
+            secret: secret.map(Into::into),
+        });
+        let worker = WorkerId {
+            name: "w".into(),
+            incarnation: "1".into(),
+        };
+        ledger.members.extend(member.map(|it| (it.into(), worker)));
+        Evidence::of(Some(ledger), claimant)
+    };
+    for (old, new, expected) in [
+        ("-", "west ns/new a", Ok("ns/new")),
+        ("down", "west ns/new -", Ok("ns/new")),
+        ("other ns/old b", "west ns/new a", Ok("ns/new")),
+        // Both lead to one cluster.
+        ("west ns/new a", "west ns/new a", Ok("ns/new")),
+        ("- - a", "- - a", Ok("ns/old")),
+        // The ledgers have no names.
+        ("- - -", "- - a", Ok("ns/new")),
+        ("- - b", "- - a", Err("more than one")),
+        ("-", "-", Ok("ns/old")),
+        ("-", "down", Err("ns/new cannot be asked (down)")),
+        ("west ns/old b", "west ns/new a", Err("more than one")),
+    ] {
+        let found = Found {
+            secrets: vec![claimant("old", "west", 2000), claimant("new", "west", 2021)],
+            ..Found::default()
+        };
+        let mut holders = Holders::default();
+        let (clusters, mut disputes) = found.clone().into_clusters(&mut holders);
+        assert!(clusters.len() == 1 && clusters["west"].is_err());
+        let said = [
+            evidence(old, &found.secrets[0]),
+            evidence(new, &found.secrets[1]),
+        ];
+        holders.record(disputes.remove(0).judge(&said));
+
+        let (clusters, disputes) = found.into_clusters(&mut holders);
+        assert_eq!(
+            holders.secret_of(&"west".into()),
+            expected.ok(),
+            "{old}, {new}"
+        );
+        assert_eq!(disputes.is_empty(), expected.is_ok());
+        let shown = described(clusters).remove(0);
+        assert!(shown.contains(expected.err().unwrap_or("west")), "{shown}");
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize, de::Error as _};
 
 use super::Orders;
-use crate::{Account, FleetName, PerSlot, SlotSet, WorkerId};
+use crate::{Account, ClusterName, FleetName, PerSlot, SlotSet, WorkerId};
 
 const FORMAT: u32 = 1;
 /// Counting never gets this far, and from here it cannot overflow.
@@ -28,12 +28,25 @@ pub struct SlotLine {
     pub releasing: bool,
 }
 
+/// How a cluster belongs to its fleet. It tells a new hub who had a name that several sources claim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Membership {
+    /// The cluster's name in the fleet.
+    pub name: ClusterName,
+    /// The `namespace/name` of the Secret that describes it, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
+}
+
 /// Who owns each of one cluster's slots.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
     format: u32,
     /// The fleet that holds the cluster.
     pub fleet: FleetName,
+    /// There is none once the cluster has left the fleet, or if the hub that wrote last keeps none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub membership: Option<Membership>,
     /// Counts the ledger's changes, so that a hub can tell when it has gone back in time.
     pub revision: u64,
     /// The accounts that may be bound, and whose each is.
@@ -66,6 +79,7 @@ impl Ledger {
         Self {
             format: FORMAT,
             fleet,
+            membership: None,
             revision: 0,
             members: BTreeMap::new(),
             fencing: BTreeSet::new(),
@@ -199,6 +213,15 @@ mod tests {
             }
         );
         assert_eq!(ledger.encode(), format_1());
+    }
+
+    #[test]
+    fn format_1_may_say_how_the_cluster_belongs_to_the_fleet() {
+        let named = r#""membership":{"name":"east","secret":"argocd/east"},"revision""#;
+        let stored = format_1().replace(r#""revision""#, named);
+        let ledger = Ledger::decode(&stored, &"default".into()).unwrap();
+        assert_eq!(ledger.membership.as_ref().unwrap().name.as_str(), "east");
+        assert_eq!(ledger.encode(), stored);
     }
 
     #[test]

@@ -7,6 +7,7 @@
 //!   epoch that it has seen. So messages may be lost, repeated or late.
 //! - The [`Roster`] says which workers are alive. A wrong guess there costs time, never safety.
 
+mod fencing;
 mod ledger;
 mod roster;
 #[cfg(test)]
@@ -14,7 +15,8 @@ mod simulation;
 mod steward;
 mod tenure;
 
-pub use ledger::{Epoch, Ledger, LedgerError, SlotLine};
+pub use fencing::{Fencing, FencingCause};
+pub use ledger::{Epoch, Ledger, LedgerError, Membership, SlotLine};
 pub use roster::{NameTaken, Presence, Roster};
 pub use steward::{Outcome, Snapshot, Step, Steward, Version, View};
 pub use tenure::{Holding, Orders, Tenure};

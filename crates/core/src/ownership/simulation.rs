@@ -11,7 +11,7 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::*;
+use super::{steward::RELEASE_TIMEOUT, *};
 use crate::{
     Account, PerSlot, SlotSet, WorkerId,
     placement::{Availability, Layout, place},
@@ -71,17 +71,20 @@ struct Hub {
     holdings: BTreeMap<Account, (WorkerId, Holding)>,
     target: Option<PerSlot<Option<WorkerId>>>,
     known: BTreeSet<WorkerId>,
+    /// What it has logged.
+    fencings: Vec<Fencing>,
 }
 
 impl Hub {
     fn new(run: u64) -> Self {
         Self {
             run,
-            steward: Steward::new("fleet".into(), TIMEOUT),
+            steward: Steward::new("fleet".into()),
             roster: Roster::new(TIMEOUT),
             holdings: BTreeMap::new(),
             target: None,
             known: BTreeSet::new(),
+            fencings: Vec::new(),
         }
     }
 
@@ -135,6 +138,8 @@ struct Worker {
     tenure: Option<(Account, Tenure)>,
     /// The slots with work under way, which lag behind the orders.
     busy: SlotSet,
+    /// Its requests do not end before the first hub's clock shows this.
+    held_until: Duration,
     retired: BTreeSet<Account>,
     stream: Option<Stream>,
     has_joined: bool,
@@ -150,6 +155,7 @@ impl Worker {
             id,
             tenure: None,
             busy: SlotSet::NONE,
+            held_until: Duration::ZERO,
             retired: BTreeSet::new(),
             stream: None,
             has_joined: false,
@@ -172,7 +178,7 @@ impl Worker {
 
     fn retire(&mut self) {
         if let Some((account, _)) = self.tenure.take() {
-            self.busy = SlotSet::NONE;
+            (self.busy, self.held_until) = (SlotSet::NONE, Duration::ZERO);
             self.retired.insert(account.clone());
             self.send(Some((account, Holding::retired())));
         }
@@ -207,7 +213,10 @@ impl Worker {
         }
     }
 
-    fn finish_requests(&mut self) {
+    fn finish_requests(&mut self, now: Duration) {
+        if now < self.held_until {
+            return;
+        }
         self.busy = self
             .tenure
             .as_ref()
@@ -302,19 +311,22 @@ impl Simulation {
         );
     }
 
-    fn run_hub(&mut self, index: usize) {
+    fn run_hub(&mut self, index: usize) -> Result<(), String> {
         let hub = &mut self.hubs[index];
         let view = View {
             roster: &hub.roster,
             holdings: &hub.holdings,
             target: hub.target.as_ref(),
         };
-        self.flights.extend(
-            hub.steward
-                .advance(view)
-                .into_iter()
-                .map(|step| (hub.run, Flight::Request(step))),
-        );
+        hub.fencings.extend(hub.steward.take_fencings());
+        for step in hub.steward.advance(view) {
+            if let Step::Revoke(account) = &step
+                && !hub.fencings.iter().any(|it| it.account == *account)
+            {
+                return Err(format!("{account} is revoked, and no cause is given"));
+            }
+            self.flights.push((hub.run, Flight::Request(step)));
+        }
         let orders = hub
             .steward
             .orders()
@@ -336,6 +348,7 @@ impl Simulation {
                 stream.down.push_back(message);
             }
         }
+        Ok(())
     }
 
     /// Moves one flight on. With `lossy`, its request or its reply may be lost.
@@ -410,7 +423,7 @@ impl Simulation {
     fn inject_fault(&mut self, worker: usize, hub: usize) {
         self.serial += 1;
         let noticed = self.rng.random();
-        match self.rng.random_range(0..8) {
+        match self.rng.random_range(0..9) {
             0 => {
                 self.disconnect(worker, noticed);
                 self.workers[worker] = Worker::new(worker, self.serial);
@@ -431,13 +444,19 @@ impl Simulation {
                     None => self.cluster.ledger = None,
                 }
             }
+            8 => self.hold_requests(worker, 2 * RELEASE_TIMEOUT),
             _ => self.disconnect(worker, noticed),
         }
     }
 
+    /// As a slow admission webhook does. The worker stays alive.
+    fn hold_requests(&mut self, worker: usize, time: Duration) {
+        self.workers[worker].held_until = self.hubs[0].roster.now() + time;
+    }
+
     /// Runs one random event. Without `faults`, only the first hub runs.
     fn step(&mut self, faults: bool) -> Result<(), String> {
-        let worker = self.rng.random_range(0..WORKERS);
+        let worker = self.rng.random_range(0..self.workers.len());
         let hub = if faults {
             self.rng.random_range(0..self.hubs.len())
         } else {
@@ -448,10 +467,10 @@ impl Simulation {
             0..4 => self.hubs[hub].place(None),
             4..5 => self.hubs[hub].steward.refresh(),
             5..7 => self.connect(worker, hub),
-            7..12 => self.workers[worker].finish_requests(),
+            7..12 => self.workers[worker].finish_requests(self.hubs[0].roster.now()),
             12..17 => {
                 // Once faults stop, heartbeats arrive in time.
-                for worker in (0..WORKERS).filter(|_| !faults) {
+                for worker in (0..self.workers.len()).filter(|_| !faults) {
                     self.hear(worker);
                 }
                 for _ in 0..if faults { 4 } else { 1 } {
@@ -464,7 +483,7 @@ impl Simulation {
             }
             17..35 => self.hear(worker),
             35..53 => self.workers[worker].receive(),
-            53..68 => self.run_hub(hub),
+            53..68 => self.run_hub(hub)?,
             _ => self.fly(faults)?,
         }
         self.writable().map(drop)
@@ -510,7 +529,12 @@ impl Simulation {
         }
         for worker in 0..WORKERS {
             self.disconnect(worker, true);
+            self.hold_requests(worker, Duration::ZERO);
         }
+        self.settle()
+    }
+
+    fn settle(&mut self) -> Result<(), String> {
         for _ in 0..20_000 {
             self.step(false)?;
             if self.is_settled() {
@@ -576,4 +600,42 @@ fn two_workers_hold_one_slot_without_compare_and_swap() {
         })
         .any(|failure| failure.contains("two workers hold"))
     );
+}
+
+/// A worker joins two others while one's requests are held for `time`. Returns the causes of the
+/// fencings that are not routine, and how long the fleet took to settle.
+fn join_while_requests_are_held(seed: u64, time: Duration) -> (Vec<FencingCause>, Duration) {
+    let mut simulation = Simulation::new(SOUND, seed);
+    let newcomer = simulation.workers.pop().unwrap();
+    simulation.settle().unwrap();
+    let began = simulation.hubs[0].roster.now();
+    let busiest = (0..2).max_by_key(|&it| simulation.workers[it].busy.len());
+    simulation.hold_requests(busiest.unwrap(), time);
+    simulation.workers.push(newcomer);
+    while !simulation.is_settled() || simulation.hubs[0].steward.is_waiting() {
+        simulation.step(false).unwrap();
+        assert!(simulation.hubs[0].roster.now() < began + 2 * RELEASE_TIMEOUT);
+    }
+    let hub = &simulation.hubs[0];
+    let causes = hub.fencings.iter().map(|it| it.cause);
+    let causes = causes.filter(|cause| !cause.is_routine()).collect();
+    (causes, hub.roster.now().saturating_sub(began))
+}
+
+#[test]
+fn an_owner_that_is_alive_gets_time_to_finish_its_requests() {
+    let longest_request = Duration::from_secs(35);
+    for seed in 0..10 {
+        let (causes, took) = join_while_requests_are_held(seed, longest_request);
+        assert!(causes.is_empty(), "seed {seed}: {causes:?}");
+        assert!(took >= longest_request, "seed {seed}: {took:?}");
+    }
+}
+
+#[test]
+fn an_owner_that_is_alive_and_never_releases_is_fenced_for_that() {
+    for seed in 0..10 {
+        let (causes, _) = join_while_requests_are_held(seed, Duration::from_hours(1));
+        assert_eq!(causes, [FencingCause::Unacknowledged], "seed {seed}");
+    }
 }

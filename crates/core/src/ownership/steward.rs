@@ -13,8 +13,12 @@ use std::{
     time::Duration,
 };
 
-use super::{Holding, Ledger, Orders, Presence, Roster};
+use super::{Fencing, FencingCause, Holding, Ledger, Membership, Orders, Presence, Roster};
 use crate::{Account, FleetName, PerSlot, WorkerId};
+
+/// How long an owner that is alive has to release a slot. It first lets its requests end, and an
+/// admission webhook may hold one until its deadline of 35 s.
+pub(super) const RELEASE_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// Identifies one stored state of a ledger, for compare-and-swap.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,7 +101,8 @@ enum Access {
 /// Keeps one cluster's ledger.
 #[derive(Clone, Debug)]
 pub struct Steward {
-    ack_timeout: Duration,
+    /// What the ledger should say of the cluster.
+    membership: Option<Membership>,
     ledger: Ledger,
     version: Option<Version>,
     access: Access,
@@ -108,7 +113,11 @@ pub struct Steward {
     prepared: BTreeMap<WorkerId, Account>,
     bound: BTreeSet<Account>,
     /// Accounts to mark as fencing in the next write.
-    condemned: BTreeSet<Account>,
+    condemned: BTreeMap<Account, FencingCause>,
+    /// The accounts that the latest write was to mark.
+    marking: BTreeMap<Account, FencingCause>,
+    /// What [`take_fencings`](Self::take_fencings) has yet to return.
+    fencings: Vec<Fencing>,
     revoked: BTreeSet<Account>,
     /// Accounts that workers claimed before the latest read, which did not list them.
     disowned: BTreeSet<Account>,
@@ -117,11 +126,10 @@ pub struct Steward {
 }
 
 impl Steward {
-    /// A steward that knows nothing yet. An owner that takes longer than `ack_timeout` to
-    /// acknowledge a release is fenced.
-    pub fn new(fleet: FleetName, ack_timeout: Duration) -> Self {
+    /// A steward that knows nothing yet.
+    pub fn new(fleet: FleetName) -> Self {
         Self {
-            ack_timeout,
+            membership: None,
             ledger: Ledger::new(fleet),
             version: None,
             access: Access::Stale,
@@ -129,7 +137,9 @@ impl Steward {
             under_way: Vec::new(),
             prepared: BTreeMap::new(),
             bound: BTreeSet::new(),
-            condemned: BTreeSet::new(),
+            condemned: BTreeMap::new(),
+            marking: BTreeMap::new(),
+            fencings: Vec::new(),
             revoked: BTreeSet::new(),
             disowned: BTreeSet::new(),
             asked_at: PerSlot::default(),
@@ -141,6 +151,16 @@ impl Steward {
         &self.ledger
     }
 
+    /// Has the ledger say this of the cluster.
+    pub fn set_membership(&mut self, membership: Option<Membership>) {
+        self.membership = membership;
+    }
+
+    /// The accounts that have been marked as fencing since the last call, each with its cause.
+    pub fn take_fencings(&mut self) -> Vec<Fencing> {
+        std::mem::take(&mut self.fencings)
+    }
+
     /// Has the cluster read again, to notice what others did to it.
     pub fn refresh(&mut self) {
         if matches!(self.access, Access::Current) {
@@ -150,8 +170,10 @@ impl Steward {
 
     /// Fences every member, for a cluster that leaves the fleet. Returns whether none is left.
     pub fn disband(&mut self) -> bool {
-        self.condemned.extend(self.ledger.members.keys().cloned());
-        self.ledger.members.is_empty()
+        self.membership = None;
+        self.condemn_members(FencingCause::ClusterRemoved);
+        self.ledger.membership.is_none()
+            && self.ledger.members.is_empty()
             && self.ledger.fencing.is_empty()
             && matches!(self.access, Access::Current)
     }
@@ -211,6 +233,7 @@ impl Steward {
                 .all(|worker| view.is_connected(worker));
 
         let mut next = self.ledger.clone();
+        next.membership.clone_from(&self.membership);
         self.fence(&mut next, view);
         let mut steps = self.admit(&mut next, view);
         if let Some(target) = view.target.filter(|_| self.trusted) {
@@ -244,10 +267,8 @@ impl Steward {
         let ended = match outcome {
             Outcome::Loaded(snapshot) => return self.adopt(*snapshot),
             Outcome::Stored(ledger, version) => {
-                self.condemned
-                    .retain(|account| !ledger.fencing.contains(account));
-                (self.ledger, self.version, self.access) =
-                    (*ledger, Some(version), Access::Current);
+                self.replace_ledger(*ledger);
+                (self.version, self.access) = (Some(version), Access::Current);
                 return self.tidy();
             }
             Outcome::Failed(Step::Load | Step::Store(..)) => {
@@ -264,7 +285,9 @@ impl Steward {
                 Step::Bind(account)
             }
             Outcome::Unbindable(account) => {
-                self.condemned.insert(account.clone());
+                self.condemned
+                    .entry(account.clone())
+                    .or_insert(FencingCause::Unbindable);
                 Step::Bind(account)
             }
             Outcome::Revoked(account) => {
@@ -277,7 +300,7 @@ impl Steward {
 
     /// Whether a worker knows of something that the ledger, as last read, does not.
     fn is_surprised_by(&self, account: &Account, holding: &Holding) -> bool {
-        if self.condemned.contains(account) || self.is_dismissed(account) {
+        if self.condemned.contains_key(account) || self.is_dismissed(account) {
             false
         } else if self.ledger.members.contains_key(account) {
             self.is_behind(holding)
@@ -300,26 +323,29 @@ impl Steward {
             None => (Ledger::new(self.ledger.fleet.clone()), None),
         };
         self.trusted &= version == self.version;
-        let previous = std::mem::replace(&mut self.ledger, ledger);
+        let previous = self.replace_ledger(ledger);
         self.version = version;
 
-        let is_member = |account: &Account| self.ledger.members.contains_key(account);
         let gone_back = self.ledger.revision < previous.revision
-            || claims
-                .iter()
-                .any(|(account, holding)| is_member(account) && self.is_behind(holding));
+            || claims.iter().any(|(account, holding)| {
+                self.ledger.members.contains_key(account) && self.is_behind(holding)
+            });
         if gone_back {
             self.trusted = false;
-            self.condemned.extend(self.ledger.members.keys().cloned());
+            self.condemn_members(FencingCause::LedgerRestored);
         }
+        let is_member = |account: &Account| self.ledger.members.contains_key(account);
         // Accounts outside the ledger were prepared by a hub that stopped, or belong to a history
         // that the ledger has lost. Those may hold any slot.
         for (stray, &bound) in accounts.iter().filter(|(account, _)| !is_member(account)) {
-            self.condemned.insert(stray.clone());
+            let cause = if gone_back {
+                FencingCause::LedgerRestored
+            } else {
+                FencingCause::Stray
+            };
+            self.condemned.entry(stray.clone()).or_insert(cause);
             self.trusted &= !bound || self.ledger.fencing.contains(stray);
         }
-        self.condemned
-            .retain(|account| !self.ledger.fencing.contains(account));
         self.disowned = claims
             .into_keys()
             .filter(|account| !is_member(account))
@@ -330,7 +356,28 @@ impl Steward {
         self.tidy();
     }
 
+    /// Returns the ledger as it was. A write whose reply was lost shows only in the next read.
+    fn replace_ledger(&mut self, ledger: Ledger) -> Ledger {
+        let marking = std::mem::take(&mut self.marking);
+        for account in ledger.fencing.difference(&self.ledger.fencing) {
+            self.fencings.push(Fencing {
+                account: account.clone(),
+                worker: self.ledger.members.get(account).cloned(),
+                cause: *marking.get(account).unwrap_or(&FencingCause::Inherited),
+            });
+        }
+        std::mem::replace(&mut self.ledger, ledger)
+    }
+
+    fn condemn_members(&mut self, cause: FencingCause) {
+        for account in self.ledger.members.keys() {
+            self.condemned.entry(account.clone()).or_insert(cause);
+        }
+    }
+
     fn tidy(&mut self) {
+        self.condemned
+            .retain(|account, _| !self.ledger.fencing.contains(account));
         self.bound
             .retain(|account| self.ledger.members.contains_key(account));
         self.revoked
@@ -357,16 +404,19 @@ impl Steward {
                         .is_some_and(|worker| view.is_connected(worker))
             });
             self.asked_at[slot] = awaited.map(|_| self.asked_at[slot].unwrap_or(now));
-            if self.asked_at[slot].is_some_and(|asked| now >= asked + self.ack_timeout) {
-                self.condemned.extend(awaited.cloned());
+            let is_overdue =
+                self.asked_at[slot].is_some_and(|asked| now >= asked + RELEASE_TIMEOUT);
+            if let Some(owner) = awaited.filter(|_| is_overdue) {
+                self.condemned
+                    .entry(owner.clone())
+                    .or_insert(FencingCause::Unacknowledged);
             }
         }
-        let finished = self
-            .ledger
-            .members
-            .iter()
-            .filter(|(account, worker)| self.is_finished(account, worker, view));
-        for account in finished.map(|(account, _)| account).chain(&self.condemned) {
+        let finished = self.ledger.members.iter().filter_map(|(account, worker)| {
+            Some((account.clone(), self.why_finished(account, worker, view)?))
+        });
+        self.marking = finished.chain(self.condemned.clone()).collect();
+        for account in self.marking.keys() {
             next.fence(account);
         }
         for account in self.ledger.fencing.intersection(&self.revoked) {
@@ -375,17 +425,21 @@ impl Steward {
         }
     }
 
-    /// Whether a member has no further use for its account.
-    fn is_finished(&self, account: &Account, worker: &WorkerId, view: View<'_>) -> bool {
+    /// Why a member has no further use for its account, if it has none.
+    fn why_finished(
+        &self,
+        account: &Account,
+        worker: &WorkerId,
+        view: View<'_>,
+    ) -> Option<FencingCause> {
         if view.holding(account).is_some_and(|holding| holding.retired) {
-            return true;
+            return Some(FencingCause::Retired);
         }
-        let Some(target) = view.target else {
-            return false;
-        };
+        let target = view.target?;
         let slots = self.ledger.slots_of(account);
         if slots.is_empty() {
-            return !target.values().flatten().any(|wanted| wanted == worker);
+            let is_wanted = target.values().flatten().any(|wanted| wanted == worker);
+            return (!is_wanted).then_some(FencingCause::Unused);
         }
         // A worker that only lost the hub is still doing its job, so it stays until one can follow.
         let has_successor = slots.iter().any(|slot| {
@@ -393,7 +447,8 @@ impl Steward {
                 .as_ref()
                 .is_some_and(|next| view.is_connected(next))
         });
-        view.roster.presence(worker) == Presence::Lost && has_successor
+        (view.roster.presence(worker) == Presence::Lost && has_successor)
+            .then_some(FencingCause::Lost)
     }
 
     /// Gets an account into the ledger for each worker that is to own slots.
@@ -403,7 +458,7 @@ impl Steward {
             .into_iter()
             .flat_map(|target| target.values().flatten());
         // While the ledger cannot be written, each new account would only be one more stray.
-        let is_tidy = self.condemned.is_subset(&self.ledger.fencing);
+        let is_tidy = (self.condemned.keys()).all(|account| self.ledger.fencing.contains(account));
         let mut steps = Vec::new();
         for worker in wanted.collect::<BTreeSet<_>>() {
             if view.is_connected(worker) && next.account_of(worker).is_none() {
@@ -483,7 +538,7 @@ mod tests {
 
     #[test]
     fn a_ledger_that_cannot_be_written_costs_one_account_and_no_more() {
-        let (mut steward, mut roster) = (Steward::new("f".into(), TIMEOUT), Roster::new(TIMEOUT));
+        let (mut steward, mut roster) = (Steward::new("f".into()), Roster::new(TIMEOUT));
         let mut cluster = Snapshot {
             ledger: Some((Ledger::new("f".into()), Version("1".into()))),
             ..Snapshot::default()
@@ -505,7 +560,7 @@ mod tests {
 
     #[test]
     fn an_acknowledgement_is_not_overdue_before_the_orders_could_go_out() {
-        let (mut steward, mut roster) = (Steward::new("f".into(), TIMEOUT), Roster::new(TIMEOUT));
+        let (mut steward, mut roster) = (Steward::new("f".into()), Roster::new(TIMEOUT));
         let (account, mut ledger) = (Account::from("a"), Ledger::new("f".into()));
         ledger.members.insert(account.clone(), worker());
         for slot in Slot::all() {
@@ -519,7 +574,8 @@ mod tests {
         })));
 
         let mut is_fenced_in_time = |steward: &mut Steward| {
-            let mut steps = (0..5).flat_map(|_| advance(steward, &mut roster));
+            let mut steps =
+                (0..RELEASE_TIMEOUT.as_secs() + 2).flat_map(|_| advance(steward, &mut roster));
             steps.any(|step| matches!(step, Step::Store(next, _) if !next.fencing.is_empty()))
         };
         assert!(!is_fenced_in_time(&mut steward));

@@ -23,8 +23,8 @@ struct Kind {
     name: String,
     /// A list has ended, one way or the other.
     tried: bool,
-    /// A list has succeeded.
-    counted: bool,
+    /// How often its watch has failed since a list last succeeded. `None` until one has.
+    failures: Option<u32>,
     /// What the list under way has shown.
     listing: Option<BTreeSet<InstanceKey>>,
 }
@@ -37,7 +37,7 @@ impl Census {
             census.kinds.push(Kind {
                 name: resource.kind.kind.to_string(),
                 tried: false,
-                counted: false,
+                failures: None,
                 listing: None,
             });
             let changes = api.watch(
@@ -60,7 +60,15 @@ impl Census {
 
     /// Whether no kind is missing from the counts for lack of an answer.
     pub fn is_exact(&self) -> bool {
-        self.kinds.iter().all(|kind| kind.counted)
+        self.kinds.iter().all(|kind| kind.failures.is_some())
+    }
+
+    /// Whether every kind is followed, or `None` while first lists are under way. A watch that breaks
+    /// is routine, so it has one attempt to list again.
+    pub fn is_current(&self) -> Option<bool> {
+        let is_current = |kind: &Kind| kind.failures.is_some_and(|failures| failures <= 1);
+        let has_answer = !self.kinds.is_empty() && self.is_complete();
+        has_answer.then(|| self.kinds.iter().all(is_current))
     }
 
     /// The next event, for [`take_in`](Self::take_in). `None` if nothing is being watched.
@@ -105,7 +113,10 @@ impl Census {
             Change::Failed(error) => Err(error),
         };
         kind.tried = true;
-        kind.counted |= shown.is_ok();
+        kind.failures = match shown {
+            Ok(_) => Some(0),
+            Err(_) => kind.failures.map(|failures| failures.saturating_add(1)),
+        };
         Some(shown.map(|shown| {
             for key in index
                 .listed(cluster, &kind.name)

@@ -17,7 +17,7 @@ use fleetward_core::{
 use tokio::sync::OnceCell;
 
 use super::problem::Problem;
-use crate::{placer::SETTLE_TIME, term::Term};
+use crate::{fleet::Cluster, placer::SETTLE_TIME, term::Term};
 
 /// Reading is also how the hub learns that a cluster is down, so it does not wait long.
 const READ_DEADLINE: Duration = Duration::from_secs(10);
@@ -55,8 +55,9 @@ impl Connection {
             ..error
         })?;
         let identity = cluster_identity(&api).await?;
-        claim(term, name, &identity).await?;
-        ledger::read(&api, &config.fleet).await?;
+        let stored = ledger::read(&api, &config.fleet).await?;
+        let former = stored.and_then(|(ledger, _)| Some(ledger.membership?.name));
+        claim(term, name, &identity, former.as_ref()).await?;
 
         let accounts = Accounts::new(
             api.clone(),
@@ -131,6 +132,7 @@ impl Connection {
     pub async fn abandon(self: Arc<Self>, name: ClusterName, accounts: Vec<Account>) {
         let (witnesses, name, this) = (&Witnesses::default(), &name, &self);
         let revocations = accounts.iter().map(|account| async move {
+            tracing::info!(cluster = %name, %account, "fencing the account: the cluster is not managed under this name any more");
             if let Err(error) = this.accounts.revoke(account, witnesses).await {
                 tracing::warn!(cluster = %name, %account, "an account in the cluster that this name stood for lasts until its token expires: {error}");
             }
@@ -148,7 +150,13 @@ impl Connection {
 }
 
 /// Takes the right to manage the cluster `identity` under `name`, unless another name has it.
-async fn claim(term: &Term, name: &ClusterName, identity: &str) -> Result<(), Problem> {
+/// `former` is the name in its ledger.
+async fn claim(
+    term: &Term,
+    name: &ClusterName,
+    identity: &str,
+    former: Option<&ClusterName>,
+) -> Result<(), Problem> {
     loop {
         {
             let mut fleet = term.fleet.lock();
@@ -158,15 +166,20 @@ async fn claim(term: &Term, name: &ClusterName, identity: &str) -> Result<(), Pr
             {
                 return Err(Problem::Duplicate(other.clone()));
             }
-            // Names that sort first get a head start, so that a restart picks the same one.
-            let mut earlier = fleet
-                .clusters
-                .range::<ClusterName, _>(..name)
-                .map(|(_, cluster)| cluster);
-            let undecided = earlier.any(|cluster| {
+            // A new hub lets the name that the cluster has had go first, or else those that sort first.
+            let is_undecided = |cluster: &Cluster| {
                 cluster.identity.is_none() && cluster.state == ClusterState::Connecting
-            });
-            if !undecided || fleet.roster.now() >= SETTLE_TIME {
+            };
+            let (clusters, now) = (&fleet.clusters, fleet.roster.now());
+            let must_wait = if let Some(former) = former {
+                former != name
+                    && now < READ_DEADLINE
+                    && clusters.get(former).is_some_and(is_undecided)
+            } else {
+                let mut earlier = clusters.range::<ClusterName, _>(..name);
+                now < SETTLE_TIME && earlier.any(|(_, cluster)| is_undecided(cluster))
+            };
+            if !must_wait {
                 fleet.cluster_mut(name).identity = Some(identity.into());
                 return Ok(());
             }

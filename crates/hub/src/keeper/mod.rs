@@ -16,7 +16,7 @@ use fleetward_cluster::{
 };
 use fleetward_core::{
     Account, Backoff, ClusterName,
-    ownership::{Outcome, Step, Steward, View},
+    ownership::{Fencing, Membership, Outcome, Step, Steward, View},
 };
 use tokio::{
     task::JoinSet,
@@ -93,7 +93,7 @@ struct Keeper {
 pub(crate) async fn run(term: Arc<Term>, name: ClusterName, updates: Updates) -> ClusterName {
     let woken = term.fleet.lock().clusters[&name].keeper.clone();
     let mut keeper = Keeper {
-        steward: Steward::new(term.config.fleet.clone(), term.config.worker_timeout),
+        steward: Steward::new(term.config.fleet.clone()),
         term,
         name,
         updates,
@@ -184,6 +184,12 @@ impl Keeper {
             .holdings
             .retain(|account, (_, holding)| !holding.retired || members.contains_key(account));
         let cluster = &fleet.clusters[&self.name];
+        if self.leave_by.is_none() {
+            self.steward.set_membership(Some(Membership {
+                name: self.name.clone(),
+                secret: cluster.secret.clone(),
+            }));
+        }
         for step in self.steward.advance(View {
             roster: &fleet.roster,
             holdings: &cluster.holdings,
@@ -224,11 +230,21 @@ impl Keeper {
         if self.leave_by.is_none() {
             self.moves.review(&self.name, self.steward.ledger(), fleet);
         }
-        let counted = self.steward.has_ledger() && self.census.is_complete();
+        let is_surveyed = self.steward.has_ledger() && self.census.is_complete();
         let (state, message) = self
             .problems
             .worst()
-            .unwrap_or_else(|| self.state_without_problems(counted));
+            .unwrap_or_else(|| self.state_without_problems(is_surveyed));
+        // The instances of a cluster that others manage are not this name's to count.
+        let is_counted = match state {
+            _ if self.problems.is_someone_elses() => Some(true),
+            ClusterState::Unreachable => Some(false),
+            _ if self.connection.is_none() => Some(false),
+            _ => self.census.is_current(),
+        };
+        if let Some(is_counted) = is_counted {
+            fleet.index.set_counted(&self.name, is_counted);
+        }
         let cluster = fleet.cluster_mut(&self.name);
         if matches!(state, ClusterState::Unreachable | ClusterState::Failed)
             && (cluster.state != state || cluster.message != message)
@@ -240,8 +256,9 @@ impl Keeper {
         } else if state == ClusterState::Ready && cluster.state != state {
             tracing::info!(cluster = %self.name, "the cluster is ready");
         }
-        let placeable =
-            self.leave_by.is_none() && self.connection.is_some() && (cluster.placeable || counted);
+        let placeable = self.leave_by.is_none()
+            && self.connection.is_some()
+            && (cluster.placeable || is_surveyed);
         let shunned = self
             .complaints
             .review(cluster.complaints.keys(), Instant::now());
@@ -280,7 +297,7 @@ impl Keeper {
         }
     }
 
-    fn state_without_problems(&self, counted: bool) -> (ClusterState, String) {
+    fn state_without_problems(&self, is_surveyed: bool) -> (ClusterState, String) {
         let ledger = self.steward.ledger();
         let blocking = ledger
             .fencing
@@ -296,7 +313,7 @@ impl Keeper {
             None => String::new(),
         };
         (
-            if counted {
+            if is_surveyed {
                 ClusterState::Ready
             } else {
                 ClusterState::Connecting
@@ -360,6 +377,9 @@ impl Keeper {
                     _ => {}
                 }
                 self.steward.record(outcome);
+                for fencing in self.steward.take_fencings() {
+                    log_fencing(&self.name, &fencing);
+                }
             }
             // Another hub, or a person, wrote the ledger first. Reading it again is all it takes.
             Done::Step(step @ Step::Store(..), Err(Problem::Api(error))) if error.is_conflict() => {
@@ -492,8 +512,7 @@ impl Keeper {
 
     /// Drops all that is known of the cluster behind this name, and has its workers drop it too.
     fn forget_cluster(&mut self) {
-        let config = &self.term.config;
-        self.steward = Steward::new(config.fleet.clone(), config.worker_timeout);
+        self.steward = Steward::new(self.term.config.fleet.clone());
         (self.tasks, self.courier, self.census, self.moves) = Default::default();
         self.reconnect = Reconnect::No;
         if self.connection.take().is_some() {
@@ -508,6 +527,7 @@ impl Keeper {
         {
             fleet.dismiss(worker, &self.name, account);
         }
+        fleet.index.set_counted(&self.name, false);
         fleet.index.remove_cluster(&self.name);
         fleet.review_custody(&self.name);
     }
@@ -529,8 +549,26 @@ impl Keeper {
         let mut fleet = self.term.fleet.lock();
         fleet.clusters.remove(&self.name);
         fleet.index.remove_cluster(&self.name);
+        fleet.index.set_counted(&self.name, true);
         fleet.ask_for_placement();
         self.name.clone()
+    }
+}
+
+fn log_fencing(cluster: &ClusterName, fencing: &Fencing) {
+    let Fencing {
+        account,
+        worker,
+        cause,
+    } = fencing;
+    let (worker, why) = (
+        worker.as_ref().map(|it| it.name.as_str()),
+        cause.explanation(),
+    );
+    if cause.is_routine() {
+        tracing::info!(%cluster, worker, %account, "fencing the account: {why}");
+    } else {
+        tracing::warn!(%cluster, worker, %account, "fencing the account: {why}");
     }
 }
 

@@ -121,6 +121,11 @@ impl Problems {
         self.0.remove(&activity);
     }
 
+    /// Whether the last attempt to connect found that others manage the cluster.
+    pub fn is_someone_elses(&self) -> bool {
+        self.0.values().any(|it| it.problem.is_someone_elses())
+    }
+
     /// The state and message of the problem that matters most.
     pub fn worst(&mut self) -> Option<(ClusterState, String)> {
         self.0.retain(|_, entry| entry.at.elapsed() < LIFETIME);
