@@ -1,13 +1,14 @@
 // Follows the hub's feed, and draws the page from it and from the address.
 
 import { currentView, go, linkTo } from "./address.js";
-import { showDetail } from "./detail.js";
+import { closeDetail, showDetail } from "./detail.js";
 import { element, find, show } from "./dom.js";
 import { filter, showFilters } from "./filters.js";
 import { Fleet } from "./fleet.js";
 import { showHealth } from "./health.js";
 import { follow } from "./hub.js";
 import { rewindList, showList } from "./list.js";
+import { leavePlace, seekPlace } from "./place.js";
 import { showPlacement } from "./placement.js";
 import { explain, setClock } from "./words.js";
 
@@ -32,10 +33,12 @@ function draw() {
   clearTimeout(drawTimer);
   drawTimer = 0;
   const overview = fleet.isSynced ? fleet.overview : undefined;
+  const wasHidden = main.hidden;
+  if (!overview && !wasHidden) leavePlace(closeDetail);
   main.hidden = find("#live", HTMLElement).hidden = !overview;
   if (!overview) return drawNotice();
 
-  const [view, { rows }, { status, visitor }] = [currentView(), fleet, overview];
+  const [view, { rows, uncounted }, { status, visitor }] = [currentView(), fleet, overview];
   const filters = linkTo({ ...view, open: "" });
   if (filters !== drawnFilters) rewindList();
   drawnFilters = filters;
@@ -45,16 +48,17 @@ function draw() {
     find("#visitor", HTMLElement),
     visitor.name ? `${visitor.name} · ${visitor.role} of ${visitor.tenant ?? "the fleet"}` : "",
   );
-  showHealth(rows, overview);
+  showHealth(rows, overview, uncounted);
   showPlacement(rows, overview, view);
   showFilters(rows, view);
-  showList(filter(rows, view), rows.length);
-  showDetail(view.open ?? "", visitor.mayResync);
+  showList(filter(rows, view), rows.length, uncounted.length === 0);
+  if (wasHidden) seekPlace();
+  showDetail(view.open ?? "", fleet, visitor.mayResync);
+  seekPlace();
 }
 
 /** Takes the place of everything else, since what was last known may no longer be true. */
 function drawNotice() {
-  showDetail("", false);
   document.title = outage ? "Not live · Fleetward" : "Fleetward";
   if (!outage) return show(notice, element("p", {}, "Connecting to the hub…"));
   show(

@@ -1,10 +1,14 @@
 // The open instance: all that its owner knows of it, and the button that resyncs it.
+//
+// Its state comes from the feed, like the rest of the page. Only the details are asked for.
 
 /** @import { Content } from "./dom.js" */
+/** @import { Fleet, Row } from "./fleet.js" */
 
 import { currentView, go, keyOf, linkTo, parseKey } from "./address.js";
 import { element, find, show } from "./dom.js";
 import { describe, resync } from "./hub.js";
+import { seekPlace } from "./place.js";
 import { age, badge, counted, explain, word } from "./words.js";
 
 const REFRESH_MILLISECONDS = 1500;
@@ -23,7 +27,17 @@ const content = find("#description", HTMLElement);
 const button = find("#resync", HTMLButtonElement);
 const outcome = find("#outcome", HTMLElement);
 
-/** The open instance. Aborting `closing` ends all that is done for it. */
+/**
+ * @typedef {object} Open
+ * @property {string} key Empty for no instance.
+ * @property {AbortController} closing Ends all that is done for it.
+ * @property {Row | undefined} [row] As the feed has it.
+ * @property {boolean} [isCounted] Whether its cluster is.
+ * @property {Description | Error} [details] The latest answer.
+ * @property {string | undefined} [resyncedIn] The state that the outcome on show belongs to.
+ */
+
+/** @type {Open} */
 let current = { key: "", closing: new AbortController() };
 
 find("#close", HTMLButtonElement).addEventListener("click", close);
@@ -36,18 +50,22 @@ dialog.addEventListener("mousedown", (event) => {
   if (event.target === dialog && event.offsetX < 0) close();
 });
 button.addEventListener("click", async () => {
-  const { key, closing } = current;
+  const open = current;
   // Unlike `disabled`, this keeps the focus.
   if (button.ariaDisabled) return;
   button.ariaDisabled = "true";
+  open.resyncedIn = undefined;
   show(outcome, "Resyncing…");
-  const said = await resync(parseKey(key)).then(
-    sumUp,
-    (error) => `Not resynced: ${explain(error)}`,
+  const [said, state] = await resync(parseKey(open.key)).then(
+    (reply) => [sumUp(reply), reply.results[0]?.instance.state],
+    (error) => [`Not resynced: ${explain(error)}`],
   );
-  if (closing.signal.aborted) return;
+  if (open.closing.signal.aborted) return;
   button.ariaDisabled = null;
-  show(outcome, said);
+  open.resyncedIn = word(state ?? open.row?.state ?? "gone");
+  const now = new Date();
+  const time = element("time", { datetime: now.toISOString() }, now.toLocaleTimeString());
+  show(outcome, time, ` ${said}`);
 });
 
 function close() {
@@ -68,38 +86,92 @@ function sumUp({ results: [result] }) {
     : `Resynced. Nothing was written, and it is ${word(result.instance.state)}.`;
 }
 
+export function closeDetail() {
+  turnTo("");
+}
+
 /**
  * @param {string} key The instance to show. Empty for none.
+ * @param {Fleet} fleet
  * @param {boolean} mayResync
  */
-export function showDetail(key, mayResync) {
+export function showDetail(key, fleet, mayResync) {
   button.hidden = !mayResync;
-  if (key === current.key) return;
+  const isNew = key !== current.key;
+  if (isNew) turnTo(key);
+  if (!key) return;
+  const row = fleet.row(key);
+  const hasChanged = row?.state !== current.row?.state;
+  // The feed may tell of the state that a resync found only after its reply.
+  if (hasChanged && current.resyncedIn && current.resyncedIn !== row?.state) {
+    current.resyncedIn = undefined;
+    show(outcome);
+  }
+  current.row = row;
+  current.isCounted = !fleet.uncounted.includes(parseKey(key).cluster);
+  drawContent();
+  if (isNew) keepFresh(current);
+}
+
+/** @param {string} key */
+function turnTo(key) {
   current.closing.abort();
   current = { key, closing: new AbortController() };
   button.ariaDisabled = null;
   show(outcome);
+  show(content);
   show(title, parseKey(key).name);
-  show(content, key && element("p.note", {}, "Loading…"));
   if (!key) return dialog.close();
   if (!dialog.open) dialog.showModal();
   title.focus();
-  keepFresh(parseKey(key), current.closing.signal);
 }
 
 /**
  * A child can change while the instance's summary does not, so the feed would not tell.
- * @param {Named} named
- * @param {AbortSignal} closed
+ * @param {Open} open
  */
-async function keepFresh(named, closed) {
+async function keepFresh(open) {
+  const closed = open.closing.signal;
   while (!closed.aborted) {
-    const sections = await describe(named, closed).then(sectionsOf, (error) => [
-      element("p.note", { role: "alert" }, explain(error)),
-    ]);
-    if (!closed.aborted) show(content, sections);
+    if (open.row) {
+      open.details = await describe(parseKey(open.key), closed).catch(
+        (error) => new Error(explain(error)),
+      );
+      if (closed.aborted) return;
+      drawContent();
+      // A place in the details can be found again only once they have come.
+      seekPlace();
+    }
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MILLISECONDS));
   }
+}
+
+function drawContent() {
+  const { key, row, isCounted, details } = current;
+  if (!row) {
+    const { cluster } = parseKey(key);
+    const why = isCounted
+      ? `There is no instance ${key}.`
+      : `The cluster ${cluster} is not counted, so whether this instance exists is not known.`;
+    return show(content, warning(why));
+  }
+  const summary = entry(badge(row.state), row.reason, age(row.since, "for "), row.message);
+  /** @type {Content[]} */
+  let sections = [element("p.note", {}, "Loading…")];
+  let isStale = false;
+  if (details instanceof Error) {
+    sections = [warning(`No more is known: ${details.message}`)];
+  } else if (details) {
+    sections = sectionsOf(details);
+    isStale = word(details.instance.state) !== row.state;
+  }
+  content.classList.toggle("stale", isStale);
+  show(content, element("div.summary", {}, summary), facts(row), sections);
+}
+
+/** @param {string} text */
+function warning(text) {
+  return element("p.note", { role: "alert" }, text);
 }
 
 /** @param {Description} description */
@@ -107,17 +179,6 @@ function sectionsOf({ instance, unavailable, obstacles, plans, children, conditi
   const order = [...HEALTHS.keys()];
   children.sort((a, b) => order.indexOf(word(a.health)) - order.indexOf(word(b.health)));
   return [
-    element(
-      "div.summary",
-      {},
-      entry(
-        badge(word(instance.state)),
-        instance.reason,
-        age(instance.since, "for "),
-        instance.message,
-      ),
-    ),
-    facts(instance),
     unavailable && element("p.note", {}, `No more is known: ${unavailable}`),
     section("obstacles", "Held up by", obstacles, ({ child, stage, reason, message }) => [
       entry(
@@ -180,9 +241,15 @@ function section(name, heading, items, draw) {
   const list = element(
     "ul",
     {},
-    items.map((item) => element("li", {}, draw(item))),
+    items.map((item) => {
+      const row = element("li", {}, draw(item));
+      // A link that has the focus must never come to lead elsewhere.
+      row.dataset.key = row.querySelector("a")?.href ?? "";
+      return row;
+    }),
   );
-  return items.length > 0 && element(`section.${name}`, {}, element("h3", {}, heading), list);
+  const header = element("h3", {}, heading);
+  return items.length > 0 && element(`section.${name}`, { "data-key": name }, header, list);
 }
 
 /**

@@ -29,7 +29,7 @@ export function find(selector, type) {
 
 /**
  * Gives `parent` this content, changing only what differs, so that focus, selected text and a click
- * under way outlast an update.
+ * under way outlast an update. An element with a `data-key` is only ever reused for the same key.
  * @param {Element} parent
  * @param {...(Content | Content[])} content
  */
@@ -39,15 +39,26 @@ export function show(parent, ...content) {
 
 /** @param {Element} shown @param {Element} wanted */
 function patchChildren(shown, wanted) {
-  const children = [...wanted.childNodes];
-  for (const [index, child] of children.entries()) {
-    const old = shown.childNodes[index];
-    if (!old) shown.append(child);
-    else if (old.nodeName !== child.nodeName) old.replaceWith(child);
-    else if (old instanceof HTMLElement && child instanceof HTMLElement) patch(old, child);
+  const spare = Map.groupBy(shown.childNodes, identity);
+  const children = [...wanted.childNodes].map((child) => {
+    const old = spare.get(identity(child))?.shift();
+    if (!old) return child;
+    if (old instanceof HTMLElement && child instanceof HTMLElement) patch(old, child);
     else if (old.nodeValue !== child.nodeValue) old.nodeValue = child.nodeValue;
+    return old;
+  });
+  for (const old of [...spare.values()].flat()) old.remove();
+  let next = shown.firstChild;
+  for (const child of children) {
+    // Moving an element takes its focus away, so the others move around it.
+    if (child === next || child.contains(document.activeElement)) next = child.nextSibling;
+    else shown.insertBefore(child, next);
   }
-  while (shown.childNodes.length > children.length) shown.lastChild?.remove();
+}
+
+/** @param {Node} node */
+function identity(node) {
+  return `${node.nodeName} ${node instanceof HTMLElement ? node.dataset.key : ""}`;
 }
 
 /** @param {HTMLElement} shown @param {HTMLElement} wanted */

@@ -51,7 +51,7 @@ export function showFilters(rows, view) {
     // What the address asks for is offered even if nothing has it.
     const offered = new Set(["", ...values, view[name] ?? ""]);
     const options = [...offered].map((value) =>
-      element("option", { value }, value ? describe(value) : `Any ${name}`),
+      element("option", { value, "data-key": value }, value ? describe(value) : `Any ${name}`),
     );
     return element(
       view[name] ? "select.set" : "select",

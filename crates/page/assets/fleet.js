@@ -11,8 +11,10 @@ export const STATES = ["failed", "unknown", "progressing", "pending", "paused", 
 export class Fleet {
   /** @type {Overview | undefined} */
   overview;
-  /** Whether every instance has come. */
+  /** Whether every instance that the hub knows of has come. */
   isSynced = false;
+  /** @type {string[]} The clusters that may have instances which are not among the rows. */
+  uncounted = [];
   /** @type {Map<string, Row>} */
   #rows = new Map();
   /** @type {string[] | undefined} Sorted. It is kept while no instance comes or goes. */
@@ -23,8 +25,9 @@ export class Fleet {
   /** @param {Line} line */
   take({ overview, events = [] }) {
     this.overview = overview ?? this.overview;
-    for (const { type, instance } of events) {
+    for (const { type, instance, uncountedClusters } of events) {
       this.isSynced ||= word(type) === "synced";
+      if (["synced", "coverage"].includes(word(type))) this.uncounted = uncountedClusters;
       if (!instance) continue;
       const [key, size] = [keyOf(instance), this.#rows.size];
       if (word(type) === "deleted") this.#rows.delete(key);
@@ -32,6 +35,11 @@ export class Fleet {
       if (size !== this.#rows.size) this.#keys = undefined;
       this.#ordered = undefined;
     }
+  }
+
+  /** @param {string} key */
+  row(key) {
+    return this.#rows.get(key);
   }
 
   /** Every instance, by state and then by key. It is the same array until one changes. */

@@ -10,15 +10,16 @@ import { age, badge, counted, number, some, word } from "./words.js";
 /** More clusters than this in one bad state share a line, to leave room for the other causes. */
 const CLUSTERS_APART = 3;
 
-/** @param {Row[]} rows @param {Overview} overview */
-export function showHealth(rows, overview) {
+/** @param {Row[]} rows @param {Overview} overview @param {string[]} uncounted */
+export function showHealth(rows, overview, uncounted) {
   const { clusters, workers } = overview;
   const unready = rows.filter((row) => row.state !== "ready");
   const byState = groupBy(rows, (row) => row.state);
   const counts = STATES.map((state) => ({ state, count: byState.get(state)?.length ?? 0 }));
 
-  document.title = `${unready.length > 0 ? `(${number(unready.length)}) ` : ""}Fleetward`;
-  show(find("#headline", HTMLElement), headline(unready.length, rows.length));
+  const tally = (unready.length > 0 ? number(unready.length) : "") + (uncounted[0] ? "?" : "");
+  document.title = `${tally && `(${tally}) `}Fleetward`;
+  show(find("#headline", HTMLElement), headline(unready.length, rows.length, uncounted.length));
   show(find("#subline", HTMLElement), share(clusters, "cluster"), " · ", share(workers, "worker"));
   show(
     find("#counts", HTMLElement),
@@ -31,23 +32,32 @@ export function showHealth(rows, overview) {
       ),
     ),
   );
+  // Each cluster that is not counted takes as much of the bar as an average one that is.
+  const average = Math.max(rows.length, 1) / Math.max(clusters.length - uncounted.length, 1);
+  const unseen = average * uncounted.length;
   show(
     find("#bar", HTMLElement),
     counts.map(
       ({ state, count }) => count > 0 && element(`i.${state}`, { style: `flex: ${count}` }),
     ),
+    uncounted.length > 0 && element("i.unknown", { style: `flex: ${unseen}` }),
   );
 
   const causes = [
-    ...troubles(overview),
+    ...troubles(overview, uncounted),
     ...[...groupBy(unready, (row) => `${row.state} ${row.reason}`).values()].map(sharedCause),
   ];
   const allWell = element("li.empty", {}, "Nothing needs attention.");
   show(find("#causes", HTMLElement), causes.length > 0 ? causes : allWell);
 }
 
-/** @param {number} unready @param {number} total */
-function headline(unready, total) {
+/** @param {number} unready @param {number} total @param {number} uncounted */
+function headline(unready, total, uncounted) {
+  if (uncounted > 0) {
+    const gap = `${counted(uncounted, "cluster")} ${uncounted === 1 ? "is" : "are"} not counted`;
+    const known = `${number(total - unready)} of ${counted(total, "known instance")} ready`;
+    return total > 0 ? `${gap}; ${known}` : gap;
+  }
   if (total === 0) return "No instances yet";
   if (total === 1) return `The only instance is ${unready > 0 ? "not " : ""}ready`;
   if (unready === 0) return `All ${number(total)} instances are ready`;
@@ -69,10 +79,15 @@ function share(all, noun) {
 /**
  * What is wrong apart from instances.
  * @param {Overview} overview
+ * @param {string[]} uncounted
  */
-function* troubles({ status, clusters, workers }) {
+function* troubles({ status, clusters, workers }, uncounted) {
   if (workers.length === 0) {
     yield cause(badge("failed", "stopped"), "No worker has joined", "Nothing is reconciled.");
+  }
+  if (uncounted.length > 0) {
+    const why = "Instances there may be missing from every count and list.";
+    yield cause(badge("unknown"), "Clusters that are not counted", why, some(uncounted, 20));
   }
   if (status.tenantsError) {
     yield cause(badge("failed", "refused"), "The edit of the tenants file", status.tenantsError);
@@ -132,15 +147,17 @@ function sharedCause(rows) {
 
 /**
  * @param {Node} mark
- * @param {Node | string} what
+ * @param {Element | string} what
  * @param {string} why
  * @param {string} [where]
  * @param {Node} [since]
  */
 function cause(mark, what, why, where, since) {
+  // A link that has the focus must never come to lead elsewhere.
+  const key = what instanceof Element ? what.getAttribute("href") : what;
   return element(
     "li",
-    {},
+    { "data-key": String(key) },
     mark,
     element("strong", {}, what),
     since,

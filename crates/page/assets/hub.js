@@ -2,6 +2,8 @@
 
 /** The hub sends a line every two seconds. */
 const SILENCE_SECONDS = 8;
+/** The hub itself waits three for the owner. */
+const DESCRIBE_SECONDS = 5;
 
 /**
  * @param {string} path
@@ -19,11 +21,17 @@ async function call(path, named, options) {
 
 /**
  * @param {Named} named
- * @param {AbortSignal} signal
+ * @param {AbortSignal} stop
  * @returns {Promise<Description>}
  */
-export async function describe(named, signal) {
-  return (await call("describe", named, { signal })).json();
+export async function describe(named, stop) {
+  const overdue = AbortSignal.timeout(DESCRIBE_SECONDS * 1000);
+  try {
+    const reply = await call("describe", named, { signal: AbortSignal.any([stop, overdue]) });
+    return await reply.json();
+  } catch (error) {
+    throw overdue.aborted ? new Error(`no answer came in ${DESCRIBE_SECONDS} seconds`) : error;
+  }
 }
 
 /**

@@ -11,6 +11,7 @@ const SPARE_ROWS = 6;
 
 const list = find("#list", HTMLElement);
 const body = find("#rows", HTMLElement);
+const note = find("#list-note", HTMLElement);
 
 /** @type {Row[]} */
 let rows = [];
@@ -53,18 +54,38 @@ find("#search", HTMLInputElement).addEventListener("keydown", (event) => {
   moveCursor(0);
 });
 
-/** @param {Row[]} matches @param {number} total */
-export function showList(matches, total) {
-  const key = rows[cursor]?.key;
-  const moved = matches.findIndex((row) => row.key === key);
+/** @param {Row[]} matches @param {number} total @param {boolean} isCounted */
+export function showList(matches, total, isCounted) {
+  const goBack = markList();
   rows = matches;
-  cursor = moved >= 0 ? moved : clamp(cursor);
   const part = rows.length < total ? `${number(rows.length)} of ` : "";
   show(find("#matches", HTMLElement), part + number(total));
-  find("#list-note", HTMLElement).hidden = rows.length > 0;
+  note.hidden = rows.length > 0;
+  show(note, `No instance matches${isCounted ? "" : " in the clusters that are counted"}.`);
   list.ariaRowCount = String(rows.length + 1);
   body.style.setProperty("--rows", String(rows.length));
-  drawRows();
+  goBack();
+}
+
+/** Returns what scrolls back to the rows that are in sight, and puts the cursor on its instance. */
+export function markList() {
+  const [top, height, selected] = [list.scrollTop, rowHeight(), rows[cursor]?.key];
+  const first = Math.floor(top / height);
+  // At the very top, the list shows what arrives there.
+  const inSight = top > 0 ? rows.slice(first, first + Math.ceil(list.clientHeight / height)) : [];
+  return () => {
+    const moved = rows.findIndex((row) => row.key === selected);
+    cursor = moved >= 0 ? moved : clamp(cursor);
+    for (const [offset, { key, state }] of inSight.entries()) {
+      // A row whose state has changed has gone elsewhere in the order, and is not followed.
+      const index = rows.findIndex((row) => row.key === key && row.state === state);
+      if (index < 0) continue;
+      const wanted = top + (index - first - offset) * height;
+      if (wanted !== list.scrollTop) list.scrollTop = wanted;
+      break;
+    }
+    drawRows();
+  };
 }
 
 /** Goes back to the top, for a new set of filters. */
@@ -110,6 +131,7 @@ function drawRows() {
       "div.row",
       {
         id: `row-${index}`,
+        "data-key": row.key,
         role: "row",
         "aria-rowindex": index + 2,
         "aria-selected": index === cursor,

@@ -17,8 +17,16 @@ const NAMED_TILES = 60;
 
 const map = find("#map", HTMLElement);
 
-/** The map is one stop for Tab, which lands on the tile of this number. Arrows move within it. */
-let cursor = 0;
+/**
+ * The map is one stop for Tab, which lands on this tile. Arrows move within it.
+ * @type {Element | null}
+ */
+let cursor = null;
+
+map.addEventListener("focusin", ({ target }) => {
+  if (target instanceof HTMLAnchorElement) cursor = target;
+  placeCursor();
+});
 
 map.addEventListener("keydown", (event) => {
   const tiles = [...map.querySelectorAll("a")];
@@ -37,16 +45,13 @@ map.addEventListener("keydown", (event) => {
   const next = moves[event.key];
   if (!next || event.altKey) return;
   event.preventDefault();
-  cursor = tiles.indexOf(next);
-  placeCursor();
   next.focus();
 });
 
 function placeCursor() {
-  const tiles = [...map.querySelectorAll("a")];
-  cursor = Math.max(0, Math.min(cursor, tiles.length - 1));
+  if (!cursor?.isConnected) cursor = map.querySelector("a");
   for (const tile of map.querySelectorAll("[tabindex='0']")) tile.setAttribute("tabindex", "-1");
-  tiles[cursor]?.setAttribute("tabindex", "0");
+  cursor?.setAttribute("tabindex", "0");
 }
 
 /** @param {Row[]} rows @param {Overview} overview @param {View} view */
@@ -74,7 +79,7 @@ export function showPlacement(rows, { clusters, workers }, view) {
         ?.map((it) => tile(it, rowsIn.get(it.cluster.name) ?? [], view));
       return element(
         "li",
-        {},
+        { "data-key": name },
         element(
           "div",
           {},
@@ -99,19 +104,23 @@ function tile({ cluster, worker, slots }, rows, view) {
   const unready = rows.filter((row) => row.state !== "ready").length;
   const clusterState = word(cluster.state);
   let state = rows[0]?.state ?? (worker === NOBODY ? "unknown" : "ready");
+  if (cluster.uncounted) state = "unknown";
   if (clusterState !== "ready") state = clusterState === "connecting" ? "pending" : "failed";
   const sought = view.q?.trim().toLowerCase();
   const isSought = Boolean(sought && cluster.name.toLowerCase().includes(sought));
   const facts = [
     cluster.name,
     `${slots} of ${SLOTS} slots`,
-    `${counted(rows.length, "instance")}, ${number(unready)} not ready`,
+    cluster.uncounted
+      ? "Instances not counted"
+      : `${counted(rows.length, "instance")}, ${number(unready)} not ready`,
     `Cluster: ${clusterState}`,
   ].join("\n");
   return element(
     `a.tile.${state}`,
     {
       href: linkTo({ cluster: cluster.name, worker }),
+      "data-key": cluster.name,
       title: facts,
       "aria-label": `${facts}\nWorker: ${worker || "none"}`,
       "aria-current": view.cluster === cluster.name || isSought,

@@ -22,6 +22,7 @@ interface ClusterInfo {
   name: string;
   state: string;
   message: string;
+  uncounted: boolean;
   unassignedSlots: number;
   slotsByWorker: Record<string, number>;
 }
@@ -41,7 +42,7 @@ interface Overview {
 }
 
 interface Line {
-  events?: { type: string; instance?: Instance }[];
+  events?: { type: string; instance?: Instance; uncountedClusters: string[] }[];
   now?: number;
   overview?: Overview;
   error?: string;

@@ -16,7 +16,7 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
     "text/css; charset=utf-8": "page.css";
     "text/javascript; charset=utf-8":
         "address.js", "app.js", "detail.js", "dom.js", "filters.js", "fleet.js", "health.js",
-        "hub.js", "list.js", "placement.js", "words.js";
+        "hub.js", "list.js", "place.js", "placement.js", "words.js";
 };
 
 pub(crate) fn routes() -> Router {

@@ -1,5 +1,6 @@
 //! The status page, in a real browser.
 
+mod changes;
 mod other_sites;
 mod roles;
 mod visit;
