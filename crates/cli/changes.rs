@@ -17,7 +17,7 @@ pub struct Consent {
     #[arg(long)]
     dry_run: bool,
 
-    /// Do not ask first. Without a terminal, nothing is asked anyway
+    /// Do not ask first. Without a terminal, nothing is changed unless this is given
     #[arg(short, long)]
     yes: bool,
 }
@@ -29,9 +29,13 @@ impl Consent {
             return Ok(false);
         }
         output::note(format_args!("{}\n", table(plan, "")));
-        if self.yes || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        if self.yes {
             return Ok(true);
         }
+        ensure!(
+            io::stdin().is_terminal() && io::stderr().is_terminal(),
+            "nothing was changed, as there is no terminal to ask at: pass --yes to {verb} these"
+        );
         output::note(format_args!("Type `yes` to {verb} these:"));
         let mut answer = String::new();
         io::stdin()
@@ -64,7 +68,7 @@ pub fn table(results: &[ChangeResult], otherwise: &str) -> String {
     table::table(header, results.iter().map(row))
 }
 
-pub fn warn(warnings: &[String]) {
+pub fn warn<'a>(warnings: impl IntoIterator<Item = &'a String>) {
     for warning in warnings {
         output::note(format_args!("warning: {}", printable(warning)));
     }

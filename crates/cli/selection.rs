@@ -4,8 +4,8 @@ use clap::{
     ArgMatches, Args, Command, FromArgMatches, builder::NonEmptyStringValueParser, error::ErrorKind,
 };
 use fleetward_api::v1::{
-    AdoptRequest, DiffRequest, ListInstancesRequest, PauseRequest, ResumeRequest, ResyncRequest,
-    UpgradeRequest, WatchInstancesRequest,
+    AdoptRequest, DiffRequest, ListInstancesRequest, PauseRequest, ReleaseRequest, ResumeRequest,
+    ResyncRequest, UpgradeRequest, WatchInstancesRequest,
 };
 use fleetward_core::Selector;
 
@@ -160,6 +160,7 @@ into_request!(WatchInstancesRequest);
 into_request!(AdoptRequest, all);
 into_request!(DiffRequest, all);
 into_request!(PauseRequest, all);
+into_request!(ReleaseRequest, all);
 into_request!(ResumeRequest, all);
 into_request!(ResyncRequest, all);
 into_request!(UpgradeRequest, all);

@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     fleetward.io/installed: v1:827ec8809a05b27bb0d47aea4b9028f7
+    fleetward.io/installed-by: v1:0.1.0
   name: instances.kudo.dev
 spec:
   group: kudo.dev

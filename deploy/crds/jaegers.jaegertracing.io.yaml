@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     fleetward.io/installed: v1:32c86d7f1ee9f915aa9773272c4158a0
+    fleetward.io/installed-by: v1:0.1.0
   name: jaegers.jaegertracing.io
 spec:
   group: jaegertracing.io

@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     fleetward.io/installed: v1:cbcc7df58cfc568025a805f397e86d28
+    fleetward.io/installed-by: v1:0.1.0
   name: operators.kudo.dev
 spec:
   group: kudo.dev

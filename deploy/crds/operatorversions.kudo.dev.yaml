@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     fleetward.io/installed: v1:ef1f015197317fe1b86e7efe621058a4
+    fleetward.io/installed-by: v1:0.1.0
   name: operatorversions.kudo.dev
 spec:
   group: kudo.dev

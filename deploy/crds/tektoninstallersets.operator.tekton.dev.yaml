@@ -4,6 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     fleetward.io/installed: v1:60de94d46234559580f33a94607d9461
+    fleetward.io/installed-by: v1:0.1.0
   name: tektoninstallersets.operator.tekton.dev
 spec:
   group: operator.tekton.dev

@@ -143,6 +143,7 @@ selects!(
     DiffRequest,
     ListInstancesRequest,
     PauseRequest,
+    ReleaseRequest,
     ResumeRequest,
     ResyncRequest,
     UpgradeRequest,
@@ -183,6 +184,7 @@ selects_on_purpose!(
     AdoptRequest,
     DiffRequest,
     PauseRequest,
+    ReleaseRequest,
     ResumeRequest,
     ResyncRequest,
     UpgradeRequest

@@ -1,5 +1,7 @@
 //! `fleetward adopt`.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 use fleetward_api::v1::{AdoptRequest, AdoptResponse};
 
@@ -11,9 +13,9 @@ use crate::{
 
 /// Take over instances from the operator that has run them so far, without restarting a pod
 ///
-/// Lists the selected instances that Fleetward only observes, warns of the old operator's webhooks,
-/// and claims them. Without --namespace, --name or --tenant, instances that are created later are
-/// managed too.
+/// Lists the selected instances that Fleetward only observes, warns of any that would then fail and
+/// of the old operator's webhooks, and claims them. Without --namespace, --name or --tenant,
+/// instances that are created later are managed too.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -53,7 +55,10 @@ impl Adopt {
         let mut reply = adopt(true).await?;
         changes::warn(&reply.warnings);
         if consent.is_given("adopt", &reply.results)? {
+            let shown = reply.warnings;
             reply = adopt(false).await?;
+            let shown: HashSet<_> = shown.iter().collect();
+            changes::warn(reply.warnings.iter().filter(|it| !shown.contains(it)));
         }
         client.print(&reply, || {
             changes::table(&reply.results, "There is nothing to adopt.")

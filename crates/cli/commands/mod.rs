@@ -12,6 +12,7 @@ mod get;
 mod hub;
 mod kudo;
 mod pause;
+mod release;
 mod render;
 mod resync;
 mod run;
@@ -44,6 +45,7 @@ pub enum Command {
     Resume(pause::Resume),
     Drain(drain::Drain),
     Adopt(adopt::Adopt),
+    Release(release::Release),
     Upgrade(upgrade::Upgrade),
     Check(check::Check),
     Uninstall(uninstall::Uninstall),
@@ -71,6 +73,7 @@ impl Command {
             Self::Resume(command) => command.run().await,
             Self::Drain(command) => command.run().await,
             Self::Adopt(command) => command.run().await,
+            Self::Release(command) => command.run().await,
             Self::Upgrade(command) => command.run().await,
             Self::Check(command) => command.run().await,
             Self::Uninstall(command) => command.run().await,

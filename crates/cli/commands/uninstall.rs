@@ -18,7 +18,7 @@ use crate::{
 /// Most of the time goes into waiting for a hub to show itself.
 const CLUSTERS_AT_ONCE: usize = 64;
 
-/// Remove Fleetward's accounts, role, ledger and finalizers from clusters
+/// Remove Fleetward's accounts, role, ledger, finalizers, adoptions and pauses from clusters
 ///
 /// Workloads, instances and CRDs stay. It talks to the clusters themselves, and first watches each
 /// for 15 seconds to make sure that no hub is managing it. It is safe to repeat.
@@ -121,10 +121,12 @@ impl Uninstall {
         credentials: Result<Credentials, kubeconfig::Error>,
         removed: &mut Vec<String>,
     ) -> Result<()> {
+        let drivers = self.membership.drivers();
         let removal = uninstall::Uninstall {
             api: &credentials?.connect().await?,
             fleet: &self.membership.fleet,
-            rules: self.membership.drivers().permissions(),
+            rules: drivers.permissions(),
+            claim: drivers.iter().flat_map(|driver| driver.claim()).collect(),
             kinds: &self.membership.kinds(),
             dry_run: self.dry_run,
             force: self.force,

@@ -1,6 +1,9 @@
 //! `fleetward upgrade`.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fleetward_api::v1::{
@@ -24,7 +27,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Move instances to this release's default images, a few at a time
 ///
 /// An instance keeps the defaults that it started with until this command moves it, which restarts
-/// its pods. The command stops at the first instance that does not become ready.
+/// its pods. One that does not become ready goes back to its images, and the command stops. Later
+/// runs try that one first, and go no further unless it succeeds. Paused instances are skipped.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -50,6 +54,15 @@ pub struct Upgrade {
     client: Client,
 }
 
+/// When an instance is upgraded. No batch mixes two of these.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    /// An earlier run left it unfinished.
+    First,
+    Later,
+    Never,
+}
+
 impl Upgrade {
     pub async fn run(self) -> Result<()> {
         let request = UpgradeRequest {
@@ -60,11 +73,24 @@ impl Upgrade {
         let mut reply = self.call(request).await?;
         let results = &mut reply.results;
         spread_over_clusters(results);
+        let unfinished = reply
+            .unfinished
+            .iter()
+            .filter_map(|it| it.instance.as_ref());
+        let unfinished: HashSet<_> = unfinished.map(Instance::key).collect();
+        let turn = |result: &ChangeResult| match &result.instance {
+            _ if result.outcome() != ChangeOutcome::Planned => Turn::Never,
+            Some(instance) if unfinished.contains(&instance.key()) => Turn::First,
+            _ => Turn::Later,
+        };
+        results.sort_by_cached_key(turn);
         // A cluster that cannot be read may hold the instance that shows the upgrade to be bad.
         if changes::ensure_none_failed(results).is_ok()
             && self.consent.is_given("upgrade", results)?
         {
-            self.roll_out(results).await;
+            let groups = results.chunk_by_mut(|a, b| turn(a) == turn(b));
+            let due = groups.filter(|group| turn(&group[0]) != Turn::Never);
+            self.roll_out(due.collect()).await;
         }
         let nothing = "Every selected instance has the current defaults.";
         self.client
@@ -72,7 +98,7 @@ impl Upgrade {
         changes::ensure_none_failed(&reply.results)
     }
 
-    async fn roll_out(&self, plan: &mut [ChangeResult]) {
+    async fn roll_out(&self, groups: Vec<&mut [ChangeResult]>) {
         let upgrade = async |result: &mut ChangeResult| {
             let instance = result.instance.clone().unwrap_or_default();
             output::note(printable(&format!("upgrading {}", instance.key())));
@@ -84,7 +110,8 @@ impl Upgrade {
                 }
             }
         };
-        for batch in plan.chunks_mut(self.batch_size.into()) {
+        let batch_size = self.batch_size.into();
+        for batch in groups.into_iter().flat_map(|it| it.chunks_mut(batch_size)) {
             join_all(batch.iter_mut().map(&upgrade)).await;
             if changes::ensure_none_failed(batch).is_err() {
                 return;
@@ -107,11 +134,43 @@ impl Upgrade {
             name,
             ..UpgradeRequest::default()
         };
-        let mut results = self.call(request).await?.results.into_iter();
-        if let Some(failed) = results.find(|result| result.outcome() == ChangeOutcome::Failed) {
-            bail!(failed.message);
+        self.change(request.clone()).await?;
+        let ending = self.until_ready(instance).await;
+        if let Err(error) = &ending {
+            let roll_back = UpgradeRequest {
+                roll_back_cause: explain(error),
+                ..request.clone()
+            };
+            let context = || format!("{}, and could not be rolled back", explain(error));
+            self.change(roll_back).await.with_context(context)?;
         }
+        // Its owner rolls back a failure by itself, so it may be ready on its earlier images.
+        let dry_run = UpgradeRequest {
+            dry_run: true,
+            ..request
+        };
+        let unfinished = self.call(dry_run).await?.unfinished.pop();
+        let Some(failure) = unfinished.map(|it| it.failure).filter(|it| !it.is_empty()) else {
+            return ending;
+        };
+        match self.resync(instance).await {
+            Ok(_) => bail!("{failure}; it went back to its earlier images"),
+            Err(error) => bail!(
+                "{failure}; it has yet to go back to its earlier images: {}",
+                explain(&error)
+            ),
+        }
+    }
 
+    async fn change(&self, request: UpgradeRequest) -> Result<()> {
+        let mut results = self.call(request).await?.results.into_iter();
+        match results.find(|result| result.outcome() != ChangeOutcome::Done) {
+            Some(not_done) => bail!(not_done.message),
+            None => Ok(()),
+        }
+    }
+
+    async fn until_ready(&self, instance: &Instance) -> Result<()> {
         let deadline = Instant::now() + self.ready_timeout;
         loop {
             let current = self.look_at(instance).await;
@@ -143,21 +202,6 @@ impl Upgrade {
             namespace,
             name,
         };
-        let GetInstanceRequest {
-            cluster,
-            kind,
-            namespace,
-            name,
-        } = get.clone();
-        let resync = ResyncRequest {
-            cluster,
-            kind,
-            namespace,
-            name,
-            wait: true,
-            ..ResyncRequest::default()
-        };
-
         let listed = self
             .client
             .call(async |fleet| fleet.get_instance(get).await)
@@ -167,6 +211,25 @@ impl Upgrade {
             return Ok(listed);
         }
         // Any other state may be from before the upgrade. A forced reconcile cannot be.
+        self.resync(instance).await
+    }
+
+    async fn resync(&self, instance: &Instance) -> Result<Instance> {
+        let Instance {
+            cluster,
+            kind,
+            namespace,
+            name,
+            ..
+        } = instance.clone();
+        let resync = ResyncRequest {
+            cluster,
+            kind,
+            namespace,
+            name,
+            wait: true,
+            ..ResyncRequest::default()
+        };
         let resynced = self
             .client
             .call(async |fleet| fleet.resync(resync).await)

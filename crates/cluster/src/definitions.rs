@@ -1,8 +1,8 @@
-//! Installs CRDs, and tells whether their instances are Fleetward's to manage now.
+//! Installs CRDs, and tells Fleetward's from other people's.
 
 use serde_json::{Value, json};
 
-use crate::{ApiError, ApiServer, GroupKind, Object, Patch, Resource, digest};
+use crate::{ApiError, ApiServer, GroupKind, Object, Patch, Resource, digest, managed_fields};
 
 /// `CustomResourceDefinition`s.
 pub const CRDS: Resource = Resource::cluster_scoped(
@@ -14,70 +14,61 @@ pub const CRDS: Resource = Resource::cluster_scoped(
 /// On a CRD that Fleetward installed: `v1:` and the digest of its manifest.
 const INSTALLED: &str = "fleetward.io/installed";
 
-/// On someone else's CRD, or on one instance of it: Fleetward manages it all the same.
-pub const ADOPTED: &str = "fleetward.io/adopted";
-/// The value of [`ADOPTED`].
-pub const ADOPTED_FORMAT: &str = "v1";
+/// Beside [`INSTALLED`]: `v1:` and the release that the manifest is from.
+const INSTALLED_BY: &str = "fleetward.io/installed-by";
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-/// On an instance, or on a CRD for all of its instances: `v1:` and a note of who paused it and why.
-/// People may set it to `true` themselves.
-const PAUSED: &str = "fleetward.io/paused";
-const MAX_NOTE_CHARS: usize = 500;
-
-/// If `object` is paused, the note on that, which may be empty.
-pub fn pause_note(object: &Object) -> Option<String> {
-    let value = object.annotation(PAUSED).filter(|it| *it != "false")?;
-    let note = value.strip_prefix("v1:").unwrap_or_default();
-    Some(note.chars().take(MAX_NOTE_CHARS).collect())
-}
-
-/// The metadata of a merge patch that pauses an object with `note`, or resumes it.
-pub fn pause_metadata(note: Option<&str>) -> Value {
-    json!({ "annotations": { PAUSED: note.map(|note| format!("v1:{note}")) } })
-}
-
-/// Pauses every instance of a CRD with `note`, or ends that.
-pub async fn set_paused(api: &ApiServer, name: &str, note: Option<&str>) -> Result<(), ApiError> {
-    let patch = json!({ "metadata": pause_metadata(note) });
+/// Changes the annotations of a CRD, as a merge patch would. The CRD stays whose it is.
+pub async fn annotate(api: &ApiServer, name: &str, annotations: Value) -> Result<(), ApiError> {
+    let patch = json!({ "metadata": { "annotations": annotations } });
     api.patch(&CRDS, None, name, Patch::Merge(&patch))
         .await
         .map(drop)
 }
 
-/// Whether Fleetward manages every instance of `crd`.
-pub fn is_managed(crd: &Object) -> bool {
-    is_ours(crd) || crd.annotation(ADOPTED).is_some()
+/// Whether `crd` is as Fleetward installed it. If not, another controller may be serving its instances.
+///
+/// An operator that applies its own CRD over ours leaves the annotation there. But the list of
+/// versions is atomic, so it passes as a whole to a manager that did not write the annotation.
+pub fn is_ours(crd: &Object) -> bool {
+    if crd.annotation(INSTALLED).is_none() {
+        return false;
+    }
+    let stamp = ["f:metadata", "f:annotations", &format!("f:{INSTALLED}")];
+    let mut authors = managed_fields::of(crd);
+    authors.retain(|entry| entry.has(&["f:spec", "f:versions"]));
+    authors.is_empty() || authors.iter().any(|it| it.is_ours() || it.has(&stamp))
 }
 
-/// Has Fleetward manage every instance of someone else's CRD. The CRD itself stays theirs.
-pub async fn adopt(api: &ApiServer, name: &str) -> Result<(), ApiError> {
-    let patch = json!({ "metadata": { "annotations": { ADOPTED: ADOPTED_FORMAT } } });
-    api.patch(&CRDS, None, name, Patch::Merge(&patch))
-        .await
-        .map(drop)
+/// Whether `crd` is from a later release than `release`. One that names none is from the first.
+fn is_newer(crd: &Object, release: &str) -> bool {
+    fn numbers(version: &str) -> Vec<u64> {
+        let parts = version.split(['.', '-', '+']).take(3);
+        parts.map_while(|part| part.parse().ok()).collect()
+    }
+    crd.annotation(INSTALLED_BY).is_some_and(|stamp| {
+        let theirs = stamp.strip_prefix("v1:");
+        theirs.is_none_or(|theirs| numbers(theirs) > numbers(release))
+    })
 }
 
-/// Whether Fleetward installed `crd`. If not, another controller may be serving its instances.
-fn is_ours(crd: &Object) -> bool {
-    crd.annotation(INSTALLED).is_some()
-}
-
-/// `crd` with the mark that says which manifest Fleetward installed.
+/// `crd` with the marks that say which manifest Fleetward installed.
 pub fn as_installed(crd: &Value) -> Value {
     let mut marked = crd.clone();
-    marked["metadata"]["annotations"][INSTALLED] = format!("v1:{}", digest(crd.to_string())).into();
+    let annotations = &mut marked["metadata"]["annotations"];
+    annotations[INSTALLED] = format!("v1:{}", digest(crd.to_string())).into();
+    annotations[INSTALLED_BY] = format!("v1:{RELEASE}").into();
     marked
 }
 
 /// Creates `crd`, which is [`as_installed`], if it is missing, and updates it if an earlier release
-/// installed it. Someone else's is left alone.
+/// installed it. A later release's is left alone, and so is someone else's.
 pub async fn install(api: &ApiServer, crd: &Value) -> Result<(), ApiError> {
     let name = crd["metadata"]["name"].as_str().unwrap_or_default();
     let stamp = crd["metadata"]["annotations"][INSTALLED].as_str();
     let precondition = match api.get(&CRDS, None, name).await? {
-        Some(live) if !is_ours(&live) || live.annotation(INSTALLED) == stamp => {
-            return Ok(());
-        }
+        Some(live) if live.annotation(INSTALLED) == stamp || !is_ours(&live) => return Ok(()),
+        Some(live) if is_newer(&live, RELEASE) => return Ok(()),
         Some(live) => live.resource_version().to_owned(),
         None => Patch::CREATE_ONLY.to_owned(),
     };
@@ -88,4 +79,25 @@ pub async fn install(api: &ApiServer, crd: &Value) -> Result<(), ApiError> {
         api.patch(const { &CRDS }, None, name, Patch::Apply(&manifest))
     };
     applying.await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_are_ordered_by_their_numbers() {
+        for (stamp, is_later) in [
+            (None, false),
+            (Some("v1:0.9.7"), false),
+            (Some("v1:0.10.0"), false),
+            (Some("v1:0.10.1-rc.1"), true),
+            (Some("v1:1.0.0"), true),
+            (Some("v2:a format to come"), true),
+        ] {
+            let annotations = stamp.map(|stamp| json!({ INSTALLED_BY: stamp }));
+            let crd = Object::try_from(&json!({ "metadata": { "annotations": annotations } }));
+            assert_eq!(is_newer(&crd.unwrap(), "0.10.0"), is_later, "{stamp:?}");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod accounts;
 mod api_server;
+pub mod control;
 pub mod definitions;
 mod discovery;
 mod error;
@@ -10,6 +11,7 @@ mod kind;
 pub mod kubeconfig;
 pub mod ledger;
 mod login;
+mod managed_fields;
 mod object;
 mod requests;
 mod restarts;

@@ -1,6 +1,6 @@
 //! Removes what Fleetward keeps in a cluster for itself. Workloads, instances and CRDs stay.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use fleetward_core::{FleetName, ownership::LedgerError};
 use futures::future::try_join_all;
@@ -9,8 +9,10 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    ApiError, ApiServer, FIELD_MANAGER, NAMESPACE, Object, Patch, Resource,
+    ApiError, ApiServer, NAMESPACE, Object, Patch, Resource,
     accounts::{Accounts, CLUSTER_ROLES, ROLE, Witnesses, rule},
+    control::{ADOPTED, PAUSED, Withdrawal},
+    definitions::CRDS,
     error::optional,
     ledger::{self, CONFIG_MAPS, ReadError},
 };
@@ -19,8 +21,6 @@ use crate::{
 const HUB_PATIENCE: Duration = Duration::from_secs(15);
 /// How often an edit may lose its race against someone else's.
 const MAX_ATTEMPTS: usize = 5;
-/// What starts the name of a finalizer that is ours whoever wrote it, as after a restore.
-const OUR_FINALIZERS: &str = "fleetward.io/";
 
 /// Why a cluster was left as it was, or only partly cleared.
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +48,8 @@ pub struct Uninstall<'a> {
     pub rules: Vec<PolicyRule>,
     /// The kinds of instances.
     pub kinds: &'a [Resource],
+    /// The labels that make an instance Fleetward's, for which an operator would skip it.
+    pub claim: BTreeMap<String, String>,
     /// Write nothing, and so do not look for a hub either.
     pub dry_run: bool,
     /// Do not look for a hub.
@@ -80,7 +82,10 @@ impl Uninstall<'_> {
         for kind in self.kinds {
             let instances = optional(api.list(kind, None, "").await)?;
             for instance in instances.into_iter().flatten() {
-                removed.extend(self.release(kind, instance).await?);
+                removed.extend(self.withdraw(kind, instance).await?);
+            }
+            if let Some(crd) = api.get(&CRDS, None, &kind.qualified_name()).await? {
+                removed.extend(self.withdraw(&CRDS, crd).await?);
             }
         }
         // The ledger goes last, since it says whose the rest is.
@@ -121,24 +126,22 @@ impl Uninstall<'_> {
         Ok(false)
     }
 
-    /// Takes our finalizers off an instance, and says so for each.
-    async fn release(
-        &self,
-        kind: &Resource,
-        mut instance: Object,
-    ) -> Result<Vec<String>, ApiError> {
+    /// Takes our claims off an instance or a CRD, and says so for each. A release stays, since
+    /// without it a fleet that the cluster joins later might write beside the operator.
+    async fn withdraw(&self, kind: &Resource, mut object: Object) -> Result<Vec<String>, ApiError> {
         let mut attempts = 0;
         loop {
-            let (namespace, name) = (instance.namespace(), instance.name());
-            let (ours, theirs) = split_finalizers(&instance);
+            let (namespace, name) = (object.namespace(), object.name());
+            let withdrawal = Withdrawal::of_finalizers(&object)
+                .and_labels(&self.claim)
+                .and_annotations(&[ADOPTED, PAUSED]);
             let place = kind.kind.clone().object(namespace, name);
-            let removed = ours.iter().map(|it| format!("finalizer {it} of {place}"));
-            let removed: Vec<_> = removed.collect();
+            let removed = withdrawal.removed().iter();
+            let removed: Vec<_> = removed.map(|it| format!("{it} of {place}")).collect();
             if removed.is_empty() || self.dry_run {
                 return Ok(removed);
             }
-            let version = instance.resource_version();
-            let patch = json!({ "metadata": { "finalizers": theirs, "resourceVersion": version } });
+            let patch = withdrawal.patch();
             let patched = self.api.patch(kind, namespace, name, Patch::Merge(&patch));
             attempts += 1;
             match optional(patched.await) {
@@ -146,28 +149,9 @@ impl Uninstall<'_> {
                 outcome => return outcome.map(|_| removed),
             }
             match self.api.get(kind, namespace, name).await? {
-                Some(current) => instance = current,
+                Some(current) => object = current,
                 None => return Ok(Vec::new()),
             }
         }
     }
-}
-
-/// Ours, and the rest. Drivers also set the original controllers' finalizers, and only the managed
-/// fields tell those from the ones that such a controller set, and may still be serving.
-fn split_finalizers(instance: &Object) -> (Vec<&String>, Vec<&String>) {
-    #[derive(Default, serde::Deserialize)]
-    struct Envelope {
-        metadata: Value,
-    }
-    let Envelope { metadata } = instance.decode().unwrap_or_default();
-    let entries = metadata["managedFields"].as_array().into_iter().flatten();
-    let written: Vec<_> = entries
-        .filter(|entry| entry["manager"] == FIELD_MANAGER)
-        .map(|entry| &entry["fieldsV1"]["f:metadata"]["f:finalizers"])
-        .collect();
-    instance.finalizers().iter().partition(|name| {
-        let key = format!("v:{}", json!(name));
-        name.starts_with(OUR_FINALIZERS) || written.iter().any(|set| set.get(&key).is_some())
-    })
 }

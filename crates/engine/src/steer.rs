@@ -1,11 +1,11 @@
-//! What `adopt`, `upgrade`, `pause` and `resume` write to an instance.
+//! What `adopt`, `release`, `upgrade`, `pause` and `resume` write to an instance.
 //!
 //! They only change its metadata, over the state that was read. Its owner then reconciles it as
 //! after any edit.
 
 use fleetward_cluster::{
     Object,
-    definitions::{self, ADOPTED, ADOPTED_FORMAT},
+    control::{self, ADOPTED, Control, FORMAT, RELEASED, Withdrawal},
 };
 use serde_json::{Value, json};
 
@@ -16,6 +16,12 @@ pub const PAUSED_ALONE: &str = "Paused";
 /// The reason of an instance whose whole kind is paused in its cluster.
 pub const PAUSED_WITH_CLUSTER: &str = "ClusterPaused";
 
+/// On an instance that Fleetward had run before it was adopted, until its owner has looked for what
+/// another controller did in between.
+pub(crate) const READOPTED: &str = "fleetward.io/readopted";
+
+const MAX_CAUSE_CHARS: usize = 500;
+
 /// A change to an instance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {
@@ -25,43 +31,160 @@ pub struct Edit {
     pub patch: Value,
 }
 
-/// Makes an instance Fleetward's, unless it is already. `kind_is_managed` tells whether instances
-/// of its kind are in this cluster.
-pub fn adoption(driver: &dyn Driver, object: Object, kind_is_managed: bool) -> Option<Edit> {
-    let instance = Instance::new(driver.resource(), object);
-    let observed = !kind_is_managed && !instance.is_adopted();
-    let summary = driver
-        .leave_alone(&instance)
-        .or_else(|| observed.then(|| "someone else installed its CRD".into()))?;
-    let mut metadata = json!({ "labels": driver.claim() });
-    if observed {
-        metadata["annotations"] = json!({ ADOPTED: ADOPTED_FORMAT });
+/// Why an instance is not Fleetward's.
+pub(crate) enum Unmanaged {
+    Released,
+    ReleasedWithCluster,
+    ForeignCrd,
+    /// As [`Driver::leave_alone`] says.
+    Elsewhere(String),
+}
+
+impl Unmanaged {
+    /// `kind` is what the instance's CRD says. The instance's own annotations outrank that.
+    pub fn of(driver: &dyn Driver, instance: &Instance, kind: Control) -> Option<Self> {
+        let is_adopted = instance.annotation(ADOPTED).is_some();
+        match kind {
+            _ if instance.annotation(RELEASED).is_some() => Some(Self::Released),
+            Control::Released if !is_adopted => Some(Self::ReleasedWithCluster),
+            Control::Foreign if !is_adopted => Some(Self::ForeignCrd),
+            _ => driver.leave_alone(instance).map(Self::Elsewhere),
+        }
     }
+
+    fn summary(self) -> String {
+        match self {
+            Self::Released | Self::ReleasedWithCluster => "it was released".into(),
+            Self::ForeignCrd => "someone else installed its CRD".into(),
+            Self::Elsewhere(why) => why,
+        }
+    }
+}
+
+/// Makes an instance Fleetward's, unless it is already. `kind` is what its CRD says.
+pub fn adoption(driver: &dyn Driver, object: Object, kind: Control) -> Option<Edit> {
+    let instance = Instance::new(driver.resource(), object);
+    let unmanaged = Unmanaged::of(driver, &instance, kind)?;
+    let summary = (driver.leave_alone(&instance)).unwrap_or_else(|| unmanaged.summary());
+    let mut annotations = json!({ RELEASED: null });
+    if kind != Control::Managed {
+        annotations[ADOPTED] = FORMAT.into();
+    }
+    if has_record(&instance) {
+        annotations[READOPTED] = FORMAT.into();
+    }
+    let metadata = json!({ "labels": driver.claim(), "annotations": annotations });
     Some(edit(&instance, summary, metadata))
 }
 
-/// Moves an instance to this release's defaults, unless it has them or is someone else's.
-pub fn upgrade(driver: &dyn Driver, object: Object) -> Option<Edit> {
+/// Removes an instance's own adoption, if it has one.
+pub fn forget_adoption(object: &Object) -> Option<Edit> {
+    let metadata = json!({ "annotations": { ADOPTED: null } });
+    let is_due = object.annotation(ADOPTED).is_some();
+    is_due.then(|| edit(object, "its whole kind is Fleetward's".into(), metadata))
+}
+
+/// Has an instance only observed, with nothing left on it that would hold up another controller or
+/// its deletion. `kind` is what its CRD says.
+pub fn release(driver: &dyn Driver, object: &Object, kind: Control) -> Option<Edit> {
+    let withdrawal = Withdrawal::of_finalizers(object)
+        .and_labels(&driver.claim())
+        .and_annotations(&[ADOPTED, READOPTED]);
+    let (mut patch, removed) = (withdrawal.patch(), withdrawal.removed());
+    if kind == Control::Managed && object.annotation(RELEASED).is_none() {
+        patch["metadata"]["annotations"][RELEASED] = FORMAT.into();
+    } else if removed.is_empty() {
+        return None;
+    }
+    let summary = match removed {
+        [] => String::new(),
+        removed => format!("removes {}", removed.join(", ")),
+    };
+    Some(Edit { summary, patch })
+}
+
+/// An upgrade after which its instance has not been ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unfinished {
+    /// The instance may yet become ready.
+    UnderWay,
+    /// The instance went back to its earlier defaults, for this cause.
+    RolledBack(String),
+}
+
+/// What `upgrade` has to do for an instance.
+#[derive(Debug)]
+pub enum Upgrade {
+    /// It has other defaults, and must keep them for now. The text says why.
+    Skipped(String),
+    /// It needs the edit, perhaps not for the first time.
+    Due(Edit, Option<Unfinished>),
+}
+
+/// What a CRD says of all its instances.
+#[derive(Clone, Copy, Debug)]
+pub struct Kind {
+    /// Who runs them.
+    pub control: Control,
+    /// Whether they are paused.
+    pub is_paused: bool,
+}
+
+/// Moves an instance to this release's defaults, unless it has been ready with them.
+pub fn upgrade(driver: &dyn Driver, object: Object, kind: Kind) -> Option<Upgrade> {
     let instance = Instance::new(driver.resource(), object);
-    let mut record = Record::of(&instance)
-        .ok()
-        .filter(|_| driver.leave_alone(&instance).is_none())?;
-    let summary = driver.upgrade(&mut record)?;
-    let metadata = json!({ "annotations": { RECORD: record.encode(&instance) } });
-    Some(edit(&instance, summary, metadata))
+    let mut record = Record::of(&instance).ok()?;
+    let unfinished = driver.unfinished_upgrade(&record);
+    let summary = match (driver.upgrade(&mut record), &unfinished) {
+        (Some(changes), Some(Unfinished::RolledBack(cause))) => {
+            format!("{changes}, which failed before: {cause}")
+        }
+        (Some(changes), _) => changes,
+        (None, Some(Unfinished::UnderWay)) => "it has not been ready since its upgrade".into(),
+        (None, _) => return None,
+    };
+    Some(match why_untouchable(driver, &instance, kind) {
+        Some(why) => Upgrade::Skipped(why),
+        None => Upgrade::Due(store(&instance, summary, &record), unfinished),
+    })
+}
+
+/// Takes an instance back to the defaults that it had, if its upgrade is under way.
+pub fn roll_back(driver: &dyn Driver, object: Object, kind: Kind, cause: &str) -> Option<Edit> {
+    let instance = Instance::new(driver.resource(), object);
+    if why_untouchable(driver, &instance, kind).is_some() {
+        return None;
+    }
+    let mut record = Record::of(&instance).ok()?;
+    let cause: String = cause.chars().take(MAX_CAUSE_CHARS).collect();
+    let summary = driver.roll_back(&mut record, &cause)?;
+    Some(store(&instance, summary, &record))
+}
+
+fn why_untouchable(driver: &dyn Driver, instance: &Instance, kind: Kind) -> Option<String> {
+    if kind.is_paused || control::pause_note(instance).is_some() {
+        return Some("it is paused; run `fleetward resume` first".into());
+    }
+    let why = Unmanaged::of(driver, instance, kind.control)?.summary();
+    Some(format!("{why}; run `fleetward adopt` first"))
+}
+
+fn store(instance: &Instance, summary: String, record: &Record) -> Edit {
+    let metadata = json!({ "annotations": { RECORD: record.encode(instance) } });
+    edit(instance, summary, metadata)
 }
 
 /// Pauses an instance with `note`, unless it is paused already.
 pub fn pause(object: &Object, note: &str) -> Option<Edit> {
-    let metadata = definitions::pause_metadata(Some(note));
-    let is_due = definitions::pause_note(object).is_none();
+    let metadata = json!({ "annotations": control::pause_annotations(Some(note)) });
+    let is_due = control::pause_note(object).is_none();
     is_due.then(|| edit(object, String::new(), metadata))
 }
 
 /// Lifts an instance's own pause, if it has one.
 pub fn resume(object: &Object) -> Option<Edit> {
-    let summary = format!("it was paused {}", definitions::pause_note(object)?);
-    let metadata = definitions::pause_metadata(None);
+    let summary = format!("it was paused {}", control::pause_note(object)?);
+    let metadata = json!({ "annotations": control::pause_annotations(None) });
     Some(edit(object, summary.trim_end().into(), metadata))
 }
 

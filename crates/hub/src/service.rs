@@ -197,10 +197,17 @@ impl fleet_server::Fleet for Service {
             .map(Response::new)
     }
 
+    async fn release(&self, request: Request<v1::ReleaseRequest>) -> Reply<v1::ReleaseResponse> {
+        let (principal, request) = (Principal::of(&request)?, request.get_ref());
+        let selector = principal.confine(request.selector()?)?;
+        let released = changes::release(&self.0, &principal, &selector, request.dry_run);
+        released.await.map(Response::new)
+    }
+
     async fn upgrade(&self, request: Request<v1::UpgradeRequest>) -> Reply<v1::UpgradeResponse> {
         let (principal, request) = (Principal::of(&request)?, request.get_ref());
         let selector = principal.confine(request.selector()?)?;
-        changes::upgrade(&self.0, &principal, &selector, request.dry_run)
+        changes::upgrade(&self.0, &principal, &selector, request)
             .await
             .map(Response::new)
     }

@@ -2,7 +2,7 @@
 
 use fleetward_engine::{
     Allowances, Context, Decision, Driver, GroupKind, Halt, Health, Instance, Invalid, Record,
-    Resource, State, Verdict, plan,
+    Resource, State, Verdict, plan, steer::Unfinished,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::PolicyRule;
@@ -20,7 +20,7 @@ use crate::{
     spec::Spec,
     status,
     takeover::Takeover,
-    version,
+    upgrade, version,
 };
 
 /// The driver for `jaegers.jaegertracing.io`. The default one gives pods no proxy variables.
@@ -123,6 +123,7 @@ impl Driver for Jaeger {
         takeover.store(&mut decision.record, is_settled);
         decision.labels = claim::labels();
         sidecars.amend(&blueprint, &mut decision)?;
+        upgrade::conclude(&mut decision);
         Ok(decision)
     }
 
@@ -150,11 +151,15 @@ impl Driver for Jaeger {
     }
 
     fn upgrade(&self, record: &mut Record) -> Option<String> {
-        let pinned = Pins::of(record)?;
-        let current = pinned.latest();
-        let changes = pinned.changes_to(&current)?;
-        current.store(record);
-        Some(changes)
+        upgrade::begin(record)
+    }
+
+    fn unfinished_upgrade(&self, record: &Record) -> Option<Unfinished> {
+        upgrade::unfinished(record)
+    }
+
+    fn roll_back(&self, record: &mut Record, cause: &str) -> Option<String> {
+        upgrade::roll_back(record, cause)
     }
 
     fn health(&self, kind: &GroupKind, child: &Value) -> Health {

@@ -1,5 +1,7 @@
 //! Default images, which are pinned per instance, and what an image's name says of its version.
 
+use std::collections::BTreeSet;
+
 use fleetward_engine::Record;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -95,11 +97,37 @@ impl Pins {
         self.images.extend(live);
     }
 
-    /// This release's defaults, for the same major version.
+    /// This release's defaults, for the same major version and from the same repositories. What is
+    /// ahead of them stays.
     pub fn latest(&self) -> Self {
         let mut latest = Self::default();
         latest.pin_jaeger_2(self.jaeger_2.is_some());
-        latest
+        let tags = [
+            (&mut latest.jaeger, &self.jaeger),
+            (&mut latest.agent, &self.agent),
+        ];
+        let tag_2 = latest.jaeger_2.as_mut().zip(self.jaeger_2.as_ref());
+        for (default, pinned) in tags.into_iter().chain(tag_2) {
+            if release(pinned).gt(release(default)) {
+                default.clone_from(pinned);
+            }
+        }
+        let moved = self.images.iter().filter_map(|(program, pinned)| {
+            let default = latest.image(program);
+            let (repository, version) = split(pinned);
+            let (default_repository, default_version) = split(&default);
+            // A default with no tag cannot say which of a mirror's tags is due.
+            let lacks_tag = default == default_repository && repository != default_repository;
+            let is_ahead = default != default_repository && version.gt(default_version);
+            let image = if lacks_tag || is_ahead {
+                pinned.clone()
+            } else {
+                default.replacen(default_repository, repository, 1)
+            };
+            (image != default).then(|| (program.clone(), image))
+        });
+        let images = moved.collect();
+        Self { images, ..latest }
     }
 
     /// What moving to the pins `next` changes, for people.
@@ -115,8 +143,12 @@ impl Pins {
         ];
         let tags = tags.into_iter().filter(|(_, from, to)| from != to);
         let tags = tags.map(|(what, from, to)| format!("{what} {from} to {to}"));
-        let images = self.images.iter();
-        let images = images.map(|(program, from)| format!("{from} to {}", next.image(program)));
+        let programs: BTreeSet<_> = self.images.keys().chain(next.images.keys()).collect();
+        let images = programs
+            .into_iter()
+            .map(|it| (self.image(it), next.image(it)));
+        let images = images.filter(|(from, to)| from != to);
+        let images = images.map(|(from, to)| format!("{from} to {to}"));
         Some(tags.chain(images).collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
     }
 
@@ -186,12 +218,13 @@ fn split(image: &str) -> (&str, impl Iterator<Item = u32>) {
         .rsplit_once(':')
         .filter(|(_, tag)| !tag.contains('/'))
         .unwrap_or((name, ""));
-    (
-        repository,
-        tag.trim_start_matches('v')
-            .split(['.', '-'])
-            .map_while(|part| part.parse().ok()),
-    )
+    (repository, release(tag))
+}
+
+/// The numbers that `tag` starts with.
+fn release(tag: &str) -> impl Iterator<Item = u32> {
+    let parts = tag.trim_start_matches('v').split(['.', '-']);
+    parts.map_while(|part| part.parse().ok())
 }
 
 #[cfg(test)]

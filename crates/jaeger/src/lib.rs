@@ -19,6 +19,7 @@ mod sidecars;
 mod spec;
 mod status;
 mod takeover;
+mod upgrade;
 mod v2;
 mod version;
 

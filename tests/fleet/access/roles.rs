@@ -54,6 +54,7 @@ const TABLE: &[Row] = &[
     ("Fleet/Diff",             OPERATORS,    true,  ALL,  Code::Ok),
     ("Fleet/Pause",            OPERATORS,    true,  ONE,  Code::Ok),
     ("Fleet/Resume",           OPERATORS,    true,  ONE,  Code::Ok),
+    ("Fleet/Release",          ADMINS,       true,  ALL,  Code::Ok),
     ("Fleet/Adopt",            ADMINS,       true,  ALL,  Code::Ok),
     ("Fleet/Upgrade",          ADMINS,       true,  ALL,  Code::Ok),
     ("Fleet/Drain",            FLEET_ADMINS, true,  r#"{ "worker": "w1" }"#, Code::FailedPrecondition),

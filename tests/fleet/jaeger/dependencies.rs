@@ -68,7 +68,7 @@ async fn a_job_that_finished_under_the_operator_is_compared_with_later_edits() {
     fleet
         .until_instance(&space, "app", |it| it.state() == State::Paused)
         .await;
-    let adoption = fleet.cli(&["adopt", "-n", &space.namespace]).await;
+    let adoption = fleet.cli(&["adopt", "--yes", "-n", &space.namespace]).await;
     assert!(adoption.succeeded, "{adoption:#?}");
     assert_eq!(space.until_reason("app", "Ready").await, "");
 

@@ -111,7 +111,7 @@ async fn adopting_reruns_no_plan_restarts_no_pod_resumes_what_ran_and_is_then_si
             .until_instance(&space, name, |it| it.state() == State::Paused)
             .await;
     }
-    let adopt = ["adopt", "--cluster", "east", "--kind", "Instance"];
+    let adopt = ["adopt", "--yes", "--cluster", "east", "--kind", "Instance"];
     let adopted = fleet.cli(&adopt).await;
     assert!(adopted.succeeded, "{adopted:#?}");
     let settle = async |fleet: &Fleet, worker: &str| {

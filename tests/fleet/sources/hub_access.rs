@@ -37,7 +37,7 @@ async fn the_hubs_account_is_enough_from_the_first_check_through_running_in_a_po
     fleet.kill("w1").await;
     fleet.start_worker("w2");
     fleet.until_ready_on(2, &["w2"]).await;
-    let adopted = fleet.cli(&["adopt", "--all"]).await;
+    let adopted = fleet.cli(&["adopt", "--yes", "--all"]).await;
     assert!(
         adopted.succeeded && !adopted.stderr.contains("warning"),
         "{adopted:#?}"
@@ -214,6 +214,10 @@ async fn uninstall(fleet: &Fleet, space: &Space) {
             &format!("ServiceAccount and ClusterRoleBinding {account}"),
             "finalizer fleetward.io/cleanup of TektonInstallerSet set",
             "finalizer tektoninstallersets.operator.tekton.dev of TektonInstallerSet set",
+            &format!(
+                "label jaegertracing.io/operated-by of Jaeger {}/app00",
+                space.namespace
+            ),
         ]
     );
     for (kind, name) in [

@@ -3,6 +3,7 @@
 mod describe;
 mod diff;
 mod pause;
+mod replace;
 
 use fleetward_api::v1;
 use futures::TryStreamExt;

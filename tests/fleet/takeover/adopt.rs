@@ -60,6 +60,7 @@ async fn adoption_changes_no_pod_and_later_edits_remove_what_the_operator_had_se
     until_state(&fleet, &space, "traces", State::Paused).await;
     let adopt = [
         "adopt",
+        "--yes",
         "-n",
         &space.namespace,
         "--name",
@@ -181,7 +182,7 @@ async fn an_operators_unfinished_work_is_finished() {
     fleet.launch(&[], 1).await;
     assert!(
         fleet
-            .cli(&["adopt", "-n", &space.namespace])
+            .cli(&["adopt", "--yes", "-n", &space.namespace])
             .await
             .succeeded
     );
@@ -220,11 +221,11 @@ async fn adopting_a_whole_kind_covers_later_instances_and_warns_of_webhooks() {
 
     fleet.cli(&["adopt"]).await.assert_fails_with(&["--all"]);
     fleet
-        .cli(&["adopt", "--cluster", "west"])
+        .cli(&["adopt", "--yes", "--cluster", "west"])
         .await
         .assert_fails_with(&["west"]);
     let adopted = fleet
-        .cli(&["adopt", "--cluster", "east", "--kind", "jaeger"])
+        .cli(&["adopt", "--yes", "--cluster", "east", "--kind", "jaeger"])
         .await;
     assert!(
         adopted.succeeded && adopted.stdout.contains("early"),
@@ -237,4 +238,37 @@ async fn adopting_a_whole_kind_covers_later_instances_and_warns_of_webhooks() {
 
     space.jaeger("late", &json!({})).await;
     fleet.until_ready_on(2, &["w1"]).await;
+}
+
+#[tokio::test]
+async fn adoption_warns_of_each_instance_that_would_fail_and_needs_consent() {
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
+    let space = fleet.members[0].namespace("doomed").await;
+    space.apply(operator::crd()).await;
+    for name in ["fine", "taken"] {
+        operator::install(&space, name, &json!({})).await;
+    }
+    let other = json!({ "apiVersion": "example.test/v1", "kind": "Parent", "name": "other", "uid": "1", "controller": true });
+    let owned = json!({ "metadata": { "ownerReferences": [other] } });
+    space.edit("Service", "taken-query", &owned).await;
+    let invalid = json!({ "collector": { "replicas": "three" } });
+    space.jaeger("invalid", &invalid).await;
+    fleet.launch(&[], 1).await;
+    for name in ["fine", "taken", "invalid"] {
+        until_state(&fleet, &space, name, State::Paused).await;
+    }
+
+    let before = space.list("Jaeger").await;
+    let refused = fleet.cli(&["adopt", "-n", &space.namespace]).await;
+    refused.assert_fails_with(&["--yes", "taken in east fails once adopted"]);
+    assert_eq!(space.list("Jaeger").await, before);
+
+    let reply = super::change(&fleet, &["adopt", "-n", &space.namespace]).await;
+    let warnings: Vec<String> = serde_json::from_value(reply["warnings"].clone()).unwrap();
+    let [invalid, taken] = &warnings[..] else {
+        panic!("{warnings:?}")
+    };
+    assert!(invalid.contains("spec.collector.replicas"), "{invalid}");
+    assert!(taken.contains("belongs to Parent other"), "{taken}");
+    until_state(&fleet, &space, "taken", State::Failed).await;
 }

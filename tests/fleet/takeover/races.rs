@@ -24,7 +24,7 @@ async fn adopt_halfway(fleet: &Fleet, proxy: &ApiProxy) -> (Space, Held) {
         request.path().ends_with("/deployments/app")
             && content_type.is_some_and(|it| it == "application/merge-patch+json")
     });
-    let adoption = fleet.cli(&["adopt", "-n", &space.namespace]).await;
+    let adoption = fleet.cli(&["adopt", "--yes", "-n", &space.namespace]).await;
     assert!(adoption.succeeded, "{adoption:#?}");
     takeover.arrived().await;
     (space, takeover)

@@ -77,7 +77,9 @@ async fn adoption_restarts_no_pod_and_is_silent_under_the_operators_crd() {
     fleet.launch(&[], 1).await;
     set.until_listed(&fleet, |it| it.state() == v1::State::Paused)
         .await;
-    let adopted = fleet.cli(&["adopt", "--kind", KIND, "-o", "json"]).await;
+    let adopted = fleet
+        .cli(&["adopt", "--yes", "--kind", KIND, "-o", "json"])
+        .await;
     assert_eq!(adopted.json()["warnings"], json!([]));
     set.until("Ready", "True").await;
     for before in &installed {

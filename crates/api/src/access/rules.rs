@@ -20,6 +20,7 @@ const RULES: &[(&str, Rule)] = &[
     ("Fleet/Pause",            Rule::any_tenant(Operator, Changes)),
     ("Fleet/Resume",           Rule::any_tenant(Operator, Changes)),
     ("Fleet/Adopt",            Rule::any_tenant(Admin, Changes)),
+    ("Fleet/Release",          Rule::any_tenant(Admin, Changes)),
     ("Fleet/Upgrade",          Rule::any_tenant(Admin, Changes)),
     ("Fleet/Drain",            Rule::fleet_wide(Admin, Changes)),
     ("Worker/GetStatus",       Rule::any_tenant(Viewer, Reads)),

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::{
     Allowances, Context, Decision, Halt, Health, Instance, Progress, Record, Secrets, Verdict,
-    clean_up,
+    clean_up, steer::Unfinished,
 };
 
 /// The code for one kind of instance.
@@ -110,6 +110,17 @@ pub trait Driver: Send + Sync + 'static {
         None
     }
 
+    /// The last [`upgrade`](Self::upgrade), unless the instance has been ready with it.
+    fn unfinished_upgrade(&self, _record: &Record) -> Option<Unfinished> {
+        None
+    }
+
+    /// Undoes an upgrade that is under way, and keeps `cause` as its failure. Returns as
+    /// [`upgrade`](Self::upgrade) does.
+    fn roll_back(&self, _record: &mut Record, _cause: &str) -> Option<String> {
+        None
+    }
+
     /// Judges a child as it is in the cluster.
     ///
     /// The planner also calls this on bare manifests, to learn which are healthy once applied.
@@ -173,6 +184,8 @@ impl Drivers {
     pub fn permissions(&self) -> Vec<PolicyRule> {
         let mut rules = vec![
             rule("", &["events"], &["create"]),
+            // For the backup of an instance's pause.
+            rule("", &["configmaps"], &["get", "create", "patch", "delete"]),
             rule(&CRDS.kind.group, &[&CRDS.plural], &["list", "watch"]),
         ];
         for driver in self.iter() {

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use fleetward_cluster::{Object, ObjectRef, Resource, decode, definitions::ADOPTED};
+use fleetward_cluster::{Object, ObjectRef, Resource, decode};
 use fleetward_core::Slot;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -63,11 +63,6 @@ impl Instance {
     /// Whether it was deleted with `--cascade=orphan`, which asks for what it made to stay.
     pub fn leaves_orphans(&self) -> bool {
         self.finalizers().iter().any(|name| name == "orphan")
-    }
-
-    /// Whether it is managed even under someone else's CRD.
-    pub(crate) fn is_adopted(&self) -> bool {
-        self.annotation(ADOPTED).is_some()
     }
 
     pub(crate) fn kind(&self) -> &str {

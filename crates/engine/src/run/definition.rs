@@ -1,6 +1,9 @@
 //! What the engine needs to know of an instance's CRD, which may be someone else's.
 
-use fleetward_cluster::{Object, definitions};
+use fleetward_cluster::{
+    Object,
+    control::{self, Control},
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,8 +12,7 @@ use serde_json::Value;
 pub(super) struct Definition {
     /// Instances can be listed in the driver's version.
     pub served: bool,
-    /// Fleetward installed or adopted it, so no other controller is expected.
-    pub managed: bool,
+    pub control: Control,
     /// If every instance is paused, the note on that.
     pub pause_note: Option<String>,
     /// `None` if the CRD keeps no status.
@@ -80,8 +82,8 @@ impl Definition {
         });
         Self {
             served,
-            managed: definitions::is_managed(object),
-            pause_note: definitions::pause_note(object),
+            control: Control::of(object),
+            pause_note: control::pause_note(object),
             status_schema,
         }
     }

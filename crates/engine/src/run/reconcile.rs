@@ -177,7 +177,7 @@ impl<'a> Pass<'a> {
         if self.is_forced() {
             self.read_instance().await?;
         }
-        if let Some(verdict) = self.reason_to_observe() {
+        if let Some(verdict) = self.observe().await? {
             return Ok(verdict);
         }
         if let Some(verdict) = self.prepare().await? {
@@ -212,7 +212,8 @@ impl<'a> Pass<'a> {
         self.world.applied_before.clone_from(&self.record.children);
         let secrets = secrets_of(&**self.driver, &self.instance, &self.record);
         self.access.set_secrets(secrets);
-        self.preload().await.map(|()| None)
+        self.preload().await?;
+        self.adopt_again().await.map(|()| None)
     }
 
     /// Lets a deleted instance go whose tenant may not do all its clean-up. Waiting could be for

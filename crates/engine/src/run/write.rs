@@ -59,7 +59,7 @@ impl Pass<'_> {
 
     /// A merge patch and not an apply: an apply fails on a field that a foreign CRD lacks, and
     /// cannot remove a finalizer that a restore from backup has given to another manager.
-    async fn patch_instance(&mut self, mut body: Value) -> Result<(), Interrupt> {
+    pub(super) async fn patch_instance(&mut self, mut body: Value) -> Result<(), Interrupt> {
         self.begin_writes(1)?;
         if self.draft.is_some() {
             self.amend_instance_in_memory(&body);

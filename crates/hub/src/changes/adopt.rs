@@ -1,18 +1,30 @@
 //! `Adopt`: makes instances Fleetward's that another operator has run so far.
 
-use fleetward_api::{access::Principal, v1};
+use std::{collections::BTreeMap, time::Duration};
+
+use fleetward_api::{
+    access::Principal,
+    v1::{self, ChangeOutcome, ChangeResult},
+};
 use fleetward_cluster::{
-    ApiError, ApiServer,
-    definitions::{self, CRDS},
+    ApiError, Object,
+    control::{ADOPTED, Control, FORMAT, RELEASED},
+    definitions,
     webhooks::{self, Webhook},
 };
-use fleetward_core::Selector;
+use fleetward_core::{InstanceKey, Selector};
 use fleetward_engine::steer;
-use futures::future::join_all;
+use futures::{StreamExt, future::join_all, stream};
+use serde_json::json;
+use tokio::time::sleep;
 use tonic::Status;
 
-use super::{Scope, scopes};
-use crate::term::Term;
+use super::{Scope, confirm::warning, in_each, scopes};
+use crate::{inquiry, term::Term};
+
+const DRY_RUNS_AT_ONCE: usize = 8;
+/// For all dry runs together. A warning names the instances that are not reached in this time.
+const DRY_RUNS_DEADLINE: Duration = Duration::from_mins(2);
 
 pub(crate) async fn adopt(
     term: &Term,
@@ -20,50 +32,99 @@ pub(crate) async fn adopt(
     selector: &Selector,
     dry_run: bool,
 ) -> Result<v1::AdoptResponse, Status> {
-    let scopes = scopes(term, principal, selector, dry_run)?;
-    let mut response = v1::AdoptResponse::default();
-    for (scope, adopted) in scopes
-        .iter()
-        .zip(join_all(scopes.iter().map(Scope::adopt)).await)
-    {
-        match adopted {
-            Ok(adopted) => {
-                response.results.extend(adopted.results);
-                response.warnings.extend(adopted.warnings);
-            }
-            Err(error) => response.results.push(scope.failure(&error)),
+    let planning = scopes(term, principal, selector, true)?;
+    let mut results = in_each(&planning, Scope::adopt).await;
+    let (failures, unchecked) = foresee_failures(term, &results).await;
+    if !dry_run {
+        results = in_each(&scopes(term, principal, selector, false)?, Scope::adopt).await;
+    }
+
+    let mut warnings = Vec::new();
+    for result in &mut results {
+        let key = result.instance.as_ref().map(v1::Instance::key);
+        if let Some((key, why)) = key.and_then(|key| failures.get_key_value(&key)) {
+            warnings.push(format!("{key} fails once adopted: {why}"));
+            result.message = format!("{}; it fails once adopted: {why}", result.message);
         }
     }
-    Ok(response)
+    let text = "no owner has checked what adoption leads to for";
+    warnings.extend(warning(text, &unchecked));
+    let of_webhooks = join_all(planning.iter().map(Scope::webhook_warnings)).await;
+    warnings.extend(of_webhooks.concat());
+    Ok(v1::AdoptResponse { results, warnings })
+}
+
+/// Has each planned instance's owner reconcile it as a dry run, as if it were adopted. Returns why
+/// each would fail that would, and the instances for which nobody has answered.
+async fn foresee_failures(
+    term: &Term,
+    plan: &[ChangeResult],
+) -> (BTreeMap<InstanceKey, String>, Vec<InstanceKey>) {
+    let planned = plan
+        .iter()
+        .filter(|it| it.outcome() == ChangeOutcome::Planned);
+    let mut keys: Vec<_> = planned
+        .filter_map(|it| Some(it.instance.as_ref()?.key()))
+        .collect();
+    keys.retain(|key| !key.name.is_empty());
+    let dry_runs = stream::iter(keys.clone()).map(|key| async move {
+        let diff = inquiry::diff(term, &key).await;
+        let failure = match diff.state() {
+            v1::State::Unknown => return None,
+            v1::State::Failed => Some(diff.message),
+            _ => Some(diff.error).filter(|error| !error.is_empty()),
+        };
+        Some((key, failure))
+    });
+    let answers = dry_runs
+        .buffer_unordered(DRY_RUNS_AT_ONCE)
+        .take_until(sleep(DRY_RUNS_DEADLINE));
+    let answers: BTreeMap<_, _> = answers.flat_map(stream::iter).collect().await;
+    keys.retain(|key| !answers.contains_key(key));
+    let failures = answers
+        .into_iter()
+        .filter_map(|(key, why)| Some((key, why?)));
+    (failures.collect(), keys)
 }
 
 impl Scope<'_> {
-    async fn adopt(&self) -> Result<v1::AdoptResponse, ApiError> {
-        let crd_name = self.driver.resource().qualified_name();
-        let Some(crd) = self.api()?.get(&CRDS, None, &crd_name).await? else {
-            return Ok(v1::AdoptResponse::default());
+    async fn adopt(&self) -> Result<Vec<ChangeResult>, ApiError> {
+        let Some(crd) = self.crd().await? else {
+            return Ok(Vec::new());
         };
-        let is_managed = self.term.config.manage_existing || definitions::is_managed(&crd);
-        let claim = |object| steer::adoption(&**self.driver, object, is_managed);
-        let mut results = self.edit_each(&claim).await?;
-
-        if !is_managed && self.is_whole_kind() {
-            let adopted = if self.dry_run {
-                Ok(())
-            } else {
-                definitions::adopt(self.api()?, &crd_name).await
-            };
-            let summary = format!("the instances of {crd_name} that are created later");
-            results.push(self.result(&self.key("", ""), adopted.map(|()| summary)));
+        let control = self.control(&crd);
+        let plan = |object| steer::adoption(&**self.driver, object, control);
+        let mut results = self.edit_each(&plan).await?;
+        if control != Control::Managed && self.is_whole_kind() {
+            let adopted = self.adopt_kind(&crd).await;
+            results.extend(adopted.unwrap_or_else(|error| vec![self.failure(&error)]));
         }
-        let warnings = self.webhook_warnings(self.api()?).await;
-        Ok(v1::AdoptResponse { results, warnings })
+        Ok(results)
     }
 
-    async fn webhook_warnings(&self, api: &ApiServer) -> Vec<String> {
-        if !self.driver.replaces_operator() || !self.principal.is_fleet_wide() {
-            return Vec::new();
+    async fn adopt_kind(&self, crd: &Object) -> Result<Vec<ChangeResult>, ApiError> {
+        let is_ours = definitions::is_ours(crd);
+        let annotations = json!({ ADOPTED: (!is_ours).then_some(FORMAT), RELEASED: null });
+        let mut results = vec![self.annotate(crd, annotations).await?];
+        // Under our own CRD no adoption is needed, and one would outlast an operator's arrival.
+        if is_ours && !self.dry_run {
+            let edited = self
+                .edit_each(&|object| steer::forget_adoption(&object))
+                .await?;
+            results.extend(
+                edited
+                    .into_iter()
+                    .filter(|it| it.outcome() == ChangeOutcome::Failed),
+            );
         }
+        Ok(results)
+    }
+
+    async fn webhook_warnings(&self) -> Vec<String> {
+        let is_due = self.driver.replaces_operator() && self.principal.is_fleet_wide();
+        let Some(api) = self.api.as_ref().filter(|_| is_due) else {
+            return Vec::new();
+        };
         let (cluster, kind) = (&self.cluster, self.driver.resource().kind);
         let warning = |Webhook {
                            configuration,

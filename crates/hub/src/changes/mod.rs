@@ -1,9 +1,13 @@
-//! `Adopt`, `Upgrade`, `Pause` and `Resume`: edits to the metadata of instances, which their owners then act on.
+//! `Adopt`, `Release`, `Upgrade`, `Pause` and `Resume`: edits to the metadata of instances, which
+//! their owners then act on.
 //!
 //! The instances are read from their clusters and not from the index, so no edit needs a worker.
 
 mod adopt;
+mod confirm;
 mod pause;
+mod release;
+mod upgrade;
 
 use std::sync::Arc;
 
@@ -11,18 +15,22 @@ use fleetward_api::{
     access::Principal,
     v1::{self, ChangeOutcome, ChangeResult},
 };
-use fleetward_cluster::{ApiError, ApiServer, Cause, Object, Patch};
-use fleetward_core::{ClusterName, InstanceKey, Selector, tenancy::Tenancy};
-use fleetward_engine::{
-    Driver,
-    steer::{self, Edit},
+use fleetward_cluster::{
+    ApiError, ApiServer, Cause, Object, Patch,
+    control::Control,
+    definitions::{self, CRDS},
 };
+use fleetward_core::{ClusterName, InstanceKey, Selector, tenancy::Tenancy};
+use fleetward_engine::{Driver, steer::Edit};
 use futures::{StreamExt, future::join_all, stream};
+use serde_json::Value;
 use tonic::Status;
 
 pub(crate) use self::{
     adopt::adopt,
     pause::{pause, resume},
+    release::release,
+    upgrade::upgrade,
 };
 use crate::term::Term;
 
@@ -45,20 +53,19 @@ struct Scope<'a> {
     api: Option<ApiServer>,
 }
 
-pub(crate) async fn upgrade(
-    term: &Term,
-    principal: &Principal,
-    selector: &Selector,
-    dry_run: bool,
-) -> Result<v1::UpgradeResponse, Status> {
-    let scopes = scopes(term, principal, selector, dry_run)?;
-    let upgrades = scopes.iter().map(|scope| async move {
-        let plan = |object| steer::upgrade(&**scope.driver, object);
-        let edited = scope.edit_each(&plan).await;
-        edited.unwrap_or_else(|error| vec![scope.failure(&error)])
-    });
-    let results = join_all(upgrades).await.concat();
-    Ok(v1::UpgradeResponse { results })
+/// The edit that an instance needs, if any.
+type Plan<'a> = &'a (dyn Fn(Object) -> Option<Edit> + Sync);
+
+/// Makes `change` in all scopes at once. One that fails as a whole has one result, which says why.
+async fn in_each<'a, 'b, F: Future<Output = Result<Vec<ChangeResult>, ApiError>>>(
+    scopes: &'a [Scope<'b>],
+    change: impl Fn(&'a Scope<'b>) -> F,
+) -> Vec<ChangeResult> {
+    let endings = join_all(scopes.iter().map(change)).await;
+    let results = scopes.iter().zip(endings);
+    results
+        .flat_map(|(scope, ending)| ending.unwrap_or_else(|error| vec![scope.failure(&error)]))
+        .collect()
 }
 
 fn scopes<'a>(
@@ -115,35 +122,51 @@ impl Scope<'_> {
         [namespace, name, tenant].into_iter().all(String::is_empty)
     }
 
+    async fn crd(&self) -> Result<Option<Object>, ApiError> {
+        let name = self.driver.resource().qualified_name();
+        self.api()?.get(&CRDS, None, &name).await
+    }
+
+    fn control(&self, crd: &Object) -> Control {
+        Control::of(crd).in_fleet(self.term.config.manage_existing)
+    }
+
+    /// Changes the whole kind, by the annotations of its CRD.
+    async fn annotate(&self, crd: &Object, annotations: Value) -> Result<ChangeResult, ApiError> {
+        let name = crd.name();
+        if !self.dry_run {
+            definitions::annotate(self.api()?, name, annotations).await?;
+        }
+        let summary = format!("every instance of {name}, and those created later");
+        Ok(self.result(&self.key("", ""), Ok(summary)))
+    }
+
     /// Makes the edit that `plan` gives for each selected instance.
-    async fn edit_each(
-        &self,
-        plan: &(dyn Fn(Object) -> Option<Edit> + Sync),
-    ) -> Result<Vec<ChangeResult>, ApiError> {
+    async fn edit_each(&self, plan: Plan<'_>) -> Result<Vec<ChangeResult>, ApiError> {
+        Ok(self.edit_these(self.selected().await?, plan).await)
+    }
+
+    async fn selected(&self) -> Result<Vec<Object>, ApiError> {
         let (api, resource) = (self.api()?, self.driver.resource());
         let Selector {
             namespace, name, ..
         } = self.selector;
         let namespace = Some(namespace.as_str()).filter(|it| resource.namespaced && !it.is_empty());
-        let key_of = |it: &Object| self.key(it.namespace().unwrap_or_default(), it.name());
         let is_selected = |object: &Object| {
-            let key = key_of(object);
+            let key = self.key_of(object);
             (self.selector).matches(&key, &self.tenancy.tenant_of(&key).name)
         };
-        let objects = match namespace.filter(|_| !name.is_empty()) {
-            Some(_) => Vec::from_iter(
-                api.get(&resource, namespace, name)
-                    .await?
-                    .filter(is_selected),
-            ),
-            None => {
-                api.list_where(&resource, namespace, "", is_selected)
-                    .await?
-            }
-        };
+        if namespace.is_none() || name.is_empty() {
+            return api.list_where(&resource, namespace, "", is_selected).await;
+        }
+        let named = api.get(&resource, namespace, name).await?;
+        Ok(Vec::from_iter(named.filter(is_selected)))
+    }
+
+    async fn edit_these(&self, objects: Vec<Object>, plan: Plan<'_>) -> Vec<ChangeResult> {
         let mut edits = Vec::new();
         for object in objects {
-            let key = key_of(&object);
+            let key = self.key_of(&object);
             edits.push(async move {
                 let edited = self.edit(&key, object, plan).await.transpose()?;
                 Some(self.result(&key, edited))
@@ -153,7 +176,7 @@ impl Scope<'_> {
             .buffered(CONCURRENT_EDITS)
             .collect()
             .await;
-        Ok(results.into_iter().flatten().collect())
+        results.into_iter().flatten().collect()
     }
 
     /// Returns the edit's summary, or `None` if there was nothing to do.
@@ -161,7 +184,7 @@ impl Scope<'_> {
         &self,
         key: &InstanceKey,
         mut object: Object,
-        plan: &(dyn Fn(Object) -> Option<Edit> + Sync),
+        plan: Plan<'_>,
     ) -> Result<Option<String>, ApiError> {
         let (api, resource) = (self.api()?, self.driver.resource());
         let namespace = resource.namespaced.then_some(&*key.namespace);
@@ -202,6 +225,10 @@ impl Scope<'_> {
         InstanceKey::new(self.cluster.clone(), &kind, namespace, name)
     }
 
+    fn key_of(&self, object: &Object) -> InstanceKey {
+        self.key(object.namespace().unwrap_or_default(), object.name())
+    }
+
     fn failure(&self, error: &ApiError) -> ChangeResult {
         self.result(&self.key("", ""), Err(error.clone()))
     }
@@ -218,15 +245,18 @@ impl Scope<'_> {
                 (ChangeOutcome::Failed, message)
             }
         };
-        // A whole kind has no tenant.
-        let instance = match &*key.name {
-            "" => key.into(),
-            _ => v1::Instance::named(key, &self.tenancy.tenant_of(key).name),
-        };
         ChangeResult {
-            instance: Some(instance),
+            instance: Some(self.instance(key)),
             outcome: outcome.into(),
             message,
+        }
+    }
+
+    fn instance(&self, key: &InstanceKey) -> v1::Instance {
+        // A whole kind has no tenant.
+        match &*key.name {
+            "" => key.into(),
+            _ => v1::Instance::named(key, &self.tenancy.tenant_of(key).name),
         }
     }
 }

@@ -1,0 +1,120 @@
+//! Keeps a pause or a release through `kubectl replace`, which drops all of an instance's annotations.
+//!
+//! Status will not do, since an operator's CRD cuts it down. So they are copied to a ConfigMap, and
+//! the instance gets a stamp that says so. An annotation that is gone while the stamp is there was
+//! removed on purpose. One that went with the stamp is put back.
+
+use std::collections::BTreeMap;
+
+use fleetward_cluster::{
+    GroupKind, NAMESPACE, Object, Patch, Resource,
+    control::{self, PAUSED, RELEASED},
+    digest,
+};
+use fleetward_core::State;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::RELEASED_ALONE;
+use crate::{
+    run::reconcile::{Interrupt, Pass},
+    steer::{self, PAUSED_ALONE},
+};
+
+const CONFIG_MAPS: Resource =
+    Resource::namespaced(GroupKind::new("", "ConfigMap"), "v1", "configmaps");
+
+/// On an instance: `v1:` and the digest of what its ConfigMap holds.
+const STAMP: &str = "fleetward.io/backup";
+/// The ConfigMap's key for format 1: the annotations, as a JSON object.
+const KEY: &str = "annotations.v1.json";
+
+type Annotations = BTreeMap<String, String>;
+
+impl Pass<'_> {
+    /// Restores what the instance has lost, and brings the backup up to date. `would_write` tells
+    /// whether the reconcile goes on if nothing is restored.
+    pub(super) async fn sync_backup(&mut self, would_write: bool) -> Result<(), Interrupt> {
+        let instance = &self.instance;
+        let stamp = instance.annotation(STAMP);
+        let mut wanted = annotations_of(instance);
+        let is_in_doubt = stamp.is_none() && self.may_have_lost_stamp(would_write);
+        let is_in_step = stamp == stamp_for(instance, &wanted).as_deref();
+        if instance.is_terminating() || (is_in_step && !is_in_doubt) {
+            return Ok(());
+        }
+
+        let api = self.access.to_instance();
+        let namespace = Some(instance.namespace().unwrap_or(NAMESPACE));
+        let name = format!("fleetward-backup-{}", instance.uid());
+        let stored = api.get(&CONFIG_MAPS, namespace, &name).await?;
+        if stamp.is_none() {
+            let mut lost = stored.as_ref().map(contents).unwrap_or_default();
+            lost.retain(|key, _| instance.annotation(key).is_none());
+            wanted.extend(lost);
+        }
+        let version = stored.as_ref().map(Object::resource_version);
+        if !wanted.is_empty() {
+            let manifest = json!({
+                "apiVersion": "v1",
+                "kind": "ConfigMap",
+                "metadata": {
+                    "name": name,
+                    "resourceVersion": version.unwrap_or(Patch::CREATE_ONLY),
+                    "ownerReferences": [instance.owner_reference()],
+                },
+                "data": { KEY: json!(wanted).to_string() },
+            });
+            self.report.writes += 1;
+            (api.patch(&CONFIG_MAPS, namespace, &name, Patch::Apply(&manifest))).await?;
+        } else if let Some(version) = version {
+            let over = json!({ "resourceVersion": version });
+            self.report.writes += 1;
+            api.delete(&CONFIG_MAPS, namespace, &name, &over).await?;
+        }
+
+        let due = stamp_for(instance, &wanted);
+        if stamp == due.as_deref() {
+            return Ok(());
+        }
+        let mut annotations = json!(wanted);
+        annotations[STAMP] = due.into();
+        let patch = json!({ "metadata": { "annotations": annotations } });
+        self.patch_instance(patch).await
+    }
+
+    /// Looking costs a request, which a new instance and a handover should not pay.
+    fn may_have_lost_stamp(&self, would_write: bool) -> bool {
+        let (instance, previous) = (&self.instance, &self.job.previous);
+        let was_replaced = || !steer::has_record(instance) && instance.status() != Value::Null;
+        [PAUSED_ALONE, RELEASED_ALONE].contains(&&*previous.reason)
+            || (would_write && (previous.state == State::Paused || was_replaced()))
+    }
+}
+
+/// Those of the instance's annotations that keep Fleetward from writing.
+fn annotations_of(instance: &Object) -> Annotations {
+    let pause = control::pause_note(instance).map(|_| PAUSED);
+    let keys = pause.into_iter().chain([RELEASED]);
+    keys.filter_map(|key| Some((key.into(), instance.annotation(key)?.into())))
+        .collect()
+}
+
+/// It covers the UID, since an instance that is restored or copied needs a ConfigMap of its own.
+fn stamp_for(instance: &Object, annotations: &Annotations) -> Option<String> {
+    let hashed = || digest(json!([instance.uid(), annotations]).to_string());
+    (!annotations.is_empty()).then(|| format!("v1:{}", hashed()))
+}
+
+/// A backup that is damaged counts as lost.
+fn contents(config_map: &Object) -> Annotations {
+    #[derive(Default, Deserialize)]
+    struct ConfigMap {
+        data: Annotations,
+    }
+    let ConfigMap { data } = config_map.decode().unwrap_or_default();
+    let stored = data.get(KEY).and_then(|it| serde_json::from_str(it).ok());
+    let mut stored: Annotations = stored.unwrap_or_default();
+    stored.retain(|key, _| [PAUSED, RELEASED].contains(&key.as_str()));
+    stored
+}
