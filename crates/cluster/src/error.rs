@@ -1,8 +1,13 @@
 //! Why a request to an API server failed, in words that are safe to log and to put into status.
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, io, time::Duration};
 
 use kube::{client::AuthError, core::Status};
+
+use crate::tls;
+
+/// The longest that a server is left alone at its own request.
+pub(crate) const MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
 
 /// A request that failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,6 +55,9 @@ pub enum Cause {
     /// No answer came, so a write may or may not have taken effect.
     #[error("{0}")]
     Unreachable(String),
+    /// The answer passed a limit on its size, and was not read to its end.
+    #[error("{0}")]
+    TooLarge(String),
 }
 
 impl ApiError {
@@ -74,7 +82,7 @@ impl ApiError {
     pub fn is_outage(&self) -> bool {
         matches!(
             self.cause,
-            Cause::Unavailable { .. } | Cause::Unreachable(_)
+            Cause::Unavailable { .. } | Cause::Unreachable(_) | Cause::TooLarge(_)
         )
     }
 
@@ -133,7 +141,7 @@ impl From<Status> for Cause {
             code => Self::Unavailable {
                 code,
                 message,
-                retry_after: Duration::from_secs(retry_after.into()),
+                retry_after: Duration::from_secs(retry_after.into()).min(MAX_RETRY_AFTER),
             },
         }
     }
@@ -151,7 +159,10 @@ impl From<kube::Error> for Cause {
 /// The innermost cause of `error`, which is the one that says something.
 pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
     let mut innermost = error;
-    for error in std::iter::successors(Some(error), |error| (*error).source()) {
+    for error in std::iter::successors(Some(error), |error| cause_of(*error)) {
+        if let Some(error) = error.downcast_ref() {
+            return tls::explain(error);
+        }
         // These two quote what a credential plugin printed, which may be the credential.
         match error.downcast_ref() {
             Some(AuthError::AuthExecRun { out, .. }) => {
@@ -167,6 +178,14 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
         }
     }
     innermost.to_string()
+}
+
+/// The `source` of an I/O error skips the error that it wraps.
+fn cause_of<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref().and_then(io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
+    }
 }
 
 /// Such errors read `…(<object>): <path>: expected string, got <value>`, a line for each path.

@@ -1,10 +1,12 @@
 //! Runs a command in a pod.
 
 use fleetward_telemetry::TraceParent;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, Request, Response};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, api::AttachParams};
+use kube::{Api, api::AttachParams, client::Body};
 use tokio::io::AsyncReadExt;
+use tower::BoxError;
 use tracing::Span;
 
 use crate::{
@@ -12,6 +14,9 @@ use crate::{
     api_server::{DEADLINE, IMPERSONATE_USER, path_of},
     error::describe,
 };
+
+/// kube reads the whole of an answer that refuses a command.
+const MAX_REFUSAL_BYTES: usize = 64 << 10;
 
 /// A command for a container. No shell reads it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,7 +82,20 @@ impl ApiServer {
                 headers.insert(name, value.map_err(|it| Cause::Unreachable(describe(&it)))?);
             }
         }
-        Ok(self.client_adding(headers))
+        let (client, requests) = (self.client.clone(), self.requests().clone());
+        let service = tower::service_fn(move |mut request: Request<Body>| {
+            let (client, requests) = (client.clone(), requests.clone());
+            request.headers_mut().extend(headers.clone());
+            async move {
+                let response = client.send(request).await;
+                let code = response.as_ref().ok().map(Response::status);
+                requests.count("connect", "pods/exec", code);
+                response.map(|it| {
+                    it.map(|body| Limited::new(body, MAX_REFUSAL_BYTES).map_err(name_limit))
+                })
+            }
+        });
+        Ok(kube::Client::new(service, "default"))
     }
 
     async fn attend(&self, command: &Command) -> Result<Exit, Cause> {
@@ -105,5 +123,13 @@ impl ApiServer {
             (_, Some("NonZeroExitCode")) => Ok(Exit::Failed),
             _ => Err(Cause::Unreachable(status.message.unwrap_or_default())),
         }
+    }
+}
+
+fn name_limit(error: BoxError) -> BoxError {
+    if error.is::<LengthLimitError>() {
+        format!("the answer is larger than {} KiB", MAX_REFUSAL_BYTES >> 10).into()
+    } else {
+        error
     }
 }

@@ -5,7 +5,6 @@
 
 use std::{borrow::Cow, fmt};
 
-use kube::core::ApiResource;
 use serde::{Deserialize, Serialize};
 
 /// A kind of object, in any version.
@@ -161,16 +160,6 @@ impl Resource {
         match &*self.kind.group {
             "" => self.plural.to_string(),
             group => format!("{}.{group}", self.plural),
-        }
-    }
-
-    pub(crate) fn to_api_resource(&self) -> ApiResource {
-        ApiResource {
-            group: self.kind.group.to_string(),
-            version: self.version.to_string(),
-            api_version: self.api_version(),
-            kind: self.kind.kind.to_string(),
-            plural: self.plural.to_string(),
         }
     }
 }

@@ -15,17 +15,16 @@ mod managed_fields;
 mod object;
 mod requests;
 mod restarts;
-mod route;
 pub mod sources;
 pub mod text;
+mod tls;
 mod transport;
 pub mod uninstall;
-mod watch;
 pub mod webhooks;
 
 use std::fmt::Write;
 
-pub use api_server::{ApiServer, Patch, Propagation};
+pub use api_server::{ApiServer, Change, Patch, Propagation, Scope};
 pub use discovery::Discovery;
 pub use error::{ApiError, Cause};
 pub use exec::{Command, Exit};
@@ -35,7 +34,6 @@ pub use object::{DecodeError, Object, decode};
 pub use requests::Requests;
 use sha2::{Digest, Sha256};
 pub use transport::{ConnectError, Endpoint, Token};
-pub use watch::{Change, Scope};
 
 /// The field manager of everything that Fleetward writes.
 pub const FIELD_MANAGER: &str = "fleetward";

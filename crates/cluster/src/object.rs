@@ -3,10 +3,9 @@
 //! Only its metadata is decoded on arrival. An object whose body is malformed, or nested deeper
 //! than the JSON parser allows, therefore fails by itself and not with the list that it came in.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
-use kube::core::{ApiResource, DynamicResourceScope};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
@@ -182,44 +181,6 @@ impl<'de> Deserialize<'de> for Object {
         Box::<RawValue>::deserialize(deserializer)?
             .try_into()
             .map_err(serde::de::Error::custom)
-    }
-}
-
-/// Lets kube's watcher deliver [`Object`]s, whole or with their metadata only.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Watched<const METADATA_ONLY: bool>(pub Object);
-
-impl<const METADATA_ONLY: bool> kube::Resource for Watched<METADATA_ONLY> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.group).into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.version).into()
-    }
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.kind).into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.plural).into()
-    }
-
-    fn metadata_api() -> bool {
-        METADATA_ONLY
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.0.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.0.metadata
     }
 }
 

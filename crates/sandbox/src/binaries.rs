@@ -32,11 +32,14 @@ pub struct Search {
     pub cache: Option<PathBuf>,
     /// The URL of envtest's releases, which serve when there is no package manager.
     pub envtest_releases: String,
+    /// The SHA-512 that envtest's archive must have, in hexadecimal.
+    pub envtest_checksum: String,
 }
 
 impl Search {
     /// `KUBEBUILDER_ASSETS`, `PATH`, `fleetward` in the user's cache directory, and
-    /// `FLEETWARD_ENVTEST_MIRROR` or else the official releases.
+    /// `FLEETWARD_ENVTEST_MIRROR` or else the official releases. Either must serve the very
+    /// archive whose checksum is pinned here.
     pub fn from_env() -> Self {
         Self {
             assets: env::var_os("KUBEBUILDER_ASSETS")
@@ -49,6 +52,7 @@ impl Search {
                 .map_or(envtest::OFFICIAL_RELEASES.into(), |url| {
                     url.to_string_lossy().into_owned()
                 }),
+            envtest_checksum: envtest::pinned_checksum().unwrap_or_default().into(),
         }
     }
 

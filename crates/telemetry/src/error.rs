@@ -17,12 +17,12 @@ pub enum Error {
         reason: String,
     },
 
-    /// The exporter refused one of the variables that it reads itself.
-    #[error("cannot set up the OTLP exporter")]
+    /// The exporter refused its settings.
+    #[error("cannot set up the OTLP exporter: {0}")]
     Exporter(#[from] opentelemetry_otlp::ExporterBuildError),
 
     /// The HTTP client could not be built, as when the system has no root certificates.
-    #[error("cannot set up the OTLP exporter's HTTP client")]
+    #[error("cannot set up the OTLP exporter's HTTP client; check its certificates and key")]
     HttpClient(#[from] reqwest::Error),
 
     /// The process has a `tracing` subscriber already.

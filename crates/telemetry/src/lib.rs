@@ -40,7 +40,8 @@ pub struct Service {
 
 /// Starts logs and traces for the whole process. Call it once, inside the tokio runtime.
 ///
-/// `FLEETWARD_LOG`, or else `RUST_LOG`, filters the logs. It has no effect on traces.
+/// `FLEETWARD_LOG`, or else `RUST_LOG`, filters the logs. It has no effect on traces. A bad
+/// `OTEL_*` variable is logged and does not stop the start, as OpenTelemetry specifies.
 pub fn init(service: Service, format: LogFormat) -> Result<Telemetry> {
     start(service, format, LevelFilter::INFO)
 }
@@ -54,18 +55,15 @@ pub fn init_quiet(service: Service) -> Result<Telemetry> {
 fn start(service: Service, format: LogFormat, default_level: LevelFilter) -> Result<Telemetry> {
     let variables = Variables::from_env();
     let logs = logs::layer(&variables, format, default_level)?;
-    let provider = traces::provider(service, &variables)?;
+    let provider = traces::provider(service, &variables);
     let subscriber = tracing_subscriber::registry().with(logs);
     // An optional layer would be asked about each span, where none at all turns them off for good.
     match &provider {
         Some(provider) => subscriber.with(traces::layer(provider)).try_init()?,
         None => subscriber.try_init()?,
     }
-    // OpenTelemetry specifies that this is logged, and does not stop the start.
-    if provider.is_some()
-        && let Err(error) = traces::sampler::choose(&variables)
-    {
-        tracing::warn!("{error}; every trace is kept");
+    for warning in variables.into_warnings() {
+        tracing::warn!("{warning}");
     }
     Ok(Telemetry { provider })
 }

@@ -2,7 +2,6 @@
 
 mod check;
 mod hub_access;
-mod logins;
 mod mocks;
 mod proxies;
 mod secrets;

@@ -1,20 +1,16 @@
 //! Sends one request. Each has a deadline, a span, and an error that names it.
 
-use std::time::Duration;
-
 use fleetward_telemetry::TraceParent;
 use futures::future::OptionFuture;
 use http::{Method, StatusCode, header};
-use http_body_util::BodyExt;
-use kube::core::Status;
 use percent_encoding::utf8_percent_encode;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::{sync::Semaphore, time::Instant};
 use tracing::{Instrument, Span, field};
 
-use super::{ApiServer, DEADLINE, ESCAPED, IMPERSONATE_USER, JSON};
-use crate::{ApiError, Cause, FIELD_MANAGER, Resource, decode, error::describe, to_json};
+use super::{Answer, ApiServer, DEADLINE, ESCAPED, IMPERSONATE_USER, JSON, USER_AGENT};
+use crate::{ApiError, Cause, FIELD_MANAGER, Resource, error::describe, to_json};
 
 /// One request, before it is sent.
 pub(super) struct Call<'a> {
@@ -61,7 +57,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         let what = match self.name {
             Some(name) => self
                 .resource
@@ -77,7 +73,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn path(&self) -> Result<String, Cause> {
+    pub fn path(&self) -> Result<String, Cause> {
         let Resource {
             kind,
             version,
@@ -177,14 +173,11 @@ impl ApiServer {
                 url.path = self.shown(path),
             )
         };
-        let request = http::Request::builder()
+        let mut request = http::Request::builder()
             .method(method)
             .uri(format!("{path}?{query}"))
-            .header(header::ACCEPT, JSON);
-        let mut request = request.header(
-            header::USER_AGENT,
-            concat!("fleetward/", env!("CARGO_PKG_VERSION")),
-        );
+            .header(header::ACCEPT, JSON)
+            .header(header::USER_AGENT, USER_AGENT);
         if let Some(user) = self.user() {
             request = request.header(IMPERSONATE_USER, user);
         }
@@ -228,26 +221,10 @@ impl ApiServer {
         request: http::Request<kube::client::Body>,
         code: &mut Option<StatusCode>,
     ) -> Result<T, Cause> {
-        let (head, body) = self.client.send(request).await?.into_parts();
-        *code = Some(head.status);
-        Span::current().record("http.response.status_code", i64::from(head.status.as_u16()));
-        let bytes = body.collect().await?.to_bytes();
-        let text = String::from_utf8_lossy(&bytes);
-        if head.status.is_success() {
-            return decode(&text).map_err(|error| {
-                Cause::Unreachable(format!("the answer is malformed at {}", error.field))
-            });
-        }
-        let status = decode(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
-        let mut cause = Cause::from(status.with_code(head.status.as_u16()));
-        let asked = head
-            .headers
-            .get(header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
-        if let (Cause::Unavailable { retry_after, .. }, Some(seconds)) = (&mut cause, asked) {
-            *retry_after = Duration::from_secs(seconds).min(Duration::from_mins(1));
-        }
-        Err(cause)
+        let answer = Answer::new(self.client.send(request).await?, &self.large_answers);
+        let status = *code.insert(answer.status());
+        Span::current().record("http.response.status_code", i64::from(status.as_u16()));
+        answer.decode().await
     }
 }
 

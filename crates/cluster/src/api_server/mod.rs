@@ -1,6 +1,9 @@
 //! A client of one API server, and what can be asked of it.
 
+mod answer;
 mod call;
+mod pages;
+mod watch;
 
 use std::{
     collections::HashMap,
@@ -8,25 +11,34 @@ use std::{
     time::Duration,
 };
 
-use http::{HeaderMap, Method, header};
+use http::Method;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use self::call::Call;
 pub(crate) use self::call::path_of;
+pub use self::watch::{Change, Scope};
+use self::{
+    answer::{Answer, LargeAnswers},
+    call::Call,
+    pages::Pages,
+};
 use crate::{
-    ApiError, ConnectError, Endpoint, Object, Requests, Resource, Token, error::optional,
-    restarts::Restarts, transport,
+    ApiError, Cause, ConnectError, Endpoint, Object, Requests, Resource, Token,
+    error::optional,
+    restarts::Restarts,
+    transport::{self, WatchStreams},
 };
 
 /// Longer than the 30 s for which an admission webhook may hold a request.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(35);
 /// Enough to keep an API server busy, and few enough to leave it room for its other clients.
 const REQUESTS_IN_FLIGHT: usize = 64;
-pub(crate) const PAGE_SIZE: u32 = 250;
+/// What a list may hold in memory.
+const MAX_LIST_BYTES: usize = 256 << 20;
+const USER_AGENT: &str = concat!("fleetward/", env!("CARGO_PKG_VERSION"));
 /// With no group beside it, the server gives a ServiceAccount its usual ones.
 pub(crate) const IMPERSONATE_USER: &str = "impersonate-user";
 const JSON: &str = "application/json";
@@ -58,13 +70,15 @@ pub enum Propagation {
     Foreground,
 }
 
-/// A client of one API server. Clones share the connection and the limit on requests in flight.
+/// A client of one API server. Clones share the connections and the limit on requests in flight.
 #[derive(Clone)]
 pub struct ApiServer {
     pub(crate) client: kube::Client,
-    /// One serves all watches, since each client has a task and buffers of its own.
-    pub(crate) for_watches: kube::Client,
-    pub(crate) restarts: Restarts,
+    watch_streams: WatchStreams,
+    large_answers: LargeAnswers,
+    /// A limit of their own, so that a watch which nobody is reading holds up no request.
+    large_watch_answers: LargeAnswers,
+    restarts: Restarts,
     requests: Requests,
     in_flight: Arc<Semaphore>,
     /// The lanes that some clone is in, by name.
@@ -122,11 +136,6 @@ impl ApiServer {
     /// What it and its clones have asked.
     pub fn requests(&self) -> &Requests {
         &self.requests
-    }
-
-    /// A client for running commands, which adds `headers` to each request.
-    pub(crate) fn client_adding(&self, headers: HeaderMap) -> kube::Client {
-        counting(&self.client, &self.requests, headers)
     }
 
     /// Whom it impersonates.
@@ -188,33 +197,24 @@ impl ApiServer {
         labels: &str,
         is_wanted: impl Fn(&Object) -> bool,
     ) -> Result<Vec<Object>, ApiError> {
-        #[derive(Deserialize)]
-        struct Page {
-            metadata: Value,
-            items: Option<Vec<Object>>,
-        }
-        let (mut objects, mut next) = (Vec::new(), String::new());
-        loop {
-            let (labels, token) = (
-                utf8_percent_encode(labels, ESCAPED),
-                utf8_percent_encode(&next, ESCAPED),
-            );
-            let query = format!("limit={PAGE_SIZE}&labelSelector={labels}&continue={token}");
-            let page: Page = self
-                .call(Call {
-                    query,
-                    ..Call::new("list", Method::GET, resource, namespace, None)
-                })
-                .await?;
-            objects.extend(page.items.into_iter().flatten().filter(&is_wanted));
-            next = page.metadata["continue"]
-                .as_str()
-                .unwrap_or_default()
-                .into();
-            if next.is_empty() {
-                return Ok(objects);
+        let labels = utf8_percent_encode(labels, ESCAPED);
+        let list = || Call::new("list", Method::GET, resource, namespace, None);
+        let failed = |cause| ApiError::new(list().describe(), cause);
+        let (mut pages, mut objects, mut bytes) = (Pages::new(), Vec::new(), 0);
+        while pages.version.is_none() {
+            let query = format!("labelSelector={labels}&{}", pages.query());
+            let page = self.call(Call { query, ..list() }).await;
+            let page = pages.advance(page.map_err(|error| error.cause));
+            for object in page.map_err(failed)?.into_iter().filter(&is_wanted) {
+                bytes += size_of::<Object>() + object.json().len();
+                objects.push(object);
+            }
+            if bytes > MAX_LIST_BYTES {
+                let problem = format!("the list is larger than {} MiB", MAX_LIST_BYTES >> 20);
+                return Err(failed(Cause::TooLarge(problem)));
             }
         }
+        Ok(objects)
     }
 
     /// Creates an object, or has a review answered.
@@ -315,11 +315,13 @@ impl ApiServer {
 
     /// The server's Kubernetes version.
     pub async fn version(&self) -> Result<String, ApiError> {
-        let version = self
-            .document::<Value>(&["version"])
-            .await?
-            .unwrap_or_default();
-        Ok(version["gitVersion"].as_str().unwrap_or_default().into())
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Version {
+            git_version: Option<String>,
+        }
+        let version = self.document::<Version>(&["version"]).await?;
+        Ok(version.and_then(|it| it.git_version).unwrap_or_default())
     }
 
     /// Reads a document that is no object, such as a discovery list, if it exists.
@@ -355,12 +357,13 @@ impl ApiServer {
 
 impl From<kube::Client> for ApiServer {
     fn from(client: kube::Client) -> Self {
-        let requests = Requests::default();
         Self {
-            for_watches: counting(&client, &requests, HeaderMap::new()),
             client,
+            watch_streams: WatchStreams::default(),
+            large_answers: LargeAnswers::default(),
+            large_watch_answers: LargeAnswers::default(),
             restarts: Restarts::default(),
-            requests,
+            requests: Requests::default(),
             in_flight: Arc::new(Semaphore::new(REQUESTS_IN_FLIGHT)),
             lanes: Arc::default(),
             lane: None,
@@ -369,31 +372,4 @@ impl From<kube::Client> for ApiServer {
             is_dry_run: false,
         }
     }
-}
-
-/// A client for the requests that kube builds itself: watches, their lists, and commands. A layer
-/// beneath counts them, and adds `headers`.
-fn counting(client: &kube::Client, requests: &Requests, headers: HeaderMap) -> kube::Client {
-    let (client, requests) = (client.clone(), requests.clone());
-    let service = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
-        let uri = request.uri();
-        let collection = uri.path().rsplit('/').next().unwrap_or_default();
-        let mut parameters = uri.query().unwrap_or_default().split('&');
-        let (verb, resource) = if request.headers().contains_key(header::UPGRADE) {
-            ("connect", "pods/exec")
-        } else if parameters.any(|it| it == "watch=true") {
-            ("watch", collection)
-        } else {
-            ("list", collection)
-        };
-        let (client, requests, resource) = (client.clone(), requests.clone(), resource.to_owned());
-        request.headers_mut().extend(headers.clone());
-        async move {
-            let response = client.send(request).await;
-            let code = response.as_ref().ok().map(http::Response::status);
-            requests.count(verb, &resource, code);
-            response
-        }
-    });
-    kube::Client::new(service, "default")
 }

@@ -2,9 +2,7 @@
 
 use std::{fmt, path::Path, sync::Arc};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::config::{AuthInfo, Config};
-use secrecy::ExposeSecret;
 use tokio::sync::Semaphore;
 
 use super::{Error, Memo, Profile, config_of, files::load_current};
@@ -63,7 +61,7 @@ impl Credentials {
         // As a `Value`, maps come out sorted.
         let mut material = serde_json::json!(user).to_string();
         if let Some(path) = &user.token_file {
-            material += &login::read_token(path)?;
+            material += &login::read_token(path, user.token.as_ref())?;
         }
         let login = Login::take_from(user)?;
         Ok(Self {
@@ -100,17 +98,11 @@ impl Credentials {
         &self.workers
     }
 
-    /// Makes a client, which renews its tokens by itself. One that is refused may have an expired
-    /// certificate from a plugin, which only connecting again replaces.
+    /// Makes a client, which renews its tokens and its plugin's certificates by itself.
     pub async fn connect(&self) -> Result<ApiServer, ConnectError> {
-        let (mut config, login) = ((*self.config).clone(), self.login.clone());
+        let (config, login) = ((*self.config).clone(), self.login.clone());
         if let Some(login) = &login {
-            let issued = login.current().await.map_err(ConnectError)?;
-            if let Some((certificate, key)) = &issued.identity {
-                let user = &mut config.auth_info;
-                user.client_certificate_data = Some(STANDARD.encode(certificate));
-                user.client_key_data = Some(STANDARD.encode(key.expose_secret()).into());
-            }
+            login.current().await.map_err(ConnectError)?;
         }
         let turn = match config.auth_info.auth_provider {
             Some(_) => Some(self.builds.clone().try_acquire_owned().map_err(|_| {

@@ -1,59 +1,120 @@
 //! The text of a kubeconfig, and the contexts in it.
 
-use std::path::{MAIN_SEPARATOR, Path};
+use std::{
+    collections::BTreeMap,
+    path::{MAIN_SEPARATOR, Path, PathBuf},
+};
 
-use fleetward_core::yaml_slip;
-use kube::config::Kubeconfig;
-use serde::{Deserialize, de::DeserializeOwned};
+use kube::config::{AuthInfo, Cluster};
+use serde::Deserialize;
 
-use super::{Contexts, Profile, WORKERS};
+use super::{Contexts, Profile, WORKERS, parse_yaml};
+
+/// How many contexts an error lists.
+const NAMES_SHOWN: usize = 20;
 
 /// One kubeconfig, or several that have been merged.
 #[derive(Clone, Default)]
-pub(crate) struct Document(Kubeconfig);
+pub(crate) struct Document {
+    clusters: BTreeMap<String, Box<Cluster>>,
+    users: BTreeMap<String, Box<AuthInfo>>,
+    contexts: BTreeMap<String, Context>,
+    current: Option<String>,
+    /// The files that it names, once [`Self::in_directory`] has said where they are.
+    paths: Vec<PathBuf>,
+}
 
-/// The documents in YAML or JSON `text` that are not empty. The parser's own messages quote it.
-pub(crate) fn parse_yaml<T: DeserializeOwned>(text: &str, what: &str) -> Result<Vec<T>, String> {
-    serde_saphyr::from_multiple(text).map_err(|error| match error.location() {
-        Some(at) => {
-            let (line, column) = (at.line(), at.column());
-            let slip = yaml_slip(text, line).map_or_else(String::new, |it| format!(": {it}"));
-            format!("line {line}, column {column} is not valid in {what}{slip}")
+/// A kubeconfig as it is written. As in kubectl, anything in it may be left out.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Written {
+    clusters: Option<Vec<Entry>>,
+    users: Option<Vec<Entry>>,
+    contexts: Option<Vec<Entry>>,
+    current_context: Option<String>,
+    /// The kubeconfigs in a `List`.
+    items: Option<Vec<Written>>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    name: Option<String>,
+    cluster: Option<Box<Cluster>>,
+    user: Option<Box<AuthInfo>>,
+    context: Option<Context>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct Context {
+    cluster: Option<String>,
+    user: Option<String>,
+    namespace: Option<String>,
+}
+
+impl From<Written> for Document {
+    fn from(written: Written) -> Self {
+        if let Some(items) = written.items {
+            return Self::merged(items);
         }
-        None => "it is not valid YAML".into(),
-    })
+        Self {
+            clusters: by_name(written.clusters, |it| it.cluster),
+            users: by_name(written.users, |it| it.user),
+            contexts: by_name(written.contexts, |it| it.context),
+            current: written.current_context.filter(|name| !name.is_empty()),
+            paths: Vec::new(),
+        }
+    }
+}
+
+fn by_name<T: Default>(
+    entries: Option<Vec<Entry>>,
+    content: fn(Entry) -> Option<T>,
+) -> BTreeMap<String, T> {
+    let mut named = BTreeMap::new();
+    for mut entry in entries.into_iter().flatten() {
+        let place = named.entry(entry.name.take().unwrap_or_default());
+        place.or_insert_with(|| content(entry).unwrap_or_default());
+    }
+    named
+}
+
+fn add_new<T>(known: &mut BTreeMap<String, T>, more: BTreeMap<String, T>) {
+    for (name, content) in more {
+        known.entry(name).or_insert(content);
+    }
 }
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct List {
-            items: Option<Vec<Kubeconfig>>,
-        }
-        let whole: Vec<Kubeconfig> = parse_yaml(text, "a kubeconfig")?;
-        let as_lists: Vec<List> = parse_yaml(text, "a list of kubeconfigs")?;
-        let documents = whole.into_iter().zip(as_lists);
-        let documents =
-            documents.flat_map(|(whole, list)| list.items.unwrap_or_else(|| vec![whole]));
-        documents.map(Self).try_fold(Self::default(), Self::merge)
+        parse_yaml(text, "a kubeconfig").map(Self::merged)
+    }
+
+    fn merged(all: Vec<Written>) -> Self {
+        let documents = all.into_iter().map(Self::from);
+        documents.fold(Self::default(), Self::merge)
     }
 
     /// The first definition of each name wins.
-    pub fn merge(mut self, next: Self) -> Result<Self, String> {
-        self.0.current_context.take_if(|name| name.is_empty());
-        let merged = self.0.merge(next.0);
-        merged.map(Self).map_err(|error| error.to_string())
+    pub fn merge(mut self, next: Self) -> Self {
+        add_new(&mut self.clusters, next.clusters);
+        add_new(&mut self.users, next.users);
+        add_new(&mut self.contexts, next.contexts);
+        self.current = self.current.or(next.current);
+        self.paths.extend(next.paths);
+        self
     }
 
     /// Makes relative paths start at `directory`.
     pub fn in_directory(mut self, directory: &Path) -> Self {
-        let anchor = |path: &mut String| {
+        let mut anchor = |path: &mut String| {
             if !path.is_empty() {
-                *path = directory.join(&*path).to_string_lossy().into_owned();
+                let anchored = directory.join(&*path);
+                *path = anchored.to_string_lossy().into_owned();
+                self.paths.push(anchored);
             }
         };
-        for cluster in self.0.clusters.iter_mut().flat_map(|it| &mut it.cluster) {
-            cluster.certificate_authority.iter_mut().for_each(anchor);
+        for cluster in self.clusters.values_mut() {
+            (cluster.certificate_authority.iter_mut()).for_each(&mut anchor);
             let extensions = cluster.extensions.iter_mut().flatten();
             for workers in extensions.filter(|it| it.name == WORKERS) {
                 if let Some(serde_json::Value::String(path)) =
@@ -63,12 +124,7 @@ impl Document {
                 }
             }
         }
-        for user in self
-            .0
-            .auth_infos
-            .iter_mut()
-            .flat_map(|it| &mut it.auth_info)
-        {
+        for user in self.users.values_mut() {
             let command = user.exec.as_mut().and_then(|exec| exec.command.as_mut());
             let provider = user.auth_provider.as_mut();
             let paths = [
@@ -79,60 +135,54 @@ impl Document {
                 command.filter(|command| command.contains(MAIN_SEPARATOR)),
                 provider.and_then(|it| it.config.get_mut("idp-certificate-authority")),
             ];
-            paths.into_iter().flatten().for_each(anchor);
+            paths.into_iter().flatten().for_each(&mut anchor);
         }
         self
     }
 
+    /// The files that it names.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
     /// The names of the chosen contexts. There is at least one.
     pub fn choose(&self, contexts: &Contexts) -> Result<Vec<String>, String> {
-        let all: Vec<String> = self.0.contexts.iter().map(|it| it.name.clone()).collect();
-        let current = self.0.current_context.clone().filter(|it| !it.is_empty());
-        let chosen = match (contexts, current) {
+        let all = &self.contexts;
+        let chosen = match (contexts, &self.current) {
             _ if all.is_empty() => return Err("it has no contexts".into()),
             (Contexts::Named(names), _) => names.clone(),
-            (Contexts::Current, Some(current)) => vec![current],
+            (Contexts::Current, Some(current)) => vec![current.clone()],
             (Contexts::Current, None) if all.len() > 1 => {
                 return Err("it has several contexts and no current-context".into());
             }
-            (Contexts::All | Contexts::Current, _) => all.clone(),
+            (Contexts::All | Contexts::Current, _) => all.keys().cloned().collect(),
         };
-        match chosen.iter().find(|name| !all.contains(name)) {
-            Some(missing) => Err(format!(
-                "it has no context {missing:?}, only {}",
-                all.join(", ")
-            )),
-            None => Ok(chosen),
+        let Some(missing) = chosen.iter().find(|name| !all.contains_key(*name)) else {
+            return Ok(chosen);
+        };
+        let mut shown: Vec<_> = all.keys().take(NAMES_SHOWN).cloned().collect();
+        if all.len() > NAMES_SHOWN {
+            shown.push(format!("and {} more", all.len() - NAMES_SHOWN));
         }
+        let shown = shown.join(", ");
+        Err(format!("it has no context {missing:?}, only {shown}"))
     }
 
     /// What the context `name` refers to.
     pub fn context(&self, name: &str) -> Result<Profile, String> {
-        let Kubeconfig {
-            contexts,
-            clusters,
-            auth_infos: users,
-            ..
-        } = &self.0;
         let undefined =
             |what, name: &str| format!("it names the {what} {name:?}, which is not defined");
-        let context = contexts.iter().find(|it| it.name == name);
-        let context = context
-            .and_then(|it| it.context.clone())
-            .unwrap_or_default();
-        let cluster = clusters.iter().find(|it| it.name == context.cluster);
-        let cluster = cluster
-            .and_then(|it| it.cluster.clone())
-            .ok_or_else(|| undefined("cluster", &context.cluster))?;
-        // kubectl would go on as nobody, but this is how a half-written file looks.
-        let user = match context.user.filter(|user| !user.is_empty()) {
-            Some(user) => {
-                let found = users.iter().find(|it| it.name == user);
-                let found = found.ok_or_else(|| undefined("user", &user))?;
-                found.auth_info.clone()
-            }
-            None => None,
+        let context = self.contexts.get(name).cloned().unwrap_or_default();
+        let cluster = context.cluster.unwrap_or_default();
+        let cluster =
+            (self.clusters.get(&cluster)).ok_or_else(|| undefined("cluster", &cluster))?;
+        let user = context.user.unwrap_or_default();
+        let user = match self.users.get(&user) {
+            Some(found) => (**found).clone(),
+            None if user.is_empty() => AuthInfo::default(),
+            // kubectl would go on as nobody, but this is how a half-written file looks.
+            None => return Err(undefined("user", &user)),
         };
-        Profile::new(cluster, user.unwrap_or_default(), context.namespace)
+        Profile::new((**cluster).clone(), user, context.namespace)
     }
 }

@@ -1,13 +1,11 @@
 //! Finds clusters in kubeconfig files.
 
 use std::{
-    env, fs, io,
+    env,
     path::{Path, PathBuf},
 };
 
-use fleetward_core::ClusterName;
-
-use super::{Clusters, Credentials, Document, Error, Memo};
+use super::{Clusters, Credentials, Document, Error, Memo, directory};
 use crate::text;
 
 /// The files that clusters come from.
@@ -44,7 +42,7 @@ impl Source {
     /// As [`Self::load`], parsing only what has changed since `memo` was last used.
     pub fn reload(&self, memo: &mut Memo) -> Result<Clusters, Error> {
         let loaded = match self {
-            Self::Directory(directory) => load_directory(directory, memo),
+            Self::Directory(path) => directory::load(path, memo),
             Self::File { path, contexts } => load_file(path.as_deref(), contexts, memo),
         };
         memo.end_reading();
@@ -52,67 +50,54 @@ impl Source {
     }
 }
 
-fn load_directory(directory: &Path, memo: &mut Memo) -> Result<Clusters, Error> {
-    let unreadable =
-        |error: io::Error| Error::new(format!("directory {}", directory.display()), error);
-    let mut clusters = Clusters::new();
-    for entry in fs::read_dir(directory).map_err(unreadable)? {
-        let path = entry.map_err(unreadable)?.path();
-        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-        // Mounted Secrets keep their versions in hidden directories, and editors leave copies.
-        let is_litter = file_name.starts_with('.')
-            || ["~", ".bak", ".swp", ".tmp"]
-                .iter()
-                .any(|end| file_name.ends_with(end));
-        if is_litter || path.is_dir() {
-            continue;
-        }
-        let name = ClusterName::from(&*path.file_stem().unwrap_or_default().to_string_lossy());
-        let loaded = if clusters.contains_key(&name) {
-            Err(Error::new(
-                directory.join(format!("{name}.*")).display(),
-                "two files have this stem",
-            ))
-        } else {
-            load_current(Some(&path), memo)
-        };
-        clusters.insert(name, loaded);
-    }
-    Ok(clusters)
+pub(super) fn load_current(path: Option<&Path>, memo: &mut Memo) -> Result<Credentials, Error> {
+    let (document, place) = read_all(path, memo)?;
+    current(&document, &place)
 }
 
-pub(super) fn load_current(path: Option<&Path>, memo: &mut Memo) -> Result<Credentials, Error> {
-    load_file(path, &Contexts::Current, memo)?
+fn load_file(path: Option<&Path>, contexts: &Contexts, memo: &mut Memo) -> Result<Clusters, Error> {
+    let (document, place) = read_all(path, memo)?;
+    clusters(&document, contexts, &place)
+}
+
+/// The kubeconfig at `path`, or else the default ones merged, and what errors call it.
+fn read_all(path: Option<&Path>, memo: &mut Memo) -> Result<(Document, String), Error> {
+    let paths = path.map_or_else(default_paths, |path| vec![path.into()]);
+    let mut merged = Document::default();
+    for path in &paths {
+        // Like kubectl, pass over the entries of `KUBECONFIG` that do not exist.
+        if paths.len() == 1 || path.try_exists().unwrap_or(true) {
+            merged = merged.merge(read(path, memo)?);
+        }
+    }
+    let shown: Vec<_> = paths.iter().map(|it| it.display().to_string()).collect();
+    Ok((merged, shown.join(":")))
+}
+
+pub(super) fn read(path: &Path, memo: &mut Memo) -> Result<Document, Error> {
+    let text = text::read(path).map_err(|error| Error::new(path.display(), error))?;
+    let document = memo.parse(&text);
+    let document = document.map_err(|problem| Error::new(path.display(), problem))?;
+    Ok(document.in_directory(path.parent().unwrap_or(path)))
+}
+
+pub(super) fn current(document: &Document, place: &str) -> Result<Credentials, Error> {
+    clusters(document, &Contexts::Current, place)?
         .into_values()
         .next()
         .expect("the current context is one cluster")
 }
 
-fn load_file(path: Option<&Path>, contexts: &Contexts, memo: &mut Memo) -> Result<Clusters, Error> {
-    let paths = path.map_or_else(default_paths, |path| vec![path.into()]);
-    let shown: Vec<_> = paths.iter().map(|it| it.display().to_string()).collect();
-    let place = shown.join(":");
-    let mut merged = Document::default();
-    for (path, shown) in paths.iter().zip(&shown) {
-        let text = match text::read(path) {
-            // Like kubectl, pass over the entries of `KUBECONFIG` that do not exist.
-            Err(error) if error.kind() == io::ErrorKind::NotFound && paths.len() > 1 => continue,
-            read => read.map_err(|error| Error::new(shown, error))?,
-        };
-        merged = memo
-            .parse(&text)
-            .and_then(|next| merged.merge(next.in_directory(path.parent().unwrap_or(path))))
-            .map_err(|problem| Error::new(shown, problem))?;
-    }
+fn clusters(document: &Document, contexts: &Contexts, place: &str) -> Result<Clusters, Error> {
     let load = |name: String| {
-        let credentials = merged
+        let credentials = document
             .context(&name)
             .and_then(Credentials::new)
             .map_err(|problem| Error::new(format!("{place}, context {name}"), problem));
         (name.into(), credentials)
     };
-    let chosen = merged.choose(contexts);
-    let chosen = chosen.map_err(|problem| Error::new(&place, problem))?;
+    let chosen = document.choose(contexts);
+    let chosen = chosen.map_err(|problem| Error::new(place, problem))?;
     Ok(chosen.into_iter().map(load).collect())
 }
 

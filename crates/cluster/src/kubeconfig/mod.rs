@@ -1,6 +1,7 @@
 //! Turns kubeconfigs, and a pod's service account, into credentials for clusters.
 
 mod credentials;
+mod directory;
 mod document;
 mod files;
 mod memo;
@@ -8,6 +9,7 @@ mod pod;
 mod profile;
 #[cfg(test)]
 mod tests;
+mod yaml;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -20,8 +22,9 @@ pub use self::{
     profile::WORKERS,
 };
 pub(crate) use self::{
-    document::{Document, parse_yaml},
+    document::Document,
     profile::{Profile, config_of},
+    yaml::parse_yaml,
 };
 
 /// Each cluster's credentials, or what is wrong with them.

@@ -1,13 +1,15 @@
 //! What a kubeconfig says of one cluster, before any file that it names has been read.
 
-use std::{net::IpAddr, path::Path};
+use std::{env, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use kube::config::{AuthInfo, Cluster, Config, Kubeconfig, KubeconfigError};
+use http::Uri;
+use kube::config::{AuthInfo, Cluster, Config, ExecAuthCluster};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::ExposeSecret;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::text;
+use crate::{text, transport::proxy_for};
 
 /// Names the way by which workers reach a cluster, where that is not the hub's: as an extension of
 /// a kubeconfig's cluster, or an annotation of a Secret.
@@ -33,6 +35,8 @@ impl Profile {
             &mut user.client_certificate_data,
             &mut user.client_key,
             &mut user.username,
+            &mut user.impersonate,
+            &mut user.impersonate_uid,
         ] {
             field.take_if(|text| text.is_empty());
         }
@@ -151,33 +155,34 @@ pub(crate) fn config_of(mut cluster: Cluster, mut user: AuthInfo) -> Result<Conf
         .as_ref()
         .map(ExposeSecret::expose_secret);
     user.client_key_data = pem("client-key", key, user.client_key.take())?.map(Into::into);
+    if let Some(exec) = user.exec.as_mut().filter(|it| it.provide_cluster_info) {
+        exec.cluster = Some(ExecAuthCluster::try_from(&cluster).map_err(|it| it.to_string())?);
+    }
 
-    // Only through a whole kubeconfig does kube read certificates and the environment's proxy.
-    let whole: Kubeconfig = serde_json::from_value(json!({
-        "clusters": [{ "name": "it", "cluster": cluster }],
-        "users": [{ "name": "it", "user": user }],
-        "contexts": [{ "name": "it", "context": { "cluster": "it", "user": "it" } }],
-        "current-context": "it",
-    }))
-    .expect("its parts were a kubeconfig's");
-    let no_certificate = || "its certificate authority holds no PEM certificate".to_owned();
-    let mut config = Config::try_from(whole).map_err(|error| match error {
-        KubeconfigError::ParseCertificates(_) => no_certificate(),
-        other => other.to_string(),
-    })?;
-    if config.root_cert.as_ref().is_some_and(Vec::is_empty) {
-        return Err(no_certificate());
-    }
-    let url = &config.cluster_url;
-    let (Some("http" | "https"), Some(host)) = (url.scheme_str(), url.host()) else {
-        return Err("its server must be a URL that starts with https://".into());
+    let server = cluster.server.and_then(|url| url.parse::<Uri>().ok());
+    let server = server
+        .filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
+        .ok_or("its server must be a URL that starts with https://")?;
+    let mut config = Config::new(server);
+    config.proxy_url = match cluster.proxy_url {
+        Some(url) => Some(url.parse().map_err(|_| "its proxy-url is not a URL")?),
+        None => proxy_for(&config.cluster_url, |name| env::var(name).ok())?,
     };
-    // Like kubectl, always use the kubeconfig's own proxy, which kube subjects to `NO_PROXY`, and
-    // never send loopback traffic to the environment's.
-    if cluster.proxy_url.is_some() || is_loopback(host) {
-        config.proxy_url = cluster.proxy_url.and_then(|url| url.parse().ok());
-    }
+    let authorities = cluster.certificate_authority_data.as_deref();
+    config.root_cert = authorities.map(certificates).transpose()?;
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
+    config.tls_server_name = cluster.tls_server_name;
+    config.auth_info = user;
     Ok(config)
+}
+
+/// The certificates in what [`pem`] gave. Like kubectl, this passes over all else.
+fn certificates(data: &str) -> Result<Vec<Vec<u8>>, String> {
+    let pem = STANDARD.decode(data).unwrap_or_default();
+    let found = CertificateDer::pem_slice_iter(&pem).flatten();
+    Some(found.map(|der| der.to_vec()).collect::<Vec<_>>())
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| "its certificate authority holds no PEM certificate".into())
 }
 
 /// The PEM text that `data` or else the file at `path` holds, in plain base64.
@@ -195,9 +200,4 @@ fn pem(field: &str, data: Option<&str>, path: Option<String>) -> Result<Option<S
         (None, None) => return Ok(None),
     };
     Ok(Some(STANDARD.encode(text)))
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

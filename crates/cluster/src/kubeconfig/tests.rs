@@ -58,6 +58,64 @@ fn a_bad_file_fails_its_own_cluster_and_is_never_quoted() {
 }
 
 #[test]
+fn certificates_and_tokens_beside_a_kubeconfig_are_no_clusters() {
+    let east = VALID.replace(".token", "./secret");
+    let (directory, source) = directory(&[
+        ("east.yaml", &east),
+        ("east.crt", "-----BEGIN CERTIFICATE-----\n"),
+        ("east.txt", "Ask: the platform team"),
+        ("ca.pem", ""),
+        ("secret", "marker"),
+        ("west.key", VALID),
+    ]);
+    let clusters = source.load().unwrap();
+    let loaded = clusters
+        .iter()
+        .map(|(name, it)| (name.as_str(), it.is_ok()));
+    assert_eq!(loaded.collect::<Vec<_>>(), [("east", true), ("west", true)]);
+
+    for (file, content, expected) in [
+        ("east.json", VALID, "east.yaml has the same stem"),
+        ("east.json", "", ""),
+        ("east.yaml", "users: [", "east.json: it has no contexts"),
+    ] {
+        fs::write(directory.path().join(file), content).unwrap();
+        let problem = source.load().unwrap().remove("east").unwrap().err();
+        let problem = problem.map(|it| it.to_string()).unwrap_or_default();
+        assert_eq!(problem.is_empty(), expected.is_empty(), "{problem}");
+        assert!(problem.contains(expected), "{problem}");
+    }
+}
+
+#[test]
+fn a_kubeconfig_of_megabytes_is_read_and_one_past_the_limit_names_it() {
+    let entries = |entry: fn(usize) -> String| (0..12_000).map(entry).collect::<String>();
+    let large = [
+        "clusters:\n".into(),
+        entries(|n| {
+            format!("- name: cluster-{n}\n  cluster:\n    server: https://127.0.0.1:{n}\n")
+        }),
+        "contexts:\n".into(),
+        entries(|n| {
+            format!("- name: c{n}\n  context:\n    cluster: cluster-{n}\n    user: user-{n}\n")
+        }),
+        "users:\n".into(),
+        entries(|n| format!("- name: user-{n}\n  user:\n    token: {n:040}\n")),
+    ]
+    .concat();
+    assert!(large.len() > 2200 << 10);
+    let aliases = format!("a: &a [{}]\nb: [{}]", "1,".repeat(1000), "*a,".repeat(1000));
+    let (directory, _) = directory(&[("large", &large), ("aliases", &aliases)]);
+    let load = |name| {
+        let (path, contexts) = (Some(directory.path().join(name)), Contexts::All);
+        Source::File { path, contexts }.load()
+    };
+    assert_eq!(load("large").unwrap().values().flatten().count(), 12_000);
+    let refusal = load("aliases").unwrap_err().to_string();
+    assert!(refusal.contains("more than 1000000 values"), "{refusal}");
+}
+
+#[test]
 fn credentials_differ_once_their_kubeconfig_or_its_token_file_has_changed() {
     let (directory, source) = directory(&[("east.yaml", VALID)]);
     let mut memo = Memo::default();
@@ -101,6 +159,8 @@ fn every_form_of_a_file_gives_the_same_credentials() {
         json!({ "apiVersion": "v1", "kind": "List", "items": [as_json] }).to_string(),
         format!("---\n# nothing\n---\n{VALID}---\n"),
         format!("{head}current-context: ''\n---\n{users}"),
+        format!("current-context: gone\n{VALID}current-context: one\n"),
+        format!("{head}- {{name: unused, context: {{}}}}\n{users}current-context: one"),
     ] {
         let encodings: [fn(&str) -> Vec<u8>; 5] = [
             |text| text.into(),

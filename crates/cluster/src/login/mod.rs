@@ -22,7 +22,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::{sync::Mutex, time::Instant};
 
 use self::oidc::Issuer;
-use crate::{text, transport::bearer};
+use crate::{text, tls::Identity, transport::bearer};
 
 /// For one run of a plugin, or one renewal at an issuer.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
@@ -38,12 +38,13 @@ pub(crate) struct Login(Arc<Mutex<State>>);
 
 struct State {
     supply: Supply,
-    /// The outcome of the last fetch, and when that ended.
+    /// The outcome of the last fetch, and until when it is used even if it is stale.
     latest: Option<(Result<Arc<Issued>, String>, Instant)>,
 }
 
 enum Supply {
-    File(String),
+    /// A path, and the token to send while that cannot be read.
+    File(String, Option<SecretString>),
     Plugin(Box<ExecConfig>),
     Oidc(Box<Issuer>),
 }
@@ -52,8 +53,7 @@ enum Supply {
 #[derive(Default)]
 pub(crate) struct Issued {
     pub header: Option<HeaderValue>,
-    /// A client certificate and its key, in PEM.
-    pub identity: Option<(String, SecretString)>,
+    pub identity: Option<Identity>,
     expires_at: Option<Timestamp>,
     renew_at: Option<Timestamp>,
     was_refused: AtomicBool,
@@ -83,6 +83,20 @@ impl Issued {
         self.was_refused.store(true, Ordering::Relaxed);
     }
 
+    /// Whether a server that refused `other` might accept these.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        self.header != other.header || self.identity != other.identity
+    }
+
+    /// [`PAUSE`], unless they expire within it: a plugin may keep giving the same until they do.
+    fn pause(&self) -> Duration {
+        let left = self
+            .expires_at
+            .map(|at| at.duration_since(Timestamp::now()));
+        let left = left.and_then(|left| Duration::try_from(left).ok());
+        left.map_or(PAUSE, |left| left.min(PAUSE))
+    }
+
     fn is_good_before(&self, end: Option<Timestamp>) -> bool {
         !self.was_refused.load(Ordering::Relaxed) && end.is_none_or(|end| Timestamp::now() < end)
     }
@@ -97,13 +111,15 @@ impl Login {
             *token = token.expose_secret().trim().into();
         }
         let oidc = user.auth_provider.take_if(|it| it.name == "oidc");
-        let has_other = user.auth_provider.is_some()
-            || user.token.is_some()
-            || (user.username.is_some() && user.password.is_some());
-        let supply = match (oidc, user.token_file.take(), user.exec.take()) {
+        let has_other =
+            user.auth_provider.is_some() || (user.username.is_some() && user.password.is_some());
+        // As in kubectl, a token file comes before a token, and a plugin after all else.
+        let has_own = user.token.is_some() || user.client_certificate_data.is_some();
+        let exec = user.exec.take().filter(|_| !has_own);
+        let supply = match (oidc, user.token_file.take(), exec) {
             (Some(oidc), ..) => Supply::Oidc(Box::new(Issuer::new(&oidc.config)?)),
             _ if has_other => return Ok(None),
-            (_, Some(path), _) => Supply::File(path),
+            (_, Some(path), _) => Supply::File(path, user.token.take()),
             (_, _, Some(exec)) => Supply::Plugin(Box::new(exec)),
             (None, None, None) => return Ok(None),
         };
@@ -114,8 +130,8 @@ impl Login {
     /// The credentials to send now.
     pub async fn current(&self) -> Result<Arc<Issued>, String> {
         let mut state = self.0.clone().lock_owned().await;
-        if let Some((latest, at)) = &state.latest
-            && (at.elapsed() < PAUSE
+        if let Some((latest, until)) = &state.latest
+            && (Instant::now() < *until
                 || latest
                     .as_ref()
                     .is_ok_and(|it| it.is_good_before(it.renew_at)))
@@ -132,7 +148,7 @@ impl Login {
 impl State {
     async fn fetch(&mut self) -> Result<Arc<Issued>, String> {
         let fetched = match &mut self.supply {
-            Supply::File(path) => reread(path.clone()).await,
+            Supply::File(path, fallback) => reread(path.clone(), fallback.clone()).await,
             Supply::Plugin(exec) => plugin::run(exec, DEADLINE).await,
             Supply::Oidc(issuer) => issuer.id_token().await,
         };
@@ -142,25 +158,29 @@ impl State {
             }
             _ => Err(problem),
         });
-        self.latest = Some((outcome.clone(), Instant::now()));
+        let pause = outcome.as_ref().map_or(PAUSE, |issued| issued.pause());
+        self.latest = Some((outcome.clone(), Instant::now() + pause));
         outcome
     }
 }
 
-async fn reread(path: String) -> Result<Issued, String> {
-    let token = tokio::task::spawn_blocking(move || read_token(&path)).await;
+async fn reread(path: String, fallback: Option<SecretString>) -> Result<Issued, String> {
+    let token = tokio::task::spawn_blocking(move || read_token(&path, fallback.as_ref())).await;
     Ok(Issued {
         renew_at: Some(Timestamp::now() + REREAD_INTERVAL),
         ..Issued::token(&token.map_err(|error| error.to_string())??)?
     })
 }
 
-/// The token in the file at `path`.
-pub(crate) fn read_token(path: &str) -> Result<String, String> {
-    let text = text::read(Path::new(path));
-    let text = text.map_err(|error| format!("cannot read {path}: {error}"))?;
-    header(&text).map_err(|problem| format!("{path}: {problem}"))?;
-    Ok(text.trim().into())
+/// The token in the file at `path`, or else `fallback`.
+pub(crate) fn read_token(path: &str, fallback: Option<&SecretString>) -> Result<String, String> {
+    let read = || {
+        let text = text::read(Path::new(path));
+        let text = text.map_err(|error| format!("cannot read {path}: {error}"))?;
+        header(&text).map_err(|problem| format!("{path}: {problem}"))?;
+        Ok(text.trim().into())
+    };
+    read().or_else(|problem| fallback.map(|it| it.expose_secret().into()).ok_or(problem))
 }
 
 fn header(token: &str) -> Result<HeaderValue, String> {

@@ -11,7 +11,7 @@ use http::{
     header::{AUTHORIZATION, CONTENT_TYPE},
     request::Builder,
 };
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use jiff::Timestamp;
 use kube::config::{AuthInfo, Cluster};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -148,7 +148,11 @@ impl Issuer {
         let response = client.send(request).await;
         let (head, body) = response.map_err(|error| describe(&error))?.into_parts();
         let body = Limited::new(body, MAX_REPLY).collect().await;
-        let body = body.map_err(|error| error.to_string())?.to_bytes();
+        let body = body.map_err(|error| match error.downcast_ref() {
+            Some(LengthLimitError { .. }) => "the issuer's answer is larger than 1 MiB".into(),
+            None => describe(&*error),
+        });
+        let body = body?.to_bytes();
         Ok((
             head.status,
             serde_json::from_slice(&body).unwrap_or_default(),

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Command};
 
 use super::Issued;
-use crate::{kubeconfig::parse_yaml, text};
+use crate::{kubeconfig::parse_yaml, text, tls::Identity};
 
 const MAX_OUTPUT: u64 = 1 << 20;
 
@@ -49,7 +49,7 @@ pub(super) async fn run(exec: &ExecConfig, deadline: Duration) -> Result<Issued,
     tokio::time::timeout(deadline, output(program, exec))
         .await
         .unwrap_or_else(|_| Err(format!("did not finish in {}s", deadline.as_secs())))
-        .and_then(|printed| parse(&printed).ok_or("printed no valid ExecCredential".into()))
+        .and_then(|printed| parse(&printed))
         .map_err(|problem| format!("the credential plugin {program} {problem}"))
 }
 
@@ -107,16 +107,24 @@ async fn output(program: &str, exec: &ExecConfig) -> Result<Vec<u8>, String> {
     }
 }
 
-fn parse(printed: &[u8]) -> Option<Issued> {
-    let ExecCredential { status } = parse_yaml(&text::decode(printed).ok()?, "").ok()?.pop()?;
+fn parse(printed: &[u8]) -> Result<Issued, String> {
+    let invalid = "printed no valid ExecCredential";
+    let read = || parse_yaml(&text::decode(printed).ok()?, "").ok()?.pop();
+    let ExecCredential { status } = read().ok_or(invalid)?;
     let given = |field: Option<String>| field.filter(|text| !text.is_empty());
-    let key = given(status.client_key_data).map(Into::into);
-    let identity = given(status.client_certificate_data).zip(key);
+    let identity = given(status.client_certificate_data)
+        .zip(given(status.client_key_data))
+        .map(|(certificate, key)| Identity::from_pem(certificate.as_bytes(), key.as_bytes()))
+        .transpose()
+        .map_err(|problem| format!("printed what cannot be used: {problem}"))?;
     let issued = match given(status.token) {
-        Some(token) => Issued::token(&token).ok()?,
-        None => identity.as_ref().map(|_| Issued::default())?,
+        Some(token) => Issued::token(&token).map_err(|_| invalid)?,
+        None if identity.is_some() => Issued::default(),
+        None => return Err(invalid.into()),
     };
-    Some(Issued { identity, ..issued }.expiring(status.expiration_timestamp))
+    let certificate_ends = identity.as_ref().and_then(|it| it.expires_at);
+    let ends = [status.expiration_timestamp, certificate_ends];
+    Ok(Issued { identity, ..issued }.expiring(ends.into_iter().flatten().min()))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Downloads a file, and checks it against the SHA-512 that is published beside it.
+//! Downloads a file, and checks it against a pinned SHA-512.
 
 use std::{
     fs::File,
@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use data_encoding::HEXLOWER_PERMISSIVE as HEX;
+use data_encoding::HEXLOWER;
 use reqwest::{Url, blocking::Client};
 use sha2::{Digest, Sha512};
 
@@ -16,7 +16,6 @@ use sha2::{Digest, Sha512};
 const SILENCE: Duration = Duration::from_mins(1);
 /// About ten times the size of an envtest archive.
 const MAX_FILE_BYTES: u64 = 512 << 20;
-const MAX_CHECKSUM_BYTES: u64 = 4096;
 
 /// Why a download is not to be used.
 #[derive(Debug, thiserror::Error)]
@@ -28,17 +27,14 @@ pub enum Error {
     #[error("the download of {0} was cut short")]
     Cut(String, #[source] io::Error),
 
-    #[error("{name} is over the limit of {limit} bytes")]
-    TooLarge { name: String, limit: u64 },
+    #[error("{0} is over the limit of {MAX_FILE_BYTES} bytes")]
+    TooLarge(String),
 
-    #[error("{0} does not hold a SHA-512 checksum")]
-    NotAChecksum(String),
-
-    #[error("{name} has the SHA-512 checksum {actual}, but the published one is {published}")]
+    #[error("{name} has the SHA-512 checksum {actual}, but the pinned one is {pinned}")]
     Mismatch {
         name: String,
         actual: String,
-        published: String,
+        pinned: String,
     },
 
     #[error("cannot write the download to {}", .0.display())]
@@ -48,59 +44,40 @@ pub enum Error {
 /// Downloads `name`, in the folder at `folder`, to a file in `dir` that goes when it is closed.
 ///
 /// It must not be called on an async runtime's thread.
-pub(super) fn verified(folder: &Url, name: &str, dir: &Path) -> Result<File, Error> {
-    let client = client(folder)?;
-    let published = published_checksum(&client, folder, name)?;
-
+pub(super) fn verified(folder: &Url, name: &str, pinned: &str, dir: &Path) -> Result<File, Error> {
     let store_error = |source| Error::Store(dir.to_owned(), source);
     let mut file = tempfile::tempfile_in(dir).map_err(store_error)?;
     let mut hasher = Sha512::new();
-    fetch(&client, folder, name, MAX_FILE_BYTES, |chunk| {
+    fetch(folder, name, |chunk| {
         hasher.update(chunk);
         file.write_all(chunk).map_err(store_error)
     })?;
-    let actual = hasher.finalize();
-    if actual[..] != published {
+    let actual = HEXLOWER.encode(&hasher.finalize());
+    if actual != pinned {
         return Err(Error::Mismatch {
             name: name.to_owned(),
-            actual: HEX.encode(&actual),
-            published: HEX.encode(&published),
+            actual,
+            pinned: pinned.to_owned(),
         });
     }
     file.rewind().map_err(store_error)?;
     Ok(file)
 }
 
-/// Reads `<name>.sha512`, which is in the form that `sha512sum` prints.
-fn published_checksum(client: &Client, folder: &Url, name: &str) -> Result<Vec<u8>, Error> {
-    let name = format!("{name}.sha512");
-    let mut text = Vec::new();
-    fetch(client, folder, &name, MAX_CHECKSUM_BYTES, |chunk| {
-        text.extend_from_slice(chunk);
-        Ok(())
-    })?;
-    text.split(u8::is_ascii_whitespace)
-        .next()
-        .and_then(|word| HEX.decode(word).ok())
-        .filter(|checksum| checksum.len() == Sha512::output_size())
-        .ok_or(Error::NotAChecksum(name))
-}
-
 fn fetch(
-    client: &Client,
     folder: &Url,
     name: &str,
-    limit: u64,
     mut keep: impl FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut url = folder.clone();
     url.set_path(&format!("{}/{name}", folder.path()));
+    let client = client(folder)?;
     let mut response = client.get(url).send()?.error_for_status()?;
 
     let announced = response.content_length().unwrap_or(0);
     let mut received = 0;
     let mut buffer = vec![0; 64 << 10];
-    while announced.max(received) <= limit {
+    while announced.max(received) <= MAX_FILE_BYTES {
         let length = response
             .read(&mut buffer)
             .map_err(|source| Error::Cut(name.to_owned(), source))?;
@@ -110,8 +87,7 @@ fn fetch(
         keep(&buffer[..length])?;
         received += length as u64;
     }
-    let name = name.to_owned();
-    Err(Error::TooLarge { name, limit })
+    Err(Error::TooLarge(name.to_owned()))
 }
 
 fn client(url: &Url) -> reqwest::Result<Client> {
@@ -124,7 +100,6 @@ fn client(url: &Url) -> reqwest::Result<Client> {
 
     let builder = Client::builder()
         .timeout(SILENCE)
-        // A redirect to plain HTTP would expose the checksum along with the file.
         .https_only(url.scheme() == "https");
     if is_loopback(url) {
         builder.no_proxy().build()

@@ -56,7 +56,7 @@ pub enum Error {
 /// The path of `program` in the cache, after downloading the release if it is not there.
 pub(crate) fn provide(program: &'static str, search: &Search) -> Result<PathBuf, super::Error> {
     let failed = |source| super::Error::Envtest { program, source };
-    let platform = platform().ok_or(Error::Platform).map_err(failed)?;
+    let (platform, _) = platform().ok_or(Error::Platform).map_err(failed)?;
     let build = format!("{RELEASE}-{platform}");
     let entry = Entry::new(search, &build, program)?;
     if let Some(path) = entry.installed() {
@@ -67,18 +67,41 @@ pub(crate) fn provide(program: &'static str, search: &Search) -> Result<PathBuf,
     // The origin leaves out a mirror's password.
     let means = format!("from {}", folder.origin().ascii_serialization());
     entry.fill(&RELEASE, &means, |dir| {
-        install(&folder, &format!("{build}.tar.gz"), dir).map_err(failed)?;
+        let name = format!("{build}.tar.gz");
+        install(&folder, &name, &search.envtest_checksum, dir).map_err(failed)?;
         Ok(dir.to_owned())
     })
 }
 
-/// This machine, as Go names it.
-fn platform() -> Option<&'static str> {
+/// The SHA-512 of this machine's archive, in hexadecimal.
+pub(crate) fn pinned_checksum() -> Option<&'static str> {
+    platform().map(|(_, checksum)| checksum)
+}
+
+/// This machine as Go names it, and the SHA-512 of its archive of [`RELEASE`]. The checksums are
+/// from `envtest-releases.yaml` in the repository of controller-tools.
+fn platform() -> Option<(&'static str, &'static str)> {
     match (consts::OS, consts::ARCH) {
-        ("linux", "x86_64") => Some("linux-amd64"),
-        ("linux", "aarch64") => Some("linux-arm64"),
-        ("macos", "x86_64") => Some("darwin-amd64"),
-        ("macos", "aarch64") => Some("darwin-arm64"),
+        ("linux", "x86_64") => Some((
+            "linux-amd64",
+            "c5e7c237ae18a8c65d0df1214b864ecd19aa9ff4f1383dbd477c202546d778c0\
+             f74efe15750ec38f57d8de26ba17cd62f404446cdd3c975399a5d4589de35cdd",
+        )),
+        ("linux", "aarch64") => Some((
+            "linux-arm64",
+            "bf13d2456183e66d084e28e1c9eed6a408fb77a06d8d1fd0461a7d9bc0c90b63\
+             d29ea67870b28f80d1f992acb026007d6f43987753c859c81d6a78bc1ca2c903",
+        )),
+        ("macos", "x86_64") => Some((
+            "darwin-amd64",
+            "d9e0464dc1708c36ab41147b5e364c8b8e201eafc14c299dcbe58ebeaa82c651\
+             b8e834647167a951ded8c6d08c616aadbae1673a54743f9c8fa15a278c78c0c0",
+        )),
+        ("macos", "aarch64") => Some((
+            "darwin-arm64",
+            "43d7c10b74100d20044df7c73be03e26f8243a9cb7c1d3035e581ee7bb0c7ffc\
+             af759b9e182186b5bb2f47d1608835414ca443181a02d9ecb6c9cf04b43e3809",
+        )),
         _ => None,
     }
 }
@@ -92,10 +115,10 @@ fn release_folder(releases: &str) -> Result<Url, Error> {
     Ok(url)
 }
 
-fn install(folder: &Url, name: &str, dir: &Path) -> Result<(), Error> {
+fn install(folder: &Url, name: &str, checksum: &str, dir: &Path) -> Result<(), Error> {
     fs::create_dir(dir).map_err(|source| Error::Unpack(dir.to_owned(), source))?;
     // On a thread of its own, because the caller's may belong to a runtime.
-    let download = || download::verified(folder, name, dir);
+    let download = || download::verified(folder, name, checksum, dir);
     let archive = thread::scope(|scope| scope.spawn(download).join())
         .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
     unpack(archive, dir)?;

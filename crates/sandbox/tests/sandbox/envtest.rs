@@ -22,17 +22,17 @@ use crate::machine::Machine;
 
 const PASSWORD: &str = "open-sesame";
 
-/// The whole HTTP replies to the requests for a release's two files.
 struct Release {
-    checksum: Vec<u8>,
+    /// Stands in for the pinned one.
+    checksum: String,
+    /// The whole HTTP reply.
     archive: Vec<u8>,
 }
 
 impl Release {
     fn of(archive: &[u8]) -> Self {
-        let checksum = HEXLOWER.encode(&Sha512::digest(archive));
         Self {
-            checksum: ok(format!("{checksum}  /envtest.tar.gz\n").as_bytes()),
+            checksum: HEXLOWER.encode(&Sha512::digest(archive)),
             archive: ok(archive),
         }
     }
@@ -105,14 +105,11 @@ impl Mirror {
                 let lines = BufReader::new(&stream).lines().map(Result::unwrap);
                 let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
                 let reply = match request[0].split(' ').nth(1).unwrap() {
-                    "/checksum" => release.lock().checksum.clone(),
+                    path if path.contains(".sha512") => ok(release.lock().checksum.as_bytes()),
                     "/archive" => release.lock().archive.clone(),
                     path => {
                         requests.lock().push(path.to_owned());
-                        match path.rsplit('.').next() {
-                            Some("sha512") => head("302 Found", "location: /checksum"),
-                            _ => head("302 Found", "location: /archive"),
-                        }
+                        head("302 Found", "location: /archive")
                     }
                 };
                 // A client that refuses the reply may hang up first.
@@ -122,10 +119,18 @@ impl Mirror {
         mirror
     }
 
-    fn locate_on(&self, machine: &Machine) -> fleetward_sandbox::Result<Binaries> {
-        Binaries::locate_in(Search {
+    fn search_from(&self, machine: &Machine) -> Search {
+        Search {
             envtest_releases: format!("http://user:{PASSWORD}@{}/mirror/", self.address),
             ..machine.search()
+        }
+    }
+
+    fn locate_on(&self, machine: &Machine) -> fleetward_sandbox::Result<Binaries> {
+        let envtest_checksum = self.release.lock().checksum.clone();
+        Binaries::locate_in(Search {
+            envtest_checksum,
+            ..self.search_from(machine)
         })
     }
 }
@@ -157,11 +162,22 @@ async fn the_release_is_downloaded_once_and_then_needs_no_mirror() {
         .replace("x86_64", "amd64")
         .replace("aarch64", "arm64");
     let archive = format!("/mirror/envtest-v1.34.1/envtest-v1.34.1-{os}-{arch}.tar.gz");
-    assert_eq!(
-        *mirror.requests.lock(),
-        [format!("{archive}.sha512"), archive]
-    );
+    assert_eq!(*mirror.requests.lock(), [archive]);
     assert_eq!(machine.locate().unwrap().etcd, binaries.etcd);
+}
+
+#[test]
+fn a_mirror_cannot_vouch_for_its_own_archive() {
+    let (machine, mirror) = (Machine::with(&[]), Mirror::serving(Release::good()));
+    let search = mirror.search_from(&machine);
+    let pinned = search.envtest_checksum.clone();
+    assert_eq!(HEXLOWER.decode(pinned.as_bytes()).unwrap().len(), 64);
+    let message = with_causes(&Binaries::locate_in(search).unwrap_err());
+    assert!(
+        message.ends_with(&format!("but the pinned one is {pinned}")),
+        "{message}"
+    );
+    assert!(machine.locate().is_err());
 }
 
 #[test]
@@ -172,7 +188,7 @@ fn concurrent_callers_share_one_download() {
             scope.spawn(|| assert!(mirror.locate_on(&machine).unwrap().etcd.is_file()));
         }
     });
-    assert_eq!(mirror.requests.lock().len(), 2);
+    assert_eq!(mirror.requests.lock().len(), 1);
 }
 
 #[test]
@@ -186,10 +202,6 @@ fn a_package_manager_is_preferred() {
 fn a_bad_release_is_refused_and_leaves_nothing_in_use() {
     let machine = Machine::with(&[]);
     let outside = machine.path("outside");
-    let checksum = |checksum| Release {
-        checksum,
-        ..Release::good()
-    };
     let download = |archive| Release {
         archive,
         ..Release::good()
@@ -197,16 +209,11 @@ fn a_bad_release_is_refused_and_leaves_nothing_in_use() {
     let holding = |path, kind, size| Release::with_entry(entry(path, kind, size));
     let mut cut = Release::good();
     cut.archive.truncate(cut.archive.len() - 20);
-    let endless = [head("200 OK", "server: mirror"), vec![b'0'; 5000]].concat();
     let unsafe_entry = "is a link or leads outside it";
 
     let mirror = Mirror::serving(Release::good());
     for (release, expected) in [
-        (checksum(ok(&[b'0'; 128])), "but the published one is 0000"),
-        (checksum(ok(b"<html>")), "does not hold a SHA-512 checksum"),
-        (checksum(ok(b"")), "does not hold a SHA-512 checksum"),
-        (checksum(endless), "over the limit of 4096 bytes"),
-        (checksum(head("404 Not Found", "server: mirror")), "404"),
+        (download(head("404 Not Found", "server: mirror")), "404"),
         (cut, ".tar.gz was cut short"),
         (
             download(head("200 OK", "content-length: 999999999")),

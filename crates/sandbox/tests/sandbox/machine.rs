@@ -43,6 +43,7 @@ impl Machine {
             cache: Some(self.path("cache")),
             // No URL, so that only a test that brings a mirror can download.
             envtest_releases: String::new(),
+            ..Search::from_env()
         }
     }
 

@@ -1,17 +1,18 @@
 //! Decides from the `OTEL_*` variables whether spans are exported, and how.
 
-use std::{fs, time::Duration};
+use std::{fs::File, io::Read, time::Duration};
 
 use reqwest::Url;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use crate::{
     Result,
-    variables::{Variable, Variables},
+    variables::{MAX_NUMBER, Variable, Variables},
 };
 
 const GRPC_PORT: u16 = 4317;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_PEM_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Transport {
@@ -19,8 +20,9 @@ pub(super) enum Transport {
     Http,
 }
 
-/// How to reach the collector. The exporter reads the endpoint's path and the headers itself.
+/// How to reach the collector. The exporter reads the headers itself.
 pub(super) struct Destination {
+    pub(super) url: Url,
     pub(super) transport: Transport,
     pub(super) timeout: Duration,
     pub(super) tls: Option<Tls>,
@@ -39,20 +41,20 @@ pub(super) struct ClientIdentity {
 }
 
 impl Destination {
+    /// An error is about the endpoint or its TLS files. Those have no default to fall back on:
+    /// spans would go to another place than was meant, or with less protection.
     pub(super) fn choose(variables: &Variables) -> Result<Option<Self>> {
-        let Some(endpoint) = variables.otlp("ENDPOINT") else {
-            return Ok(None);
-        };
-        if !is_enabled(variables)? {
+        if !is_enabled(variables) {
             return Ok(None);
         }
+        let Some(endpoint) = variables.otlp("ENDPOINT").next() else {
+            return Ok(None);
+        };
 
         let has_scheme = endpoint.value.contains("://");
-        let url = parse(endpoint, has_scheme, variables)?;
-        let transport = match variables.otlp("PROTOCOL") {
-            Some(protocol) if protocol.is("grpc") => Transport::Grpc,
-            Some(protocol) if protocol.is("http/protobuf") => Transport::Http,
-            Some(protocol) => return Err(protocol.invalid("expected grpc or http/protobuf")),
+        let mut url = parse(endpoint, has_scheme, variables)?;
+        let transport = match chosen_transport(variables) {
+            Some(transport) => transport,
             // The specified default is HTTP, but on gRPC's own port that could only fail.
             None if url.port() == Some(GRPC_PORT) => Transport::Grpc,
             None => Transport::Http,
@@ -60,40 +62,67 @@ impl Destination {
         if transport == Transport::Http && !has_scheme {
             return Err(endpoint.invalid(EXPECTED_URL));
         }
+        if transport == Transport::Http && !endpoint.name.contains("TRACES") {
+            url.set_path(&format!("{}/v1/traces", url.path().trim_end_matches('/')));
+        }
 
         Ok(Some(Self {
             transport,
-            timeout: timeout(variables)?,
+            timeout: timeout(variables),
             tls: (url.scheme() == "https")
                 .then(|| tls(variables))
                 .transpose()?,
+            url,
         }))
     }
 }
 
 const EXPECTED_URL: &str = "expected a URL that starts with http:// or https://";
 
-fn is_enabled(variables: &Variables) -> Result<bool> {
-    if variables
-        .get("OTEL_SDK_DISABLED")
-        .is_some_and(|it| it.is("true"))
-    {
-        return Ok(false);
+fn is_enabled(variables: &Variables) -> bool {
+    let disabled = variables.get("OTEL_SDK_DISABLED");
+    if variables.first_valid(disabled, Variable::boolean) == Some(true) {
+        return false;
     }
-    match variables.get("OTEL_TRACES_EXPORTER") {
-        Some(exporter) if exporter.is("none") => Ok(false),
-        Some(exporter) if !exporter.value.split(',').any(|it| it.trim() == "otlp") => {
-            Err(exporter.invalid("expected otlp or none"))
+    let Some(list) = variables.get("OTEL_TRACES_EXPORTER") else {
+        return true;
+    };
+    let uses_otlp = |value: &str| {
+        let value = value.trim();
+        variables.first_valid([Variable { value, ..list }], |it| {
+            if it.is("otlp") || it.is("none") {
+                Ok(it.is("otlp"))
+            } else {
+                Err(it.invalid("expected otlp or none"))
+            }
+        })
+    };
+    let exporters = list.value.split_terminator(',').filter_map(uses_otlp);
+    exporters.max().unwrap_or(true)
+}
+
+fn chosen_transport(variables: &Variables) -> Option<Transport> {
+    variables.first_valid(variables.otlp("PROTOCOL"), |protocol| {
+        let refusal = protocol.invalid("expected grpc or http/protobuf");
+        match &*protocol.value.to_ascii_lowercase() {
+            "grpc" => Ok(Transport::Grpc),
+            "http/protobuf" => Ok(Transport::Http),
+            // A collector takes both encodings at one address.
+            "http/json" => {
+                variables.warn(format!("{refusal}; http/protobuf is used"));
+                Ok(Transport::Http)
+            }
+            _ => Err(refusal),
         }
-        _ => Ok(true),
-    }
+    })
 }
 
 /// gRPC allows a bare `host:port`, which means TLS unless the `INSECURE` variable says otherwise.
 fn parse(endpoint: Variable<'_>, has_scheme: bool, variables: &Variables) -> Result<Url> {
-    let implied_scheme = match variables.otlp("INSECURE") {
+    let insecure = variables.first_valid(variables.otlp("INSECURE"), Variable::boolean);
+    let implied_scheme = match insecure {
         _ if has_scheme => "",
-        Some(insecure) if insecure.is("true") => "http://",
+        Some(true) => "http://",
         _ => "https://",
     };
     match Url::parse(&format!("{implied_scheme}{}", endpoint.value)) {
@@ -103,20 +132,18 @@ fn parse(endpoint: Variable<'_>, has_scheme: bool, variables: &Variables) -> Res
     }
 }
 
-fn timeout(variables: &Variables) -> Result<Duration> {
-    let Some(timeout) = variables.otlp("TIMEOUT") else {
-        return Ok(DEFAULT_TIMEOUT);
-    };
-    match timeout.value.parse() {
-        Ok(milliseconds @ 1..) => Ok(Duration::from_millis(milliseconds)),
-        _ => Err(timeout.invalid("expected a positive number of milliseconds")),
-    }
+/// Zero would mean no limit, and one export that hangs would then be the last.
+fn timeout(variables: &Variables) -> Duration {
+    let given = variables.first_valid(variables.otlp("TIMEOUT"), |it| {
+        it.number(1..=MAX_NUMBER, "milliseconds")
+    });
+    given.map_or(DEFAULT_TIMEOUT, |it| Duration::from_millis(it.into()))
 }
 
 fn tls(variables: &Variables) -> Result<Tls> {
     let client = match (
-        variables.otlp("CLIENT_CERTIFICATE"),
-        variables.otlp("CLIENT_KEY"),
+        variables.otlp("CLIENT_CERTIFICATE").next(),
+        variables.otlp("CLIENT_KEY").next(),
     ) {
         (Some(certificate), Some(key)) => Some(ClientIdentity {
             certificate: read_pem::<CertificateDer>(certificate)?,
@@ -129,6 +156,7 @@ fn tls(variables: &Variables) -> Result<Tls> {
     };
     let authority = variables
         .otlp("CERTIFICATE")
+        .next()
         .map(read_pem::<CertificateDer>);
     Ok(Tls {
         authority: authority.transpose()?,
@@ -138,8 +166,14 @@ fn tls(variables: &Variables) -> Result<Tls> {
 
 /// Reads the file that `path` names, which must hold a `T`.
 fn read_pem<T: PemObject>(path: Variable<'_>) -> Result<Vec<u8>> {
-    let pem = fs::read(path.value).map_err(|error| path.invalid(error))?;
-    T::from_pem_slice(&pem).map_err(|error| path.invalid(format!("bad PEM file: {error}")))?;
+    let mut pem = Vec::new();
+    let length = File::open(path.value)
+        .and_then(|file| file.take(MAX_PEM_BYTES + 1).read_to_end(&mut pem))
+        .map_err(|error| path.invalid(error))?;
+    if length as u64 > MAX_PEM_BYTES {
+        return Err(path.invalid(format!("it is larger than {} MiB", MAX_PEM_BYTES >> 20)));
+    }
+    T::from_pem_slice(&pem).map_err(|_| path.invalid("expected a PEM file"))?;
     Ok(pem)
 }
 
@@ -162,6 +196,7 @@ mod tests {
             &[(ENDPOINT, "")],
             &[endpoint, ("OTEL_SDK_DISABLED", "TRUE")],
             &[endpoint, ("OTEL_TRACES_EXPORTER", "none")],
+            &[endpoint, ("OTEL_TRACES_EXPORTER", "console, None")],
         ] {
             assert_eq!(transport(pairs).unwrap(), None, "{pairs:?}");
         }
@@ -179,6 +214,8 @@ mod tests {
             (&[(ENDPOINT, "localhost:4317")], Transport::Grpc),
             (&[(ENDPOINT, "https://localhost")], Transport::Http),
             (&[grpc_port, (PROTOCOL, "http/protobuf")], Transport::Http),
+            (&[grpc_port, (PROTOCOL, "http/json")], Transport::Http),
+            (&[grpc_port, (PROTOCOL, "thrift")], Transport::Grpc),
             (&[grpc_port, for_traces], Transport::Http),
             (&[for_traces, (PROTOCOL, "grpc")], Transport::Grpc),
         ] {
@@ -187,14 +224,11 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_value_is_reported_with_its_variable() {
+    fn a_bad_address_or_file_is_reported_with_its_variable() {
         for (name, value) in [
             (ENDPOINT, "localhost:4318"),
             (ENDPOINT, "ftp://localhost"),
             (ENDPOINT, "http://localhost:port"),
-            (PROTOCOL, "http/json"),
-            ("OTEL_TRACES_EXPORTER", "zipkin"),
-            ("OTEL_EXPORTER_OTLP_TIMEOUT", "5s"),
             ("OTEL_EXPORTER_OTLP_CERTIFICATE", "absent.pem"),
             ("OTEL_EXPORTER_OTLP_CERTIFICATE", "Cargo.toml"),
             ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "alone.pem"),

@@ -29,13 +29,22 @@ pub(super) struct Exporter {
 impl Exporter {
     pub(super) fn new(destination: &Destination) -> Result<Self> {
         let builder = opentelemetry_otlp::SpanExporter::builder();
-        let otlp = match (destination.transport, &destination.tls) {
-            (Transport::Grpc, None) => builder.with_tonic().build(),
-            (Transport::Grpc, Some(tls)) => {
-                builder.with_tonic().with_tls_config(grpc_tls(tls)).build()
+        let (url, timeout) = (destination.url.as_str(), destination.timeout);
+        let otlp = match destination.transport {
+            Transport::Grpc => {
+                let grpc = builder
+                    .with_tonic()
+                    .with_endpoint(url)
+                    .with_timeout(timeout);
+                match &destination.tls {
+                    Some(tls) => grpc.with_tls_config(grpc_tls(tls)).build(),
+                    None => grpc.build(),
+                }
             }
-            (Transport::Http, _) => builder
+            Transport::Http => builder
                 .with_http()
+                .with_endpoint(url)
+                .with_timeout(timeout)
                 .with_protocol(Protocol::HttpBinary)
                 .with_http_client(http_client(destination)?)
                 .build(),

@@ -1,38 +1,47 @@
 //! Exports Fleetward's spans over OTLP.
 
+mod batching;
 mod context;
 mod destination;
 mod exporter;
-pub(crate) mod sampler;
+mod ignored;
+mod sampler;
 
 use opentelemetry::{KeyValue, trace::TracerProvider};
-use opentelemetry_sdk::{Resource, resource::EnvResourceDetector, trace::SdkTracerProvider};
+use opentelemetry_sdk::{
+    Resource,
+    resource::EnvResourceDetector,
+    trace::{BatchSpanProcessor, SdkTracerProvider},
+};
 use tracing::{Level, Subscriber};
 use tracing_subscriber::{Layer, filter::Targets, registry::LookupSpan};
 
-use crate::{OWN_TARGETS, Result, Service, variables::Variables};
+use crate::{OWN_TARGETS, Service, variables::Variables};
 pub use context::{CallSpan, TraceParent};
 use destination::Destination;
 use exporter::Exporter;
 
-/// The pipeline to the collector, if the environment names one.
+/// The pipeline to the collector, if the environment names one that can be used.
 ///
-/// The SDK reads the variables for batching itself. Its queue is bounded
-/// (`OTEL_BSP_MAX_QUEUE_SIZE`) and emptied by a thread of its own, so a slow collector loses spans
-/// and delays nothing.
-pub(crate) fn provider(
-    service: Service,
-    variables: &Variables,
-) -> Result<Option<SdkTracerProvider>> {
-    let Some(destination) = Destination::choose(variables)? else {
-        return Ok(None);
-    };
+/// Its queue is bounded and emptied by a thread of its own, so a slow collector loses spans and
+/// delays nothing.
+pub(crate) fn provider(service: Service, variables: &Variables) -> Option<SdkTracerProvider> {
+    let exporter = Destination::choose(variables)
+        .and_then(|destination| destination.as_ref().map(Exporter::new).transpose())
+        .inspect_err(|error| variables.warn(format!("{error}; no trace is exported")))
+        .ok()??;
+    let sampler = sampler::choose(variables).unwrap_or_else(|error| {
+        variables.warn(format!("{error}; every trace is kept"));
+        sampler::default()
+    });
+    let queue =
+        BatchSpanProcessor::builder(exporter).with_batch_config(batching::choose(variables));
+    ignored::warn_of(variables);
     let provider = SdkTracerProvider::builder()
         .with_resource(resource(service, variables))
-        .with_sampler(sampler::choose(variables).unwrap_or_else(|_| sampler::default()))
-        .with_batch_exporter(Exporter::new(&destination)?)
-        .build();
-    Ok(Some(provider))
+        .with_sampler(sampler)
+        .with_span_processor(queue.build());
+    Some(provider.build())
 }
 
 pub(crate) fn layer<S>(provider: &SdkTracerProvider) -> impl Layer<S> + use<S>

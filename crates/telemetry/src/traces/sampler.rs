@@ -13,7 +13,7 @@ pub(super) fn default() -> Sampler {
     Sampler::ParentBased(Box::new(Sampler::AlwaysOn))
 }
 
-pub(crate) fn choose(variables: &Variables) -> Result<Sampler> {
+pub(super) fn choose(variables: &Variables) -> Result<Sampler> {
     let Some(chosen) = variables.get("OTEL_TRACES_SAMPLER") else {
         return Ok(default());
     };

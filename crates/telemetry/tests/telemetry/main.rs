@@ -7,3 +7,4 @@ mod logs;
 mod probes;
 mod subject;
 mod traces;
+mod variables;

@@ -3,61 +3,35 @@
 use std::{
     fs,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
-use fleetward_cluster::{ApiServer, Cause, kubeconfig::Credentials};
+use fleetward_cluster::{ApiServer, Cause};
 use jiff::{SignedDuration, Timestamp};
+use rcgen::{CertificateParams, KeyPair, date_time_ymd};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use super::mocks::{Site, identity};
-use crate::support::{eventually, until};
+use crate::support::{Folder, Server, identity, reply, until};
 
-/// An API server whose version is the token that it was asked with. It refuses `revoked…`.
-async fn mirror(client: Option<&rcgen::Certificate>) -> Site {
-    Site::start(client, |head, _| {
-        let header = head.headers.get("authorization");
+/// An API server whose version is the token that it was asked with. It refuses `revoked…`, and any
+/// certificate but that of `client`.
+async fn mirror(client: Option<&rcgen::Certificate>) -> Server {
+    let client = client.map(|it| it.der().to_vec());
+    Server::start(move |asked| {
+        let header = asked.head.headers.get("authorization");
         let token = header.map_or("", |it| &it.to_str().unwrap()["Bearer ".len()..]);
-        let status = if token.starts_with("revoked") {
-            401
-        } else {
-            200
-        };
-        (status, json!({ "gitVersion": token }))
+        let is_refused = token.starts_with("revoked") || asked.certificate != client;
+        let status = if is_refused { 401 } else { 200 };
+        reply(status, &json!({ "gitVersion": token }))
     })
     .await
 }
 
-/// A kubeconfig with the files that it names.
-struct Folder(TempDir);
-
 impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        let next = self.0.path().join("next");
-        fs::write(&next, text).unwrap();
-        fs::rename(next, self.0.path().join(name)).unwrap();
-    }
-
-    fn credentials(&self, server: &Site, user: &Value) -> Credentials {
-        let cluster = json!({ "server": server.url, "certificate-authority": "ca.pem" });
-        let kubeconfig = json!({
-            "clusters": [{ "name": "c", "cluster": cluster }],
-            "contexts": [{ "name": "c", "context": { "cluster": "c", "user": "u" } }],
-            "users": [{ "name": "u", "user": user }],
-        });
-        self.write("ca.pem", &server.authority);
-        self.write("config", &kubeconfig.to_string());
-        Credentials::for_own_cluster(Some(&self.0.path().join("config"))).unwrap()
-    }
-
     /// A user whose plugin notes what it is told in `runs`, and prints `reply`.
     fn plugin(&self) -> Value {
         let script = r#"echo "$KUBERNETES_EXEC_INFO" >> "$FOLDER/runs"; cat "$FOLDER/reply""#;
@@ -78,10 +52,7 @@ impl Folder {
 }
 
 async fn until_sending(api: &ApiServer, token: &str) {
-    let sent = async || api.version().await;
-    until("the token is sent", sent, |it| it.as_deref() == Ok(token))
-        .await
-        .unwrap();
+    until(async || api.version().await.ok().filter(|sent| sent == token)).await;
 }
 
 #[tokio::test]
@@ -91,12 +62,12 @@ async fn a_plugin_runs_once_for_a_token_and_again_when_that_is_refused_or_expire
     folder.reply(&json!({ "token": "revoked" }));
     credentials.connect().await.unwrap();
     let api = credentials.connect().await.unwrap();
-    let refusal = api.version().await.unwrap_err();
-    assert!(matches!(refusal.cause, Cause::Unauthorized(_)), "{refusal}");
     let runs = fs::read_to_string(folder.0.path().join("runs")).unwrap();
     let told: Value = serde_json::from_str(&runs).expect("it ran once");
     assert_eq!(told["spec"]["cluster"]["server"], server.url);
     assert_eq!(told["spec"]["interactive"], false);
+    let refusal = api.version().await.unwrap_err();
+    assert!(matches!(refusal.cause, Cause::Unauthorized(_)), "{refusal}");
 
     let soon = Timestamp::now() + SignedDuration::from_secs(3);
     folder.reply(&json!({ "token": "brief", "expirationTimestamp": soon }));
@@ -113,6 +84,48 @@ async fn a_client_reads_its_token_file_again_when_it_is_refused() {
     let api = credentials.connect().await.unwrap();
     folder.write("token", "\u{FEFF}next\r\n");
     until_sending(&api, "next").await;
+}
+
+#[tokio::test]
+async fn a_token_file_comes_before_a_token_which_serves_while_the_file_cannot_be_read() {
+    let (server, folder) = (mirror(None).await, Folder::new());
+    let user = json!({ "token": "inline", "tokenFile": "token" });
+    for expected in ["inline", "filed"] {
+        let api = folder.credentials(&server, &user).connect().await.unwrap();
+        assert_eq!(api.version().await.unwrap(), expected);
+        folder.write("token", "filed\n");
+    }
+}
+
+/// The plugin states no expiry, and keeps giving one certificate until that has expired.
+#[tokio::test]
+async fn no_request_fails_while_a_plugins_short_lived_certificates_expire() {
+    let folder = Arc::new(Folder::new());
+    let issue = |folder: &Folder| {
+        let end = Timestamp::now().as_second().unsigned_abs() + 3;
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
+        params.not_after = date_time_ymd(1970, 1, 1) + Duration::from_secs(end);
+        let (certificate, key) = (params.self_signed(&key).unwrap().pem(), key.serialize_pem());
+        folder.reply(&json!({ "clientCertificateData": certificate, "clientKeyData": key }));
+    };
+    issue(&folder);
+    let plugins_folder = folder.clone();
+    let server = Server::start(move |asked| {
+        let der = asked.certificate.unwrap();
+        let (_, certificate) = x509_parser::parse_x509_certificate(&der).unwrap();
+        let end = certificate.validity().not_after.timestamp();
+        if Timestamp::now().as_second() >= end {
+            issue(&plugins_folder);
+            return reply(401, &json!({}));
+        }
+        reply(200, &json!({ "gitVersion": end.to_string() }))
+    });
+    let credentials = folder.credentials(&server.await, &folder.plugin());
+    let api = credentials.connect().await.unwrap();
+    let mut last = api.version().await.unwrap();
+    for _ in 0..2 {
+        last = until(async || Some(api.version().await.unwrap()).filter(|it| *it != last)).await;
+    }
 }
 
 #[tokio::test]
@@ -134,6 +147,11 @@ async fn a_client_certificate_comes_from_files_the_kubeconfig_or_a_plugin() {
         ),
         (inline, true),
         (folder.plugin(), true),
+        (
+            json!({ "client-certificate": "me.crt", "client-key": "me.key", "exec": { "command": "false" } }),
+            true,
+        ),
+        (json!({ "client-key": "me.key" }), false),
         (json!({}), false),
     ] {
         let api = folder.credentials(&server, &user).connect().await.unwrap();
@@ -143,23 +161,24 @@ async fn a_client_certificate_comes_from_files_the_kubeconfig_or_a_plugin() {
 }
 
 /// An issuer that takes each refresh token once. Its first ID token is one that [`mirror`] refuses.
-async fn issuer() -> Site {
+async fn issuer() -> Server {
     let renewals = Arc::new(Mutex::new(0));
-    Site::start(None, move |head, form| {
-        let host = head.headers["host"].to_str().unwrap();
-        if head.uri == "/realm/.well-known/openid-configuration" {
-            return (200, json!({ "token_endpoint": format!("https://{host}/token") }));
+    Server::start(move |asked| {
+        let (uri, form) = (asked.head.uri, asked.body);
+        let host = uri.authority().unwrap();
+        if uri.path() == "/realm/.well-known/openid-configuration" {
+            return reply(200, &json!({ "token_endpoint": format!("https://{host}/token") }));
         }
         let mut renewals = renewals.lock().unwrap();
         let expected = format!(
             "grant_type=refresh_token&refresh_token=marker-{renewals}&client_id=hub&client_secret=a%26marker"
         );
-        if head.uri != "/token" || form != expected {
-            return (400, json!({ "error": "invalid_grant", "error_description": form }));
+        if uri.path() != "/token" || form != expected {
+            return reply(400, &json!({ "error": "invalid_grant", "error_description": form }));
         }
         *renewals += 1;
         let id_token = if *renewals == 1 { "revoked" } else { "good" };
-        (200, json!({ "id_token": id_token, "refresh_token": format!("marker-{renewals}") }))
+        reply(200, &json!({ "id_token": id_token, "refresh_token": format!("marker-{renewals}") }))
     })
     .await
 }
@@ -190,8 +209,8 @@ async fn an_oidc_token_is_renewed_at_a_private_issuer_that_rotates_refresh_token
 
     // The hub makes a new client after a refusal, which must not go back to the file's token.
     let expired = with(&id_token(1));
-    let anew = async || expired.connect().await.unwrap().version().await;
-    assert_eq!(eventually("the token is renewed twice", anew).await, "good");
+    let anew = async || expired.connect().await.unwrap().version().await.ok();
+    assert_eq!(until(anew).await, "good");
 
     let spent = with(&id_token(1))
         .connect()

@@ -17,12 +17,13 @@ use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
 use tower::{BoxError, Service, ServiceExt};
 
-use crate::{error::describe, transport::PING_INTERVAL};
+use super::connections::PING_INTERVAL;
+use crate::error::describe;
 
-type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
+pub(super) type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 #[derive(Clone)]
-pub(crate) enum Route {
+pub(super) enum Route {
     Direct(HttpConnector),
     Tunnel(Tunnel<HttpsConnector<HttpConnector>>),
     Socks(SocksV5<HttpConnector>),

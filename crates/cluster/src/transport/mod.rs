@@ -1,31 +1,35 @@
-//! Builds the connection to an API server.
+//! Builds the client of an API server.
 //!
 //! kube's own client speaks HTTP/1.1 only, so each watch would be a connection, and one that went
-//! half-open would go unnoticed for minutes. This one offers HTTP/2, with pings: one connection for
-//! each cluster, found dead within 25 s. It never retries, since compare-and-swap must not.
+//! half-open would go unnoticed for minutes. This one offers HTTP/2, with pings that find a dead
+//! connection within 25 s. It repeats no request that the server may have carried out, since
+//! compare-and-swap must not.
 
-use std::{fmt, sync::Arc, time::Duration};
+mod connections;
+mod proxy_variables;
+mod route;
+
+use std::{fmt, sync::Arc};
 
 use futures::FutureExt;
-use http::{
-    HeaderValue, Request, StatusCode, Uri,
-    header::{AUTHORIZATION, UPGRADE},
-};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header::AUTHORIZATION};
+use hyper::body::Incoming;
 use kube::{
     Config,
     client::{Body, ConfigExt},
 };
 use parking_lot::RwLock;
-use rustls::client::Resumption;
-use tower::{BoxError, ServiceBuilder, ServiceExt, util::MapRequestLayer};
+use tower::{BoxError, ServiceBuilder, util::MapRequestLayer};
 
-use crate::{error::describe, login::Login, route::Route};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(15);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
+use self::connections::Connections;
+pub(crate) use self::{
+    connections::{Connection, WatchStreams},
+    proxy_variables::proxy_for,
+};
+use crate::{
+    error::describe,
+    login::{Issued, Login},
+};
 
 /// Settings from which no client can be made.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -128,67 +132,14 @@ pub(crate) fn client_with(
     token: Token,
     login: Option<Login>,
 ) -> Result<kube::Client, ConnectError> {
-    let mut tls = config.rustls_client_config().map_err(ConnectError::of)?;
-    // A connection lasts for days, and a hub would keep a cache of sessions for each cluster.
-    tls.resumption = Resumption::disabled();
-    let secured = || -> Result<_, ConnectError> {
-        let builder = HttpsConnectorBuilder::new()
-            .with_tls_config(tls.clone())
-            .https_or_http();
-        Ok(match config.tls_server_name.clone() {
-            Some(name) => builder.with_server_name_resolver(FixedServerNameResolver::new(
-                name.try_into().map_err(ConnectError::of)?,
-            )),
-            None => builder,
-        })
-    };
-    let to_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone());
-    let route = Route::new(config.proxy_url.as_ref(), |tcp| {
-        to_proxy.https_or_http().enable_http1().wrap_connector(tcp)
-    })
-    .map_err(ConnectError)?;
-    let pool = |connector: HttpsConnector<Route>| {
-        // The deadline covers the handshake too: a dead load balancer accepts and then says nothing.
-        let connector = tower::service_fn(move |uri: Uri| {
-            let connecting = tokio::time::timeout(CONNECT_TIMEOUT, connector.clone().oneshot(uri));
-            connecting
-                .map(|result| result.unwrap_or_else(|_| Err("the connection timed out".into())))
-                .boxed()
-        });
-        hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(PING_INTERVAL * 2)
-            .http2_keep_alive_interval(PING_INTERVAL)
-            .http2_keep_alive_timeout(PING_TIMEOUT)
-            .build(connector)
-    };
-    let shared = pool(
-        secured()?
-            .enable_all_versions()
-            .wrap_connector(route.clone()),
-    );
-    // Only HTTP/1.1 can be upgraded to the WebSocket that exec needs.
-    let upgradable = pool(secured()?.enable_http1().wrap_connector(route));
-    let parts = Arc::new((shared, upgradable, login));
-    let http = tower::service_fn(move |mut request: Request<Body>| {
-        let parts = parts.clone();
+    let connections = Arc::new(Connections::new(&config).map_err(ConnectError)?);
+    let http = tower::service_fn(move |request: Request<Body>| {
+        let (connections, login) = (connections.clone(), login.clone());
         async move {
-            let (shared, upgradable, login) = &*parts;
-            let issued = match login {
-                Some(login) => Some(login.current().await?),
-                None => None,
-            };
-            if let Some(header) = issued.as_ref().and_then(|issued| issued.header.clone()) {
-                request.headers_mut().insert(AUTHORIZATION, header);
+            match login {
+                Some(login) => send_with(&login, &connections, request).await,
+                None => Ok(connections.send(request, None).await?),
             }
-            let is_upgrade = request.headers().contains_key(UPGRADE);
-            let pool = if is_upgrade { upgradable } else { shared };
-            let response = pool.request(request).await?;
-            if let Some(issued) = issued.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
-                issued.note_refusal();
-            }
-            Ok::<_, BoxError>(response)
         }
         .boxed()
     });
@@ -199,4 +150,40 @@ pub(crate) fn client_with(
         .layer(config.extra_headers_layer().map_err(ConnectError::of)?)
         .service(http);
     Ok(kube::Client::new(service, config.default_namespace))
+}
+
+/// Credentials can expire while a request is on its way. The server has then done nothing, so the
+/// request is sent once more if there are new ones.
+async fn send_with(
+    login: &Login,
+    connections: &Connections,
+    request: Request<Body>,
+) -> Result<Response<Incoming>, BoxError> {
+    let (head, body) = request.into_parts();
+    let (first, copy) = (login.current().await?, body.try_clone());
+    let response = send_as(&first, connections, Request::from_parts(head.clone(), body)).await?;
+    if response.status() == StatusCode::UNAUTHORIZED
+        && let Some(body) = copy
+        && let Ok(next) = login.current().await
+        && next.differs_from(&first)
+    {
+        drop(response);
+        return send_as(&next, connections, Request::from_parts(head, body)).await;
+    }
+    Ok(response)
+}
+
+async fn send_as(
+    issued: &Issued,
+    connections: &Connections,
+    mut request: Request<Body>,
+) -> Result<Response<Incoming>, BoxError> {
+    if let Some(header) = issued.header.clone() {
+        request.headers_mut().insert(AUTHORIZATION, header);
+    }
+    let response = connections.send(request, issued.identity.as_ref()).await?;
+    if response.status() == StatusCode::UNAUTHORIZED {
+        issued.note_refusal();
+    }
+    Ok(response)
 }

@@ -1,0 +1,57 @@
+//! TLS towards API servers. It takes the certificates and keys that kubectl takes, unless they are
+//! too weak, where rustls by itself takes only those of the public web.
+
+mod authorities;
+mod identity;
+mod problems;
+
+use std::sync::Arc;
+
+use kube::{Config, client::ConfigExt};
+use rustls::{ClientConfig, client::Resumption, crypto::CryptoProvider};
+use x509_parser::certificate::X509Certificate;
+
+use self::authorities::Authorities;
+pub(crate) use self::{identity::Identity, problems::explain};
+use crate::error::describe;
+
+pub(crate) fn client_config(config: &Config) -> Result<ClientConfig, String> {
+    let mut tls = match &config.root_cert {
+        Some(authorities) if !config.accept_invalid_certs => {
+            ClientConfig::builder_with_provider(provider())
+                .with_safe_default_protocol_versions()
+                .expect("the provider has ciphers for both versions")
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(Authorities::new(authorities)?))
+                .with_no_client_auth()
+        }
+        // The system's authorities, or no check at all.
+        _ => {
+            let mut bare = Config::new(config.cluster_url.clone());
+            bare.accept_invalid_certs = config.accept_invalid_certs;
+            bare.rustls_client_config().map_err(|error| {
+                let cause = describe(&error);
+                format!("it has no certificate-authority, nor has this system any ({cause})")
+            })?
+        }
+    };
+    if let Some(identity) = Identity::of(&config.auth_info)? {
+        identity.show_in(&mut tls);
+    }
+    // A connection lasts for days, and a hub would keep a cache of sessions for each cluster.
+    tls.resumption = Resumption::disabled();
+    Ok(tls)
+}
+
+#[allow(
+    deprecated,
+    reason = "ring is the only provider that the workspace compiles in"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// Unlike rustls, this reads certificates of version 1 too.
+fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
+    Some(x509_parser::parse_x509_certificate(der).ok()?.1)
+}
