@@ -3,7 +3,10 @@
 //! A name goes to the hub's own cluster, then to a file, and then to the Secret that has had it. A
 //! running hub remembers which that is. A new one asks the clusters, whose ledgers say.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use fleetward_core::{
     ClusterName, FleetName,
@@ -20,9 +23,14 @@ use crate::{
 
 const ASK_DEADLINE: Duration = Duration::from_secs(10);
 
-/// For each name that Secrets claim, the Secret that has it, or why none does.
+/// Who has the names that Secrets claim.
 #[derive(Default)]
-pub struct Holders(BTreeMap<ClusterName, Result<String, Error>>);
+pub struct Holders {
+    /// The Secret that has each name, or why none does.
+    by_name: BTreeMap<ClusterName, Result<String, Error>>,
+    /// The names whose holder was missing last time. Once may be someone replacing the Secret.
+    missed: BTreeSet<ClusterName>,
+}
 
 /// Several Secrets claim a name, and none is known to have it.
 pub struct Dispute {
@@ -52,12 +60,12 @@ pub(super) enum Evidence {
 impl Holders {
     /// The `namespace/name` of the Secret that has `name`.
     pub fn secret_of(&self, name: &ClusterName) -> Option<&str> {
-        self.0.get(name)?.as_deref().ok()
+        self.by_name.get(name)?.as_deref().ok()
     }
 
     /// Takes `settlement` in, unless its dispute has ended in another way meanwhile.
     pub fn record(&mut self, settlement: Settlement) {
-        if let Some(holder @ Err(_)) = self.0.get_mut(&settlement.name) {
+        if let Some(holder @ Err(_)) = self.by_name.get_mut(&settlement.name) {
             *holder = settlement.holder;
         }
     }
@@ -88,16 +96,21 @@ impl Found {
                 credentials.clone(),
             );
         }
-        let (mut earlier, mut disputes) = (std::mem::take(&mut holders.0), Vec::new());
+        let (mut earlier, mut disputes) = (std::mem::take(holders), Vec::new());
         for (name, mut claimants) in by_name(self.secrets) {
             if !self.in_cluster.contains_key(&name) && !self.files.contains_key(&name) {
-                let holder = match (earlier.remove(&name), &*claimants) {
-                    (_, [only]) => Ok(only.secret.clone()),
+                let holder = match (earlier.by_name.remove(&name), &*claimants) {
                     (Some(Ok(held)), _) if claimants.iter().any(|it| it.secret == held) => Ok(held),
+                    (Some(Ok(held)), _) if !earlier.missed.contains(&name) => {
+                        holders.missed.insert(name.clone());
+                        holders.by_name.insert(name, Ok(held));
+                        continue;
+                    }
+                    (_, [only]) => Ok(only.secret.clone()),
                     (Some(Err(problem)), _) => Err(problem),
                     _ => Err(undecided(&claimants, "the hub is asking their clusters")),
                 };
-                holders.0.insert(name.clone(), holder.clone());
+                holders.by_name.insert(name.clone(), holder.clone());
                 match holder {
                     Ok(held) => claimants.sort_by_key(|it| it.secret != held),
                     Err(problem) => {

@@ -242,9 +242,21 @@ fn a_name_goes_to_a_file_or_else_stays_with_the_secret_that_has_it() {
 
     found.secrets[1] = claimant("c", "west", 2000);
     let loser = "west@ns/c: Secret ns/c: the name west is taken by Secret ns/b";
-    let (clusters, disputes) = found.into_clusters(&mut holders);
+    let (clusters, disputes) = found.clone().into_clusters(&mut holders);
     assert_eq!(described(clusters), ["east", "west", loser]);
     assert!(disputes.is_empty());
+
+    // The holder is replaced, and later removed.
+    let mut without = found.clone();
+    without.secrets.remove(0);
+    let holder_after = |found: &Found| {
+        found.clone().into_clusters(&mut holders);
+        holders.secret_of(&"west".into()).unwrap().to_owned()
+    };
+    assert_eq!(
+        [&without, &found, &without, &without].map(holder_after),
+        ["ns/b", "ns/b", "ns/b", "ns/c"]
+    );
 }
 
 #[test]
