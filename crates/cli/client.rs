@@ -11,7 +11,7 @@ use humantime::format_duration;
 use tonic::{Code, Status};
 
 use crate::{
-    listen::DEFAULT_HUB,
+    listen::{self, DEFAULT_HUB},
     output::{self, Format},
     security::Trust,
     token, values,
@@ -28,9 +28,14 @@ pub struct Client {
     #[arg(long, global = true, value_name = "HOST:PORT", default_value = DEFAULT_HUB)]
     hub: Address,
 
-    /// File with a bearer token to send with each call
+    /// File with a bearer token to send with each call [default: for a hub that you run on this
+    /// machine, its admin token]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
+
+    /// Send --token-file to a hub beyond loopback even without TLS
+    #[arg(long, global = true)]
+    insecure: bool,
 
     #[command(flatten)]
     trust: Trust,
@@ -63,15 +68,21 @@ impl Client {
     }
 
     pub async fn connect(&self) -> Result<Fleet> {
-        let token = self.token_file.as_ref();
-        let token = token
-            .map(|path| token::read("--token-file", path))
-            .transpose()?;
-        let tls = self.trust.load()?;
-        if token.is_some() && tls.is_none() && !self.hub.is_loopback() {
-            output::note("warning: without --ca-file or --tls, the token is sent unencrypted");
+        let mut tls = self.trust.load()?;
+        let (mut address, mut token) = (self.hub.clone(), None);
+        if let Some(path) = &self.token_file {
+            let needs =
+                "TLS (--ca-file or --tls), or the token would cross the network in the clear";
+            listen::check_exposure("--hub", &self.hub, self.insecure || tls.is_some(), needs)?;
+            token = Some(token::read("--token-file", path)?);
+        } else if let Some((own, found)) = token::admin_tokens().and_then(|it| it.find(&self.hub)) {
+            if let Some(tls) = &mut tls {
+                tls.server_name
+                    .get_or_insert_with(|| self.hub.host().into());
+            }
+            (address, token) = (own, Some(found));
         }
-        let connection = client::connect(&self.hub, tls.as_ref(), token.as_ref()).await?;
+        let connection = client::connect(&address, tls.as_ref(), token.as_ref()).await?;
         Ok(client::fleet_over(connection))
     }
 

@@ -4,10 +4,17 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
-use fleetward_api::{Listener, Security, access::Guard, client::Address, web};
+use fleetward_api::{
+    Listener, Security,
+    access::{AdminToken, Guard},
+    client::Address,
+    web,
+};
 use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+
+use crate::{output, token};
 
 /// Where a hub serves gRPC, and where workers and clients look for it.
 pub const DEFAULT_HUB: &str = "127.0.0.1:7400";
@@ -18,6 +25,7 @@ pub const ANY_PORT: &str = "127.0.0.1:0";
 pub struct Ports {
     pub grpc: TcpListener,
     pub http: TcpListener,
+    admin_token: Option<AdminToken>,
 }
 
 impl Ports {
@@ -27,7 +35,27 @@ impl Ports {
         Ok(Self {
             grpc: bind("--listen", listen).await?,
             http: bind("--http", http).await?,
+            admin_token: None,
         })
+    }
+
+    /// Makes this user an admin of the hub behind these ports, for as long as they are kept. A hub
+    /// that cannot keep a token still does its work.
+    pub fn admit_own_user(&mut self, security: &mut Security) {
+        security.admin_tokens = token::admin_tokens();
+        let issue = || {
+            let tokens = security.admin_tokens.as_ref();
+            let address = reachable(self.grpc.local_addr()?);
+            anyhow::Ok(tokens.context("there is no home folder")?.issue(address)?)
+        };
+        match issue() {
+            Ok(issued) => self.admin_token = Some(issued),
+            Err(error) => tracing::warn!(
+                "nobody can steer this hub, since its admin token cannot be stored: {}; set \
+                 XDG_STATE_HOME to a folder that it may write, or list callers in --tenants",
+                output::explain(&error)
+            ),
+        }
     }
 
     /// Logs the addresses, which is the only way to learn a port that the system picked.
@@ -60,14 +88,18 @@ pub fn check_exposure(flag: &str, address: &Address, allowed: bool, needs: &str)
 }
 
 /// Where this machine reaches a listener that is bound to `bound`, which may be a wildcard.
-pub fn local_address(mut bound: SocketAddr) -> Result<Address> {
+pub fn local_address(bound: SocketAddr) -> Result<Address> {
+    Ok(reachable(bound).to_string().parse()?)
+}
+
+fn reachable(mut bound: SocketAddr) -> SocketAddr {
     if bound.ip().is_unspecified() {
         bound.set_ip(match bound {
             SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
             SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
         });
     }
-    Ok(bound.to_string().parse()?)
+    bound
 }
 
 async fn bind(flag: &str, address: &Address) -> Result<TcpListener> {

@@ -9,6 +9,9 @@ use fleetward_api::{
     tls::{ClientTls, KeyPairFiles, ServerFiles, ServerTls},
 };
 
+/// Not the API server's, or callers would hand over tokens that also work there.
+const DEFAULT_AUDIENCE: &str = "fleetward";
+
 /// How a hub or a worker protects its listeners.
 #[derive(clap::Args)]
 #[command(next_help_heading = "TLS and callers")]
@@ -34,7 +37,7 @@ pub struct Protection {
     #[arg(long, value_name = "FILE")]
     token_review_kubeconfig: Option<PathBuf>,
 
-    /// Accept only tokens for one of these audiences, separated by commas [default: that cluster's]
+    /// Accept only tokens for one of these audiences, separated by commas [default: fleetward]
     #[arg(long, value_name = "AUDIENCES", value_delimiter = ',')]
     token_review_audience: Vec<String>,
 }
@@ -50,11 +53,15 @@ impl Protection {
             identity.is_some() || self.client_ca_file.is_none(),
             "--client-ca-file needs --tls-cert-file and --tls-key-file"
         );
-        let (kubeconfig, audiences) = (self.token_review_kubeconfig, self.token_review_audience);
+        let (kubeconfig, mut audiences) =
+            (self.token_review_kubeconfig, self.token_review_audience);
         ensure!(
             self.token_review || (kubeconfig.is_none() && audiences.is_empty()),
             "--token-review-kubeconfig and --token-review-audience need --token-review"
         );
+        if audiences.is_empty() {
+            audiences.push(DEFAULT_AUDIENCE.into());
+        }
         let review = self
             .token_review
             .then(|| TokenReview::new(kubeconfig.as_deref(), audiences));
@@ -68,6 +75,7 @@ impl Protection {
             review: review
                 .transpose()
                 .context("--token-review has no cluster to ask")?,
+            admin_tokens: None,
             insecure,
         })
     }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use fleetward_api::access::AdminTokens;
 use fleetward_cluster::text;
 use rand::distr::{Alphanumeric, SampleString};
 use secrecy::SecretString;
@@ -33,7 +34,10 @@ impl JoinToken {
     pub fn load(&self) -> Result<SecretString> {
         match &self.join_token_file {
             Some(path) => read("--join-token-file", path),
-            None => read_or_generate(&default_path()?),
+            None => {
+                let why = "there is no home folder to keep a join token in: pass --join-token-file";
+                read_or_generate(&state_folder().context(why)?.join("join-token"))
+            }
         }
     }
 }
@@ -63,6 +67,11 @@ pub fn read_or_generate(path: &Path) -> Result<SecretString> {
     read("the join token file", path)
 }
 
+/// A new token.
+pub fn random() -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), GENERATED_LENGTH)
+}
+
 /// The file takes its name only once it is whole, and never from another.
 fn generate(path: &Path) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidFilename)?;
@@ -71,8 +80,7 @@ fn generate(path: &Path) -> io::Result<()> {
         .mode(0o700)
         .create(folder)?;
     let mut file = NamedTempFile::new_in(folder)?;
-    let token = Alphanumeric.sample_string(&mut rand::rng(), GENERATED_LENGTH);
-    writeln!(file, "{token}")?;
+    writeln!(file, "{}", random())?;
     file.as_file().sync_all()?;
     match file.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
@@ -80,13 +88,17 @@ fn generate(path: &Path) -> io::Result<()> {
     }
 }
 
-fn default_path() -> Result<PathBuf> {
+/// The admin tokens of this user's hubs.
+pub fn admin_tokens() -> Option<AdminTokens> {
+    state_folder().map(AdminTokens::new)
+}
+
+fn state_folder() -> Option<PathBuf> {
     let state = env::var_os("XDG_STATE_HOME")
         .map(PathBuf::from)
         .filter(|path| path.is_absolute())
-        .or_else(|| Some(env::home_dir()?.join(".local/state")))
-        .context("there is no home folder to keep a join token in: pass --join-token-file")?;
-    Ok(state.join("fleetward/join-token"))
+        .or_else(|| Some(env::home_dir()?.join(".local/state")))?;
+    Some(state.join("fleetward"))
 }
 
 #[cfg(test)]

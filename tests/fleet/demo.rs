@@ -10,7 +10,7 @@ use fleetward_sandbox::{
 
 use crate::support::{
     collector::{Collector, attribute},
-    command, run, until,
+    command, run, state_home, until,
 };
 
 #[tokio::test]
@@ -97,6 +97,7 @@ async fn follow_the_tour(printed: &str) -> String {
     for line in lines.into_iter().filter(ends) {
         let mut shell = Command::new("sh");
         shell.args(["-c", line]).env("PATH", &path);
+        shell.env("XDG_STATE_HOME", state_home());
         let output = run(shell).await;
         let finds_differences = line.contains(" diff ");
         assert!(

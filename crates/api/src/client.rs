@@ -54,6 +54,10 @@ impl Address {
         self.0.host().trim_matches(['[', ']'])
     }
 
+    pub(crate) fn port(&self) -> u16 {
+        self.0.port_u16().expect("an address has a port")
+    }
+
     /// Whether connections to it stay on this machine.
     pub fn is_loopback(&self) -> bool {
         let host = self.host();

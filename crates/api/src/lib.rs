@@ -9,7 +9,9 @@ pub mod coverage;
 mod listener;
 pub mod paging;
 mod protocol;
+mod relay;
 pub mod server;
+mod sockets;
 pub mod tls;
 pub mod web;
 

@@ -6,27 +6,25 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use futures::{Stream, stream};
 use rustls::pki_types::CertificateDer;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     task::JoinSet,
-    time::{sleep, timeout},
 };
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tonic::transport::server::Connected;
 
 use crate::{
-    access::{TokenReview, User},
+    access::{AdminTokens, TokenReview, User},
+    sockets::{Place, Socket},
     tls::{ClientTls, Protocol, ServerTls},
 };
 
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// The first byte of every TLS connection.
 const HANDSHAKE_RECORD: u8 = 0x16;
 
@@ -39,6 +37,8 @@ pub struct Security {
     pub hub_tls: Option<ClientTls>,
     /// Who vouches for bearer tokens that the tenants file does not list.
     pub review: Option<TokenReview>,
+    /// What makes its own user an admin while there are no callers.
+    pub admin_tokens: Option<AdminTokens>,
     /// Whether to answer beyond loopback without TLS, or without callers.
     pub insecure: bool,
 }
@@ -65,6 +65,7 @@ pub(crate) struct Peer {
     pub exposure: Exposure,
     /// The chain whose key it holds, which nobody has judged yet, and its judge.
     pub certificate: Option<(Arc<[CertificateDer<'static>]>, ServerTls)>,
+    pub place: Arc<Place>,
 }
 
 impl Peer {
@@ -101,17 +102,8 @@ impl Listener {
     }
 
     /// The next connection, before any handshake.
-    pub async fn accept(&self) -> (TcpStream, SocketAddr) {
-        loop {
-            match self.socket.accept().await {
-                Ok((socket, address)) if socket.set_nodelay(true).is_ok() => {
-                    return (socket, address);
-                }
-                Ok(_) => {}
-                // Out of file descriptors, most likely.
-                Err(_) => sleep(Duration::from_millis(100)).await,
-            }
-        }
+    pub(crate) async fn accept(&self) -> Socket {
+        Socket::accept(&self.socket).await
     }
 
     /// Connections that are ready for use. Each handshake is a task, so none holds up another.
@@ -119,15 +111,13 @@ impl Listener {
         stream::unfold(JoinSet::new(), move |mut handshakes| async move {
             loop {
                 tokio::select! {
-                    (socket, address) = self.accept() => {
-                        let peer = Peer { address, exposure: self.exposure, certificate: None };
-                        let opening = Connection::open(socket, peer, self.tls.clone(), protocol);
-                        handshakes.spawn(timeout(HANDSHAKE_DEADLINE, opening));
+                    socket = self.accept() => {
+                        let tls = self.tls.clone();
+                        handshakes.spawn(Connection::open(socket, self.exposure, tls, protocol));
                     }
-                    Some(ended) = handshakes.join_next() => match ended {
-                        Ok(Ok(Ok(connection))) => return Some((connection, handshakes)),
-                        Ok(Ok(Err(error))) => tracing::debug!("a TLS handshake failed: {error}"),
-                        Ok(Err(_)) | Err(_) => tracing::debug!("a TLS handshake did not end"),
+                    Some(Ok(ended)) = handshakes.join_next() => match ended {
+                        Ok(connection) => return Some((connection, handshakes)),
+                        Err(error) => tracing::debug!("a connection did not open: {error}"),
                     },
                 }
             }
@@ -136,21 +126,26 @@ impl Listener {
 }
 
 pub(crate) struct Connection {
-    stream: Either<TcpStream, Box<TlsStream<TcpStream>>>,
+    stream: Either<Socket, Box<TlsStream<Socket>>>,
     pub peer: Peer,
 }
 
 impl Connection {
     async fn open(
-        socket: TcpStream,
-        mut peer: Peer,
+        mut socket: Socket,
+        exposure: Exposure,
         tls: Option<ServerTls>,
         protocol: Protocol,
     ) -> io::Result<Self> {
+        let mut peer = Peer {
+            address: socket.address,
+            exposure,
+            certificate: None,
+            place: socket.place.clone(),
+        };
+        let first = socket.peek().await?;
         if let Some(tls) = tls {
-            let mut first = [0];
-            socket.peek(&mut first).await?;
-            if first == [HANDSHAKE_RECORD] {
+            if first == HANDSHAKE_RECORD {
                 let stream = tls.acceptor(protocol).accept(socket).await?;
                 let chain = stream.get_ref().1.peer_certificates();
                 peer.certificate = chain.map(|chain| (chain.into(), tls));

@@ -32,6 +32,7 @@ use crate::{
     Listener,
     access::{Credentials, Guard, Principal},
     listener::{Connection, Exposure},
+    sockets::Standing,
     tls::Protocol,
 };
 
@@ -83,6 +84,7 @@ async fn converse(connection: Connection, mut routes: Router) -> hyper::Result<(
         routes = Router::new().fallback(refusal);
     }
     let answer = service_fn(move |mut request: http::Request<Incoming>| {
+        peer.place.raise(Standing::Anonymous);
         request.extensions_mut().insert(peer.clone());
         routes.clone().oneshot(request)
     });

@@ -85,6 +85,7 @@ pub struct HubFlags {
     manage_existing: bool,
 
     /// File that says who the tenants and callers are. Edits take effect as they are saved
+    /// [default: each instance is confined to its own namespace]
     #[arg(long, value_name = "FILE")]
     tenants: Option<PathBuf>,
 
@@ -118,8 +119,12 @@ impl HubFlags {
             .clone()
             .map(|own| self.standby.tls(own))
             .transpose()?;
-        let is_protected = security.tls.is_some() && !tenants.current().callers().is_empty();
-        let ports = self.listeners.open(is_protected).await?;
+        let has_callers = !tenants.current().callers().is_empty();
+        let is_protected = security.tls.is_some() && has_callers;
+        let mut ports = self.listeners.open(is_protected).await?;
+        if !has_callers {
+            ports.admit_own_user(&mut security);
+        }
         let config = Config {
             fleet: self.fleet,
             version: VERSION.into(),
@@ -159,7 +164,7 @@ impl Listeners {
     /// Opens the ports. `is_protected` says that there are both TLS and callers.
     pub async fn open(&self, is_protected: bool) -> Result<Ports> {
         let needs = "TLS (--tls-cert-file) and callers (--tenants), or anyone who reaches it could \
-                     read and steer the fleet";
+                     read the fleet's status";
         listen::check_exposure(
             "--listen",
             &self.listen,

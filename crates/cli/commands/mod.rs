@@ -16,6 +16,7 @@ mod release;
 mod render;
 mod resync;
 mod run;
+mod secrets;
 mod status;
 mod uninstall;
 mod upgrade;
@@ -51,6 +52,9 @@ pub enum Command {
     Uninstall(uninstall::Uninstall),
     Render(render::Render),
     Crds(crds::Crds),
+    // Only the chart runs it.
+    #[command(hide = true)]
+    Secrets(secrets::Secrets),
     Kudo(kudo::Kudo),
     Completions(completions::Completions),
 }
@@ -79,6 +83,7 @@ impl Command {
             Self::Uninstall(command) => command.run().await,
             Self::Render(command) => command.run(),
             Self::Crds(command) => command.run(),
+            Self::Secrets(command) => command.run().await,
             Self::Kudo(command) => command.run().await,
             Self::Completions(command) => command.run(),
         };

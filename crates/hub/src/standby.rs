@@ -3,10 +3,8 @@
 //! Passing on bytes, and not calls, covers every service and stream alike, so callers and workers
 //! can reach any hub behind one address. Their TLS ends at the leader, which sees their certificates.
 
-use std::time::Duration;
-
 use fleetward_api::{Listener, client};
-use tokio::{io::copy_bidirectional, net::TcpStream, sync::watch, task::JoinSet};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -15,8 +13,6 @@ use crate::{
     gateway::Way,
     term,
 };
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) async fn run(
     hub: &Hub,
@@ -55,7 +51,8 @@ async fn follow(
                     let _open = address
                         .parse()
                         .map(|leader| hub.gateway.open(Way::There(client::channel(&leader, tls))));
-                    over.run_until_cancelled(pass_on(listener, &address)).await;
+                    // Its end closes the connections, so that callers find the next leader.
+                    over.run_until_cancelled(listener.relay(&address)).await;
                 }
                 // Callers wait in the listener's backlog until there is a leader.
                 Leader::Unknown => over.cancelled().await,
@@ -70,20 +67,4 @@ async fn follow(
         tokio::try_join!(acting, superseded)?;
     }
     Ok(())
-}
-
-/// Dropping this future closes the connections, so that callers find the next leader.
-async fn pass_on(listener: &Listener, leader: &str) {
-    let mut relays = JoinSet::new();
-    loop {
-        let (mut caller, _) = listener.accept().await;
-        while relays.try_join_next().is_some() {}
-        let leader = leader.to_owned();
-        relays.spawn(async move {
-            let mut upstream =
-                tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(leader)).await??;
-            upstream.set_nodelay(true)?;
-            copy_bidirectional(&mut caller, &mut upstream).await
-        });
-    }
 }

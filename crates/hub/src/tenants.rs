@@ -1,6 +1,8 @@
 //! Follows the tenants file. A bad edit is reported, and the last good file stays in force.
 
 use std::{
+    collections::BTreeMap,
+    fs::File,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -9,12 +11,14 @@ use std::{
 use fleetward_cluster::text;
 use fleetward_core::tenancy::Tenancy;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use sha2::{Digest, Sha256};
+use tokio::{sync::watch, task::spawn_blocking};
 
 use crate::term::unwind;
 
 /// Polling works on every file system, and through the symbolic links of a mounted ConfigMap.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_TOKEN_BYTES: usize = 64 << 10;
 
 /// Why a tenants file cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,7 +40,7 @@ impl Tenants {
     /// Reads the file at `path`, which a hub then follows.
     pub fn open(path: PathBuf) -> Result<Self, TenantsError> {
         Ok(Self {
-            in_force: watch::Sender::new(Arc::new(parse(&path, read(&path))?)),
+            in_force: watch::Sender::new(Arc::new(Files::read(&path, []).parse(&path)?)),
             path: Some(path),
             problem: Arc::default(),
         })
@@ -62,17 +66,21 @@ impl Tenants {
         let Some(path) = &self.path else {
             return std::future::pending().await;
         };
-        let (mut previous, mut taken) = (None, None);
+        let (mut previous, mut taken) = (None::<Files>, None);
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            let file = path.clone();
-            let text = unwind(tokio::task::spawn_blocking(move || read(&file)).await);
+            let tokens = previous.iter().flat_map(|it| it.tokens.keys().cloned());
+            let (file, tokens) = (path.clone(), tokens.collect::<Vec<_>>());
+            let mut files = unwind(spawn_blocking(move || Files::read(&file, tokens)).await);
             // The first half of a file that is being written may be valid, and lack its callers.
-            let is_steady = previous.replace(text.clone()).as_ref() == Some(&text);
-            if is_steady && previous != taken {
-                taken.clone_from(&previous);
-                self.take_in(parse(path, text));
+            if previous.as_ref() == Some(&files) && previous != taken {
+                let file = path.clone();
+                let parsed;
+                (parsed, files) = unwind(spawn_blocking(move || (files.parse(&file), files)).await);
+                self.take_in(parsed);
+                taken = Some(files.clone());
             }
+            previous = Some(files);
         }
     }
 
@@ -89,14 +97,44 @@ impl Tenants {
     }
 }
 
-fn read(path: &Path) -> Result<String, String> {
-    text::read(path).map_err(|error| error.to_string())
+/// What the tenants file held at one moment, and the token files that it is known to name.
+#[derive(Clone, PartialEq)]
+struct Files {
+    text: Result<String, String>,
+    tokens: BTreeMap<PathBuf, Result<[u8; 32], String>>,
 }
 
-fn parse(path: &Path, text: Result<String, String>) -> Result<Tenancy, TenantsError> {
-    text.and_then(|text| Tenancy::parse(&text).map_err(|invalid| invalid.to_string()))
-        .map_err(|problem| TenantsError {
-            path: path.into(),
-            problem,
-        })
+impl Files {
+    fn read(path: &Path, tokens: impl IntoIterator<Item = PathBuf>) -> Self {
+        let digests = tokens.into_iter().map(|it| (it.clone(), digest_of(&it)));
+        Self {
+            text: text::read(path).map_err(|error| error.to_string()),
+            tokens: digests.collect(),
+        }
+    }
+
+    /// Also learns which token files the text names, and reads those that are new.
+    fn parse(&mut self, path: &Path) -> Result<Tenancy, TenantsError> {
+        let known = std::mem::take(&mut self.tokens);
+        let digest = |name: &str| {
+            let file = path.parent().unwrap_or(path).join(name);
+            let digest = (known.get(&file).cloned()).unwrap_or_else(|| digest_of(&file));
+            self.tokens.insert(file, digest.clone());
+            digest
+        };
+        (self.text.clone())
+            .and_then(|text| Tenancy::parse_with(&text, digest).map_err(|it| it.to_string()))
+            .map_err(|problem| TenantsError {
+                path: path.into(),
+                problem,
+            })
+    }
+}
+
+fn digest_of(token_file: &Path) -> Result<[u8; 32], String> {
+    let text = File::open(token_file).and_then(|it| text::read_within(it, MAX_TOKEN_BYTES));
+    match text.map_err(|error| error.to_string())?.trim() {
+        "" => Err("it is empty".into()),
+        token => Ok(Sha256::digest(token).into()),
+    }
 }

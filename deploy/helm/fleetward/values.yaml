@@ -45,7 +45,7 @@ existingTenantsConfigMap: ""
 # Callers sign in with tokens of this cluster's ServiceAccounts.
 tokenReview:
   enabled: true
-  # With none, callers hand over tokens that also work on the API server.
+  # What callers' tokens must be issued for. An empty list means fleetward.
   audiences: [fleetward]
   # Make the ServiceAccount NAME-admin, which has no right in Kubernetes, an admin of the fleet.
   adminAccount: true
@@ -55,7 +55,7 @@ joinToken:
   existingSecret: ""
 
 tls:
-  # generated: by Helm, and kept by upgrades. certManager: by cert-manager. existing: by you.
+  # generated: by a Job of the chart, and kept by upgrades. certManager: by cert-manager. existing: by you.
   source: generated
   # More DNS names for the hub's certificate, such as its load balancer's.
   extraHubNames: []

@@ -71,13 +71,31 @@ async fn insecure_answers_anyone_on_any_address_and_a_stuck_visitor_holds_up_no_
     let mut fleet = Fleet::over(Vec::new());
     fleet.start_hub_at("hub", ([0, 0, 0, 0], 0).into(), &["--insecure"]);
     let anonymous = Wire::open(fleet.address_of("hub", "grpc").await, None, None).await;
-    assert_eq!(anonymous.code("Fleet/Drain").await, Code::NotFound);
+    assert_eq!(anonymous.code("Fleet/GetStatus").await, Code::Ok);
+    assert_eq!(anonymous.code("Fleet/Drain").await, Code::Unauthenticated);
 
     let _stuck = TcpStream::connect(fleet.address_of("hub", "http").await)
         .await
         .unwrap();
     assert_eq!(fleet.probe("hub", "/absent").await, 404);
     fleet.stop("hub").await;
+}
+
+#[tokio::test]
+async fn a_callers_token_file_is_followed_and_workers_get_only_its_digest() {
+    let mut fleet = Fleet::over(Vec::new());
+    let file = fleet.write_tenants("callers: [{ name: a, role: viewer, tokenFile: a.token }]");
+    fs::write(fleet.path("a.token"), "first\n").unwrap();
+    fleet.start_hub(&["--tenants", &file]);
+    fleet.start_worker("w1");
+    let worker = fleet.address_of("w1", "grpc").await;
+    let first = Wire::open(worker, None, Some("first")).await;
+    first.until_code("Worker/GetStatus", Code::Ok).await;
+
+    fs::write(fleet.path("a.token"), "second\n").unwrap();
+    let second = Wire::open(worker, None, Some("second")).await;
+    second.until_code("Worker/GetStatus", Code::Ok).await;
+    assert_eq!(first.code("Worker/GetStatus").await, Code::Unauthenticated);
 }
 
 /// A token of a new ServiceAccount.
@@ -112,7 +130,6 @@ async fn kubernetes_says_whose_a_token_is_and_the_tenants_file_what_they_may_do(
     fleet.env.extend([
         ("FLEETWARD_TOKEN_REVIEW", "true".into()),
         ("FLEETWARD_TOKEN_REVIEW_KUBECONFIG", kubeconfig),
-        ("FLEETWARD_TOKEN_REVIEW_AUDIENCE", "fleetward".into()),
         ("FLEETWARD_LOG", "debug".into()),
     ]);
     fleet.start_hub(&["--tenants", &file]);

@@ -1,7 +1,9 @@
 //! Who may call the API, over what, and what each caller sees.
 
 mod callers;
+mod connections;
 mod limits;
+mod local;
 mod pages;
 pub mod pki;
 mod roles;

@@ -18,12 +18,17 @@ pub struct Helm {
 
 impl Helm {
     pub async fn new() -> Self {
+        Self::of("deploy/helm/fleetward").await
+    }
+
+    /// With the chart in another folder of the checkout.
+    pub async fn of(folder: &str) -> Self {
         let mut helm = Self {
             program: tools::helm().unwrap(),
             home: TempDir::new().unwrap(),
             chart: String::new(),
         };
-        let folder = source("deploy/helm/fleetward");
+        let folder = source(folder);
         let package = ["package", "--version=1.2.3", "--app-version=1.2.3"];
         let packed = helm.run(&package, &[folder.to_str().unwrap()]).await;
         assert!(packed.succeeded, "{packed:#?}");
@@ -46,7 +51,7 @@ impl Helm {
         documents(&rendered.stdout)
     }
 
-    /// Installs or upgrades the release `fleetward`.
+    /// Installs or upgrades the release `fleetward`, whose Job is yet to be run.
     pub async fn deploy(&self, member: &Member, values: &Value) {
         let kubeconfig = self.home.path().join("kubeconfig");
         fs::write(kubeconfig, member.admin_kubeconfig()).unwrap();

@@ -22,7 +22,7 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
     let (helm, system) = (Helm::new().await, home.space(NAMESPACE));
     prepare_namespace(&home).await;
 
-    helm.deploy(&home, &json!({})).await;
+    deploy(&helm, &home, &json!({})).await;
     let installed = secrets(&home).await;
     assert_eq!(installed.len(), 4, "{:?}", installed.keys());
     let pods = Pods::start(&home).await;
@@ -38,7 +38,7 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
     // These values name another fleet, which `east` would refuse.
     system.delete("Secret", "fleetward-clusters").await;
     let mut values = everything();
-    helm.deploy(&home, &values).await;
+    deploy(&helm, &home, &values).await;
     let upgraded = secrets(&home).await;
     assert_eq!(changed(&installed, &upgraded), ["fleetward-metrics"]);
     let pods = Pods::start(&home).await;
@@ -62,7 +62,7 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
     pods.standby.stop().await;
 
     values["tls"] = json!({ "extraHubNames": ["fleet.example.test"] });
-    helm.deploy(&home, &values).await;
+    deploy(&helm, &home, &values).await;
     let renamed = secrets(&home).await;
     assert_eq!(changed(&upgraded, &renamed), ["fleetward-hub-tls"]);
     let hub = Pod::start(&home, &workload(&home, "Deployment").await, "hub", &[]).await;
@@ -74,11 +74,81 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
     hub.stop().await;
 
     helm.uninstall().await;
-    assert!(secrets(&home).await.is_empty());
+    assert!(system.list("Job").await.is_empty());
     for kind in ["Jaeger", "Deployment"] {
         assert!(shop.get(kind, "traces").await.is_some());
     }
     plain_manifests_are_admitted(&home).await;
+}
+
+#[tokio::test]
+async fn what_helm_template_renders_is_the_same_each_time_and_installs_and_upgrades() {
+    let (home, helm) = tokio::join!(Member::dedicated("home"), Helm::new());
+    prepare_namespace(&home).await;
+    let sync = async |values: &Value| {
+        let objects = helm.render(values).await;
+        assert_eq!(objects, helm.render(values).await);
+        assert!(of_kind(&objects, "Secret").is_empty());
+        apply(&home, &objects).await;
+        run_job(&home, of_kind(&objects, "Job")[0]).await;
+        secrets(&home).await
+    };
+    let mut values = json!({ "metrics": { "enabled": true } });
+    let installed = sync(&values).await;
+    assert_eq!(installed.len(), 5, "{:?}", installed.keys());
+    values["image"] = json!({ "tag": "next" });
+    assert_eq!(sync(&values).await, installed);
+    let pods = Pods::start(&home).await;
+    only_the_admin_is_answered(&home, &pods.standby).await;
+    scrape(&home, &helm, &pods).await;
+    pods.stop().await;
+
+    // The same values give other secrets to whoever has lost theirs, and so to another cluster.
+    for name in ["fleetward-ca", "fleetward-join-token", "fleetward-metrics"] {
+        home.space(NAMESPACE).delete("Secret", name).await;
+    }
+    assert_eq!(changed(&installed, &sync(&values).await).len(), 5);
+}
+
+#[tokio::test]
+async fn secrets_that_helm_made_outlast_upgrades_and_their_authority_still_signs() {
+    let (home, helm) = tokio::join!(Member::dedicated("home"), Helm::new());
+    prepare_namespace(&home).await;
+    let released = Helm::of("tests/fleet/chart/released").await;
+    released.deploy(&home, &json!({})).await;
+    let installed = secrets(&home).await;
+    assert_eq!(installed.len(), 4, "{:?}", installed.keys());
+    deploy(&helm, &home, &json!({})).await;
+    assert_eq!(secrets(&home).await, installed);
+
+    let values = json!({ "tls": { "extraHubNames": ["fleet.example.test"] } });
+    deploy(&helm, &home, &values).await;
+    let renamed = secrets(&home).await;
+    assert_eq!(changed(&installed, &renamed), ["fleetward-hub-tls"]);
+    deploy(&helm, &home, &values).await;
+    assert_eq!(secrets(&home).await, renamed);
+    Pods::start(&home).await.stop().await;
+}
+
+async fn deploy(helm: &Helm, home: &Member, values: &Value) {
+    helm.deploy(home, values).await;
+    run_job(home, &workload(home, "Job").await).await;
+}
+
+async fn run_job(home: &Member, job: &Value) {
+    Pod::start(home, job, "secrets", &[]).await.finish().await;
+}
+
+async fn apply(home: &Member, objects: &[Value]) {
+    let strictly = PatchParams::apply("tests").validation_strict();
+    for object in objects {
+        let (api, name) = (
+            home.space(NAMESPACE).api_for(object),
+            text(&object["metadata"]["name"]),
+        );
+        let applied = api.patch(name, &strictly, &Patch::Apply(object)).await;
+        applied.unwrap();
+    }
 }
 
 /// Two hubs, and a worker whose connections to the hubs' Service reach the standby.
@@ -271,15 +341,7 @@ async fn scrape(home: &Member, helm: &Helm, pods: &Pods) {
 }
 
 async fn plain_manifests_are_admitted(home: &Member) {
-    let strictly = PatchParams::apply("tests").validation_strict();
-    for object in generated::plain_manifests().await {
-        let (api, name) = (
-            home.space(NAMESPACE).api_for(&object),
-            text(&object["metadata"]["name"]),
-        );
-        let applied = api.patch(name, &strictly, &Patch::Apply(&object)).await;
-        applied.unwrap();
-    }
+    apply(home, &generated::plain_manifests().await).await;
     for kind in ["Deployment", "StatefulSet"] {
         let mut template = workload(home, kind).await["spec"]["template"].take();
         pod::admit(home, &template, "as-it-is").await.unwrap();

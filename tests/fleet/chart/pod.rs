@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
+    time::timeout,
 };
 use tokio_rustls::{
     TlsConnector,
@@ -267,6 +268,12 @@ impl Pod {
         stream.read_to_string(&mut reply).await?;
         anyhow::ensure!(reply.starts_with("HTTP/1.0 200"), "{reply}");
         Ok(reply)
+    }
+
+    /// Waits for a Job's pod to end well.
+    pub async fn finish(self) {
+        let status = timeout(DEADLINE, self.process().wait()).await.unwrap();
+        assert!(status.success(), "{status}");
     }
 
     /// Sends SIGTERM, and waits for a clean exit. The API server must have refused it nothing.

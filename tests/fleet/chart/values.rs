@@ -66,7 +66,7 @@ async fn the_chart_passes_lint_and_names_each_bad_value() {
 }
 
 #[tokio::test]
-async fn cert_manager_issues_what_the_pods_mount_and_nothing_is_random() {
+async fn cert_manager_issues_what_the_pods_mount_and_no_job_is_needed() {
     let helm = Helm::new().await;
     let theirs = json!({ "name": "vault", "kind": "ClusterIssuer" });
     for (issuer, own_issuers) in [(json!({}), 2), (theirs.clone(), 0)] {
@@ -77,7 +77,7 @@ async fn cert_manager_issues_what_the_pods_mount_and_nothing_is_random() {
         });
         let objects = helm.render(&values).await;
         assert_eq!(objects, helm.render(&values).await);
-        assert!(of_kind(&objects, "Secret").is_empty());
+        assert!(of_kind(&objects, "Job").is_empty());
 
         let (issuers, certificates) = (
             of_kind(&objects, "Issuer"),

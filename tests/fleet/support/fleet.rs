@@ -21,7 +21,10 @@ use futures::future::join_all;
 use secrecy::SecretString;
 use serde_json::json;
 
-use super::{Member, Output, Space, command, eventually, http, run, until};
+use super::{
+    Member, Output, Space, admin_token, command, eventually, http, process::with_descriptors, run,
+    until,
+};
 
 /// The name of the process that [`Fleet::start_hub`] starts.
 const HUB: &str = "hub";
@@ -33,7 +36,10 @@ pub struct Fleet {
     pub members: Vec<Member>,
     /// Set for every process that is started from now on.
     pub env: Vec<(&'static str, String)>,
-    /// What [`client`](Self::client) presents, and so every method that asks the hub.
+    /// How many files each process that is started from now on may have open.
+    pub descriptors: Option<u32>,
+    /// What [`client`](Self::client) presents, and so every method that asks the hub. By default
+    /// that is the hub's admin token.
     pub token: Option<SecretString>,
     /// How [`client`](Self::client) reaches a hub that has TLS.
     pub tls: Option<ClientTls>,
@@ -79,6 +85,7 @@ impl Fleet {
             processes: BTreeMap::new(),
             members,
             env: Vec::new(),
+            descriptors: None,
             token: None,
             tls: None,
             http: ([127, 0, 0, 1], 0).into(),
@@ -174,6 +181,9 @@ impl Fleet {
                 &self.path("join-token"),
             ])
             .envs(self.env.clone());
+        if let Some(limit) = self.descriptors {
+            command = with_descriptors(&command, limit);
+        }
         let log = self
             .dir
             .path()
@@ -239,11 +249,17 @@ impl Fleet {
     /// Connects to the hub, as soon as it answers.
     pub async fn client(&self) -> FleetClient<Connection> {
         let address = self.hub_address().to_string().parse().unwrap();
-        eventually("the hub answers", async || {
-            let connecting = client::connect(&address, self.tls.as_ref(), self.token.as_ref());
-            connecting.await.map(client::fleet_over)
-        })
-        .await
+        let connect = async |token: Option<SecretString>| {
+            let connecting =
+                async || client::connect(&address, self.tls.as_ref(), token.as_ref()).await;
+            client::fleet_over(eventually("the hub answers", connecting).await)
+        };
+        let token = || (self.token.clone()).or_else(|| admin_token(self.hub_address()));
+        if token().is_none() {
+            // A hub that is starting has stored its token by the time of its first reply.
+            let _ = (connect(None).await.get_status(v1::GetStatusRequest {})).await;
+        }
+        connect(token()).await
     }
 
     pub async fn instances(&self) -> Vec<v1::Instance> {

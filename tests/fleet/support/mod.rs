@@ -14,7 +14,7 @@ use std::{fmt::Debug, time::Duration};
 
 pub use fleet::Fleet;
 pub use member::Member;
-pub use process::{Output, command, run};
+pub use process::{Output, admin_token, command, run, state_home};
 use serde_json::{Value, json};
 pub use shared::shared;
 pub use space::Space;

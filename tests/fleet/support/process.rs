@@ -1,10 +1,31 @@
 //! Runs the `fleetward` binary.
 
-use std::process::{Command, Stdio};
+use std::{
+    net::SocketAddr,
+    path::Path,
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
 
+use fleetward_api::access::AdminTokens;
+use fleetward_sandbox::process::GuardedDir;
+use secrecy::SecretString;
 use serde_json::Value;
 
 use super::DEADLINE;
+
+/// The `XDG_STATE_HOME` of every [`command`], in place of the user's.
+pub fn state_home() -> &'static Path {
+    static HOME: LazyLock<GuardedDir> = LazyLock::new(|| GuardedDir::new().unwrap());
+    HOME.path()
+}
+
+/// The admin token of the hub at `address`, if that runs and has no callers.
+pub fn admin_token(address: SocketAddr) -> Option<SecretString> {
+    let tokens = AdminTokens::new(state_home().join("fleetward"));
+    let found = tokens.find(&address.to_string().parse().unwrap());
+    found.map(|(_, token)| token)
+}
 
 /// `fleetward` with `args`, and with none of the settings that the caller's shell may have.
 pub fn command(args: &[&str]) -> Command {
@@ -21,7 +42,23 @@ pub fn command(args: &[&str]) -> Command {
         }
     }
     command.env("KUBECONFIG", "/dev/null");
+    command.env("XDG_STATE_HOME", state_home());
     command
+}
+
+/// `command`, with a limit on its open files.
+pub fn with_descriptors(command: &Command, limit: u32) -> Command {
+    let mut limited = Command::new("sh");
+    let script = format!(r#"ulimit -n {limit} && exec "$0" "$@""#);
+    limited.args(["-c", &script]).arg(command.get_program());
+    limited.args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => limited.env(name, value),
+            None => limited.env_remove(name),
+        };
+    }
+    limited
 }
 
 /// What a command that has ended left behind.

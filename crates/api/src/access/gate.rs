@@ -20,7 +20,7 @@ use super::{
     request,
     rules::{self, Effect, Rule},
 };
-use crate::listener::Exposure;
+use crate::{listener::Exposure, sockets::Standing};
 
 impl Guard {
     /// `routes`, with every call checked first.
@@ -44,8 +44,15 @@ async fn pass(guard: Guard, request: Request, next: Next) -> Result<Response, St
             "this port speaks TLS; connect with --ca-file or --tls",
         ));
     }
+    credentials.peer.place.raise(Standing::Anonymous);
     if rules::needs_no_caller(head.uri.path()) {
-        return Ok(next.run(Request::from_parts(head, body)).await);
+        let is_join = head.uri.path() == rules::JOIN;
+        let response = next.run(Request::from_parts(head, body)).await;
+        // A refusal comes at once, with its status in the headers.
+        if is_join && Status::from_header_map(response.headers()).is_none() {
+            credentials.peer.place.raise(Standing::Worker);
+        }
+        return Ok(response);
     }
     let unknown = || Status::unimplemented("there is no such call");
     let (call, rule) = Rule::at(head.uri.path()).ok_or_else(unknown)?;

@@ -8,8 +8,8 @@ use subtle::ConstantTimeEq;
 use tokio::{sync::watch, time::timeout};
 use tonic::Status;
 
-use super::{Credentials, Principal, TokenReview, User, limits::Limits};
-use crate::{Security, listener::Exposure, tls::ServerTls};
+use super::{AdminTokens, Credentials, Principal, TokenReview, User, limits::Limits};
+use crate::{Security, listener::Exposure, sockets::Standing, tls::ServerTls};
 
 /// How often an open stream's token or certificate is checked again.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
@@ -19,6 +19,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 pub struct Guard {
     known: watch::Sender<Known>,
     review: Option<TokenReview>,
+    admin_tokens: Option<AdminTokens>,
     pub(super) limits: Arc<Limits>,
 }
 
@@ -39,6 +40,7 @@ impl Guard {
                 expects_callers: takes_certificates || security.review.is_some(),
             }),
             review: security.review.clone(),
+            admin_tokens: security.admin_tokens.clone(),
             limits: Arc::default(),
         }
     }
@@ -55,6 +57,14 @@ impl Guard {
         &self,
         credentials: &Credentials,
     ) -> Result<Principal, Status> {
+        let principal = self.identify(credentials).await?;
+        if !principal.is_anonymous() {
+            credentials.peer.place.raise(Standing::Caller);
+        }
+        Ok(principal)
+    }
+
+    async fn identify(&self, credentials: &Credentials) -> Result<Principal, Status> {
         let Known {
             tenancy,
             expects_callers,
@@ -71,7 +81,13 @@ impl Guard {
             }
             _ if !callers.is_empty() => {}
             Exposure::Local | Exposure::Accepted if !expects_callers => {
-                return Ok(Principal::anyone());
+                // Any other token counts as none, so that a watch outlasts the hub's restart.
+                return Ok(match (&self.admin_tokens, credentials.token()) {
+                    (Some(tokens), Ok(Some(token))) if tokens.contains(&token).await => {
+                        Principal::local_admin()
+                    }
+                    _ => Principal::anyone(),
+                });
             }
             Exposure::Local | Exposure::Accepted | Exposure::Encrypted => {
                 return Err(Status::permission_denied(
@@ -204,6 +220,7 @@ mod tests {
                 address,
                 exposure,
                 certificate: None,
+                place: Arc::default(),
             });
             let credentials = Credentials::of(&request).unwrap();
             let files = [

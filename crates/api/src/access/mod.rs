@@ -4,6 +4,7 @@
 //! `rules.rs` and against the limits, and logs it if it changes anything. What is left to a handler
 //! is to show a tenant's caller only what is theirs, with the call's [`Principal`].
 
+mod admin_tokens;
 mod credentials;
 mod gate;
 mod guard;
@@ -15,6 +16,7 @@ mod rules;
 
 pub(crate) use self::credentials::User;
 pub use self::{
+    admin_tokens::{AdminToken, AdminTokens},
     credentials::Credentials,
     guard::Guard,
     limits::{MAX_FILTER_BYTES, MAX_REQUEST_BYTES, MAX_STREAMS_PER_CALLER},

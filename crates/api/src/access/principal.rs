@@ -8,7 +8,7 @@ use fleetward_core::{
 };
 use tonic::{Request, Status};
 
-use super::rules::Rule;
+use super::rules::{OPEN_WITHOUT_CALLERS, Rule};
 use crate::v1;
 
 /// What a tenant's caller reads in place of a cluster's error, which may name addresses or others.
@@ -16,8 +16,9 @@ pub const CLUSTER_TROUBLE: &str =
     "Fleetward has trouble with the cluster; a caller for the whole fleet can see why";
 /// The reason of an instance whose message is its cluster's error.
 const CLUSTER_UNREACHABLE: &str = "ClusterUnreachable";
-/// No entry of the tenants file can have this name.
+/// No entry of the tenants file can have these names.
 const ANONYMOUS: &str = "(anonymous)";
+const LOCAL_ADMIN: &str = "(local admin)";
 
 /// Who makes a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,12 +41,21 @@ impl Principal {
         }
     }
 
-    /// Anyone, while there are no callers.
+    /// The holder of an admin token, while there are no callers.
+    pub(super) fn local_admin() -> Self {
+        Self {
+            caller: LOCAL_ADMIN.into(),
+            role: Role::Admin,
+            ..Self::anyone()
+        }
+    }
+
+    /// Anyone else then. Of an operator's calls, it has only [`OPEN_WITHOUT_CALLERS`].
     pub(super) fn anyone() -> Self {
         Self {
             caller: ANONYMOUS.into(),
             user: None,
-            role: Role::Admin,
+            role: Role::Operator,
             tenant: None,
         }
     }
@@ -141,6 +151,12 @@ impl Principal {
     }
 
     pub(super) fn check(&self, call: &str, rule: Rule) -> Result<(), Status> {
+        if self.is_anonymous() && !OPEN_WITHOUT_CALLERS.contains(&call) {
+            return Err(Status::unauthenticated(format!(
+                "{call} needs the hub's admin token: run the command on the hub's machine as the \
+                 user who runs the hub, or list callers in its --tenants file"
+            )));
+        }
         let why = match &self.tenant {
             _ if self.role < rule.role => {
                 format!(
@@ -188,7 +204,7 @@ mod tests {
             v1::ResyncResult::new(instance, v1::ResyncOutcome::Failed, "api.internal is down")
         };
         let results = vec![result("red"), result("blue")];
-        let admin = Principal::anyone();
+        let admin = Principal::local_admin();
         assert_eq!(admin.resync_reply(results.clone()).results, results);
         let red = Principal {
             tenant: Some("red".into()),

@@ -75,7 +75,7 @@ struct UserInfo {
 
 impl TokenReview {
     /// Asks the cluster of `kubeconfig`. With none: the one that this process runs in, or else that
-    /// of the default kubeconfig. A token must be for one of `audiences`, or else for that cluster.
+    /// of the default kubeconfig. A token must be for one of `audiences`.
     pub fn new(
         kubeconfig: Option<&Path>,
         audiences: Vec<String>,

@@ -4,6 +4,8 @@ use fleetward_core::tenancy::Role::{self, Admin, Operator, Viewer};
 
 use self::Effect::{Changes, Reads, Reconciles};
 
+pub(super) const JOIN: &str = "/fleetward.v1.Coordinator/Join";
+
 /// By service and method, in the package `fleetward.v1`.
 #[rustfmt::skip]
 const RULES: &[(&str, Rule)] = &[
@@ -28,6 +30,23 @@ const RULES: &[(&str, Rule)] = &[
     ("Worker/Resync",          Rule::any_tenant(Operator, Reconciles)),
 ];
 
+/// What anyone may call while there are no callers. These show no spec, and change nothing but when
+/// a reconcile runs.
+pub(super) const OPEN_WITHOUT_CALLERS: &[&str] = &[
+    "Fleet/GetStatus",
+    "Fleet/ListClusters",
+    "Fleet/ListWorkers",
+    "Fleet/ListInstances",
+    "Fleet/GetInstance",
+    "Fleet/DescribeInstance",
+    "Fleet/WatchInstances",
+    "Fleet/Resync",
+    "Fleet/StreamResync",
+    "Worker/GetStatus",
+    "Worker/ListInstances",
+    "Worker/Resync",
+];
+
 /// The paths that need no caller. Health and reflection say nothing about the fleet, and `Join`
 /// checks the join token itself.
 pub(super) fn needs_no_caller(path: &str) -> bool {
@@ -36,7 +55,7 @@ pub(super) fn needs_no_caller(path: &str) -> bool {
         "/grpc.reflection.v1.ServerReflection/",
         "/grpc.reflection.v1alpha.ServerReflection/",
     ];
-    path == "/fleetward.v1.Coordinator/Join" || open.iter().any(|it| path.starts_with(it))
+    path == JOIN || open.iter().any(|it| path.starts_with(it))
 }
 
 /// What a call does.

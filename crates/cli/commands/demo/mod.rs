@@ -90,7 +90,12 @@ impl Demo {
 
     async fn stage(self, stop: CancellationToken) -> Result<()> {
         // Before the slow part, so that a port in use is reported at once.
-        let ports = self.listeners.open(false).await?;
+        let mut ports = self.listeners.open(false).await?;
+        let mut security = Security {
+            insecure: self.listeners.insecure,
+            ..Security::default()
+        };
+        ports.admit_own_user(&mut security);
         let names = &CLUSTER_NAMES[..self.clusters];
         progress(&format!(
             "Starting {}: {}",
@@ -113,7 +118,7 @@ impl Demo {
             join_token_file: sandbox.dir().join("join-token"),
             sandbox,
         });
-        let config = scene.hub_config(self.listeners.insecure)?;
+        let config = scene.hub_config(security)?;
         let mut supervisor = Supervisor::under(&stop);
         supervisor.spawn(|stop| run::serve(config, ports, self.workers, stop));
         supervisor.spawn(|stop| {
@@ -188,13 +193,10 @@ struct Scene {
 }
 
 impl Scene {
-    fn hub_config(&self, insecure: bool) -> Result<fleetward_hub::Config> {
+    fn hub_config(&self, security: Security) -> Result<fleetward_hub::Config> {
         Ok(fleetward_hub::Config {
             tenants: fleetward_hub::Tenants::default(),
-            security: Security {
-                insecure,
-                ..Security::default()
-            },
+            security,
             fleet: DEFAULT_FLEET.into(),
             version: VERSION.into(),
             sources: Source::Directory(self.sandbox.kubeconfig_dir().into()).into(),

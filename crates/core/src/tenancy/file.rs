@@ -15,6 +15,7 @@ const EXPANDS_TOO_FAR: &str = "it is larger than 1 MiB as JSON, with its aliases
 /// A file needs 4, and one for each merge of a merge. The parser recurses, on any thread's stack.
 const MAX_DEPTH: usize = 24;
 const MAX_WEIGHT: u32 = 1000;
+const ONE_IDENTITY: &str = "give exactly one of tokenSha256, tokenFile, user and group";
 
 /// What is wrong with a tenants file, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -100,6 +101,9 @@ struct TenantEntry {
 struct CallerEntry {
     name: Spanned<String>,
     token_sha256: Option<Spanned<String>>,
+    /// Becomes `token_sha256` before anything else looks at the entry.
+    #[serde(skip_serializing)]
+    token_file: Option<Spanned<String>>,
     user: Option<Spanned<String>>,
     group: Option<Spanned<String>>,
     role: Role,
@@ -120,9 +124,20 @@ fn written<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 impl Tenancy {
-    /// Reads a tenants file, in YAML or JSON.
+    /// Reads a tenants file, in YAML or JSON, that names no other file.
     pub fn parse(text: &str) -> Checked<Self> {
-        let file = only_document(text)?;
+        Self::parse_with(text, |_| Err("only a hub reads it".into()))
+    }
+
+    /// Reads a tenants file. `digest_of` gives the SHA-256 of the token in a `tokenFile`.
+    pub fn parse_with(
+        text: &str,
+        mut digest_of: impl FnMut(&str) -> Result<[u8; 32], String>,
+    ) -> Checked<Self> {
+        let mut file = only_document(text)?;
+        for entry in file.callers.iter_mut().flatten() {
+            entry.resolve_token_file(&mut digest_of)?;
+        }
         let json = serde_json::to_string(&file).expect("the file holds only JSON's types");
         // Workers read that form, under the same limit.
         if json.len() > MAX_FILE_BYTES {
@@ -336,6 +351,24 @@ fn weight(weight: &Spanned<u32>) -> Checked<NonZeroU32> {
 }
 
 impl CallerEntry {
+    fn resolve_token_file(
+        &mut self,
+        digest_of: impl FnOnce(&str) -> Result<[u8; 32], String>,
+    ) -> Checked<()> {
+        let Some(path) = self.token_file.take() else {
+            return Ok(());
+        };
+        if self.token_sha256.is_some() {
+            return refuse_at(&self.name, ONE_IDENTITY);
+        }
+        // The name is not quoted, since someone may have put the token in its place.
+        let digest = digest_of(&path.value)
+            .or_else(|why| refuse_at(&path, format!("cannot use tokenFile: {why}")))?;
+        let value = data_encoding::HEXLOWER.encode(&digest);
+        self.token_sha256 = Some(Spanned { value, ..path });
+        Ok(())
+    }
+
     fn check(&self, tenancy: &Tenancy) -> Checked<Caller> {
         let identity = match (&self.token_sha256, &self.user, &self.group) {
             (Some(digest), None, None) => Identity::Token(token_digest(digest)?),
@@ -345,12 +378,7 @@ impl CallerEntry {
             (None, None, Some(group)) if !group.value.is_empty() => {
                 Identity::Group(as_it_looks(group)?.into())
             }
-            _ => {
-                return refuse_at(
-                    &self.name,
-                    "give exactly one of tokenSha256, user and group",
-                );
-            }
+            _ => return refuse_at(&self.name, ONE_IDENTITY),
         };
         let tenant = self
             .tenant

@@ -175,6 +175,7 @@ fn a_token_in_the_wrong_place_is_not_repeated() {
     for text in [
         "callers: [{ name: a, role: admin, tokenSha256: hunter2 }]",
         "callers: [{ name: a, role: admin, token: hunter2 }]",
+        "callers: [{ name: a, role: admin, tokenFile: hunter2 }]",
         "callers: [hunter2]",
         "hunter2",
     ] {

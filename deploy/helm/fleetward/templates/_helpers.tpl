@@ -1,12 +1,17 @@
-{{/* The token that a Secret of the release holds, or a new one. It takes (list $ NAME). */}}
-{{- define "fleetward.keptToken" -}}
-{{- $live := lookup "v1" "Secret" (first .).Release.Namespace (last .) -}}
-{{- dig "data" "token" "" $live | b64dec | trim | default (randAlphaNum 43) -}}
+{{- define "fleetward.image" -}}
+{{- with .Values.image -}}
+image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
 {{- end }}
 
-{{/* These two are empty for "no". */}}
+{{/* These three are empty for "no". */}}
 {{- define "fleetward.isScraped" -}}
 {{ if or .Values.metrics.enabled .Values.metrics.serviceMonitor.enabled }}yes{{ end }}
+{{- end }}
+
+{{- define "fleetward.makesMetricsToken" -}}
+{{ if and (include "fleetward.isScraped" .) (not .Values.metrics.existingSecret) }}yes{{ end }}
 {{- end }}
 
 {{- define "fleetward.hasAdminAccount" -}}

@@ -24,10 +24,7 @@ spec:
       type: RuntimeDefault
   containers:
     - name: {{ $part }}
-      {{- with $values.image }}
-      image: "{{ .repository }}:{{ .tag | default $root.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
-      imagePullPolicy: {{ .pullPolicy }}
-      {{- end }}
+      {{- include "fleetward.image" $root | nindent 6 }}
       args:
         - {{ $part }}
         - --listen={{ $anywhere }}:7400
@@ -113,6 +110,12 @@ spec:
               name: {{ $values.existingTenantsConfigMap | default (include "fleetward.partName" (list $root "tenants")) | quote }}
               items:
                 - { key: tenants.yaml, path: tenants.yaml }
+          {{- if include "fleetward.makesMetricsToken" $root }}
+          - secret:
+              name: {{ include "fleetward.metricsSecret" $root | quote }}
+              items:
+                - { key: token, path: metrics-token }
+          {{- end }}
     - name: clusters
       projected:
         sources:

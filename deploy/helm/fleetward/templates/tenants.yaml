@@ -1,4 +1,4 @@
-{{- /* The tenants file, with the callers that the chart makes and their credentials. */}}
+{{- /* The tenants file, with the callers that the chart makes. */}}
 {{- $callers := list }}
 
 {{- if include "fleetward.hasAdminAccount" . }}
@@ -14,24 +14,18 @@ automountServiceAccountToken: false
 {{- end }}
 
 {{- if include "fleetward.isScraped" . }}
-{{- $digest := .Values.metrics.tokenSha256 }}
-{{- if not .Values.metrics.existingSecret }}
+{{- $viewer := dict "name" (include "fleetward.partName" (list . "metrics")) "role" "viewer" }}
+{{- if include "fleetward.makesMetricsToken" . }}
 {{- if .Values.existingTenantsConfigMap }}
 {{- fail "with existingTenantsConfigMap, set metrics.existingSecret and list its token there as a viewer" }}
 {{- end }}
-{{- $token := include "fleetward.keptToken" (list . (include "fleetward.metricsSecret" .)) }}
-{{- $digest = sha256sum $token }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  {{- include "fleetward.metadata" (list . "metrics") | nindent 2 }}
-data:
-  token: {{ b64enc $token }}
-{{- else if not (or $digest .Values.existingTenantsConfigMap) }}
+{{- $_ := set $viewer "tokenFile" "metrics-token" }}
+{{- else if or .Values.metrics.tokenSha256 .Values.existingTenantsConfigMap }}
+{{- $_ := set $viewer "tokenSha256" .Values.metrics.tokenSha256 }}
+{{- else }}
 {{- fail "metrics.existingSecret needs metrics.tokenSha256" }}
 {{- end }}
-{{- $callers = append $callers (dict "name" (include "fleetward.partName" (list . "metrics")) "tokenSha256" $digest "role" "viewer") }}
+{{- $callers = append $callers $viewer }}
 {{- end }}
 
 {{- if not .Values.existingTenantsConfigMap }}
