@@ -7,7 +7,7 @@ pub fn all() -> Drivers {
     Drivers::default()
         .with(fleetward_jaeger::Jaeger::from_env())
         .with(fleetward_kudo::Kudo)
-        .with(fleetward_tekton::Tekton::from_env())
+        .with(fleetward_tekton::Tekton)
 }
 
 /// Parses one name of `--drivers`.

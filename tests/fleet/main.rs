@@ -24,6 +24,7 @@ mod kudo;
 mod kudo_packages;
 mod observability;
 mod page;
+mod recovery;
 mod requests;
 mod sharding;
 mod sidecars;

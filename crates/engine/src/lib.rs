@@ -30,12 +30,13 @@ pub mod inspect {
 
 pub use decide::{
     admission::MAX_CHILDREN,
-    child::{Child, Link, Policy},
+    child::{Child, Link, Policy, is_volume},
     conditions::Condition,
     confinement::{Allowances, EDITABLE_KINDS, EDITORS_RIGHTS, Refusal},
     context::{Context, Query},
     decision::{Action, Decision, Event, Obstacle, Precondition, Verdict, Warning},
     driver::{Driver, Drivers},
+    environment::is_same_environment,
     halt::{Halt, Invalid},
     health::Health,
     instance::Instance,

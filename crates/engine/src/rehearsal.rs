@@ -354,6 +354,9 @@ impl Rehearsal {
                     let served = !self.unserved.contains(&kind);
                     world.versions.insert((kind, version), served);
                 }
+                Need::Trial(child) => {
+                    world.accepted.insert(child.reference().clone());
+                }
                 Need::Exec(command) => {
                     let exit = (self.exec)(&command);
                     world.exits.insert(command, Ok(exit));

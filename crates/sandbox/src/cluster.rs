@@ -123,6 +123,14 @@ impl Cluster {
         Ok(())
     }
 
+    /// As [`start_controller_manager`](Self::start_controller_manager), with the real controllers of
+    /// Deployments, `ReplicaSets` and quotas. The node then leaves Deployments to them, and marks their Pods.
+    pub async fn start_deployment_controllers(&self) -> Result<()> {
+        self.node.deployments.cancel();
+        self.stop_controller_manager().await;
+        self.start_controller_manager().await
+    }
+
     /// Kills the controller manager, if it runs.
     pub async fn stop_controller_manager(&self) {
         *self.controller_manager.lock().await = None;

@@ -1,4 +1,5 @@
-//! The kube-controller-manager, cut down to garbage collection, namespaces and ServiceAccounts.
+//! The kube-controller-manager, cut down to garbage collection, namespaces and ServiceAccounts,
+//! and to what runs Deployments where the node does not simulate them.
 
 use std::{path::Path, process::Command};
 
@@ -17,6 +18,9 @@ pub(crate) async fn start(program: &Path, cluster: &Cluster) -> Result<Guarded> 
         &cluster.kubeconfig_for(User::ControllerManager, cluster.address()),
     )?;
     let mut command = Command::new(program);
+    if cluster.node().deployments.is_cancelled() {
+        command.arg("--controllers=deployment,replicaset,resourcequota");
+    }
     command.arg("--kubeconfig").arg(kubeconfig).args([
         "--controllers=garbagecollector,namespace,serviceaccount",
         "--leader-elect=false",

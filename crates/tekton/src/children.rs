@@ -1,15 +1,18 @@
 //! Turns what a set lists into children: their owners, their policy, and what the operator adds.
 
-use fleetward_engine::{Child, Context, Halt, Health, Link, ObjectRef, Observed, Policy};
+use std::collections::BTreeMap;
+
+use fleetward_engine::{
+    Child, Context, Halt, Health, Link, ObjectRef, Observed, Policy, is_volume,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    hash, kinds,
+    environment, filled_in, hash, kinds,
     listing::Entry,
     memory::{Memory, Replacement},
     placeholders,
-    proxy::Proxy,
     replicas::{self, Autoscaler},
     workload::Facts,
 };
@@ -31,23 +34,26 @@ const SET_BY_THE_SERVER: &[&str] = &[
 /// Makes the children of one set.
 pub struct Builder<'a> {
     context: &'a Context<'a>,
-    proxy: &'a Proxy,
+    proxy: BTreeMap<&'static str, String>,
     before: &'a Memory,
     /// What to remember after this decision.
     pub memory: Memory,
     /// When a Deployment that cannot create pods may next be replaced.
     pub next_replacement: Option<Timestamp>,
+    /// The Secrets that keep values which differ from the listed ones.
+    pub rotated: Vec<ObjectRef>,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(context: &'a Context<'a>, proxy: &'a Proxy, before: &'a Memory) -> Self {
-        Self {
+    pub fn new(context: &'a Context<'a>, before: &'a Memory) -> Result<Self, Halt> {
+        Ok(Self {
             context,
-            proxy,
+            proxy: context.pod_proxy()?,
             before,
             memory: Memory::default(),
             next_replacement: None,
-        }
+            rotated: Vec::new(),
+        })
     }
 
     pub fn child(&mut self, entry: &Entry) -> Result<Child, Halt> {
@@ -67,17 +73,16 @@ impl<'a> Builder<'a> {
             },
             ..Policy::default()
         };
-        if let Some(owners) = self.owners(reference)? {
-            manifest["metadata"]["ownerReferences"] = owners;
+        let owners = self.owners(reference)?;
+        if let Some(owners) = &owners {
+            manifest["metadata"]["ownerReferences"] = owners.clone();
         }
         if kinds::is_workload(kind) {
-            self.proxy.pass_on(&mut manifest);
+            environment::complete(&mut manifest, &self.proxy);
             let live = live(self.context, reference)?;
             let facts = live.map(Facts::of).unwrap_or_default();
             let autoscaler = Autoscaler::of(self.context, reference)?;
             replicas::set(&mut manifest, autoscaler.as_ref());
-            // It scales first and reports afterwards, so its status is behind for a moment.
-            policy.scaled = autoscaler.is_some_and(|it| it.is_scaling()) && facts.was_scaled;
             if *kind == kinds::DEPLOYMENT {
                 policy.replace = self.is_due_for_replacement(reference, live, &facts)
                     || facts.selects_other_pods_than(&manifest);
@@ -87,11 +92,20 @@ impl<'a> Builder<'a> {
         }
 
         placeholders::remove(kind, &mut manifest);
+        if filled_in::applies_to(self.context.instance, kind)
+            && let Some(live) = live(self.context, reference)?
+            && filled_in::leave_out(kind, &mut manifest, live)
+        {
+            self.rotated.push(reference.clone());
+        }
         if let Some(metadata) = manifest["metadata"].as_object_mut() {
             metadata.retain(|field, _| match field.as_str() {
                 "namespace" => reference.namespace.is_some(),
-                // The engine adds the reference to the set, where there is to be one.
-                "ownerReferences" => !is_collected(reference) && *kind != kinds::VOLUME_CLAIM,
+                // The engine adds the reference to the set, where there is to be one. The listed
+                // ones name the set's parent, which leaves the object to the set.
+                "ownerReferences" => {
+                    owners.is_some() && !is_collected(reference) && !is_volume(kind)
+                }
                 field => !SET_BY_THE_SERVER.contains(&field),
             });
         }
@@ -132,8 +146,8 @@ impl<'a> Builder<'a> {
         }))
     }
 
-    /// A Deployment whose pods were refused retries only slowly, so it is made anew. While the
-    /// cause lasts that helps nothing, so the pauses grow.
+    /// A Deployment whose pods were refused retries only slowly, so it is made anew if it has no pod
+    /// to lose. While the cause lasts that helps nothing, so the pauses grow.
     fn is_due_for_replacement(
         &mut self,
         reference: &ObjectRef,
@@ -143,7 +157,7 @@ impl<'a> Builder<'a> {
         let mut latest = self.before.replaced.get(reference).cloned();
         let now = self.context.now;
         match live {
-            Some(live) if facts.cannot_create_pods => match &latest {
+            Some(live) if facts.has_only_refused_pods => match &latest {
                 Some(latest) if latest.uid == live.uid() => {}
                 Some(latest) if now < latest.next() => {
                     let times = self.next_replacement.into_iter().chain([latest.next()]);
@@ -160,7 +174,7 @@ impl<'a> Builder<'a> {
             Some(live) if live.health == Health::Healthy => latest = None,
             _ => {}
         }
-        let is_due = facts.cannot_create_pods
+        let is_due = facts.has_only_refused_pods
             && latest.as_ref().map(|it| &*it.uid) == live.map(Observed::uid);
         let entry = latest.map(|latest| (reference.clone(), latest));
         self.memory.replaced.extend(entry);

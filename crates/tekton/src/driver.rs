@@ -10,43 +10,31 @@ use serde_json::Value;
 
 use crate::{
     children::{self, Builder},
-    kinds,
+    filled_in, kinds,
     listing::{self, Entry, Service},
     memory::{Dropped, Memory},
     overlap::{self, Listed},
-    proxy::Proxy,
-    stages, status,
+    replacement, stages, status,
     step::Step,
     workload::{self, Facts},
 };
 
 const FINALIZER: &str = "tektoninstallersets.operator.tekton.dev";
 
-/// The driver for `tektoninstallersets.operator.tekton.dev`. The default one gives pods no proxy
-/// variables.
-#[derive(Clone, Default)]
-pub struct Tekton {
-    proxy: Proxy,
-}
+/// The driver for `tektoninstallersets.operator.tekton.dev`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tekton;
 
 impl Tekton {
-    /// A driver that passes this process's HTTP proxy variables, as they are now, on to pods.
-    pub fn from_env() -> Self {
-        Self::with_environment(|name| std::env::var(name).ok())
-    }
-
-    /// A driver that passes on `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY` as `lookup` gives them.
-    pub fn with_environment(lookup: impl Fn(&str) -> Option<String>) -> Self {
-        Self {
-            proxy: Proxy::new(lookup),
-        }
-    }
-
-    fn install(&self, context: &Context<'_>) -> Result<Decision, Halt> {
+    fn install(context: &Context<'_>) -> Result<Decision, Halt> {
+        let Some(before) = Memory::of(context.record) else {
+            let why = "a later release stored this set's state: upgrade Fleetward";
+            let verdict = Verdict::new(State::Failed, "Unsupported", why);
+            return Ok(Decision::new(context.record.clone(), verdict));
+        };
         let entries = listing::read(context)?;
         context.admit(entries.iter().map(|entry| &entry.reference))?;
-        let before = Memory::of(context.record);
-        let mut builder = Builder::new(context, &self.proxy, &before);
+        let mut builder = Builder::new(context, &before)?;
         let mut decision = plan(context, stages::build(context, &entries, &mut builder)?)?;
         if let Some(verdict) = stages::first_obstacle(&decision, &entries) {
             decision.verdict = verdict;
@@ -59,9 +47,20 @@ impl Tekton {
         if let Some(time) = builder.next_replacement {
             decision.wake_at(time);
         }
-        let mut memory = builder.memory;
+        let Builder {
+            mut memory,
+            rotated,
+            ..
+        } = builder;
         memory.dropped = hold_back_pruning(context, &entries, before.dropped, &mut decision)?;
+        memory.outgoing =
+            replacement::hand_over(context, &entries, before.outgoing, &mut decision)?;
         memory.store(&mut decision);
+        for secret in rotated {
+            let note =
+                format!("{secret} keeps values that someone set in place of the listed ones");
+            decision.verdict.warn("SecretRotated", note);
+        }
         Ok(decision)
     }
 }
@@ -94,7 +93,7 @@ impl Driver for Tekton {
     }
 
     fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
-        let mut decision = match self.install(context) {
+        let mut decision = match Self::install(context) {
             Err(Halt::Invalid(invalid)) => Decision::new(context.record.clone(), invalid.into()),
             decided => decided?,
         };
@@ -142,7 +141,11 @@ impl Driver for Tekton {
     }
 
     fn facts(&self, kind: &GroupKind, child: &Value) -> Value {
-        Facts::extract(kind, child)
+        if kinds::is_workload(kind) {
+            Facts::extract(kind, child)
+        } else {
+            filled_in::facts(kind, child)
+        }
     }
 }
 

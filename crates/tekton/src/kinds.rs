@@ -1,6 +1,6 @@
 //! The kinds that have rules of their own.
 
-use fleetward_engine::{GroupKind, Resource};
+use fleetward_engine::{GroupKind, Resource, is_volume};
 
 pub const SET: Resource = Resource::cluster_scoped(
     GroupKind::new("operator.tekton.dev", "TektonInstallerSet"),
@@ -8,14 +8,15 @@ pub const SET: Resource = Resource::cluster_scoped(
     "tektoninstallersets",
 );
 
-pub const AUTOSCALER: GroupKind = GroupKind::new("autoscaling", "HorizontalPodAutoscaler");
 pub const CLUSTER_ROLE: GroupKind = GroupKind::new("rbac.authorization.k8s.io", "ClusterRole");
+pub const CONFIG_MAP: GroupKind = GroupKind::new("", "ConfigMap");
 pub const CRD: GroupKind = GroupKind::new("apiextensions.k8s.io", "CustomResourceDefinition");
 pub const DEPLOYMENT: GroupKind = GroupKind::new("apps", "Deployment");
 pub const JOB: GroupKind = GroupKind::new("batch", "Job");
 pub const NAMESPACE: GroupKind = GroupKind::new("", "Namespace");
+pub const REPLICA_SET: GroupKind = GroupKind::new("apps", "ReplicaSet");
+pub const SECRET: GroupKind = GroupKind::new("", "Secret");
 pub const STATEFUL_SET: GroupKind = GroupKind::new("apps", "StatefulSet");
-pub const VOLUME_CLAIM: GroupKind = GroupKind::new("", "PersistentVolumeClaim");
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 pub const MUTATING_WEBHOOKS: GroupKind = GroupKind::new(ADMISSION, "MutatingWebhookConfiguration");
@@ -24,7 +25,7 @@ pub const VALIDATING_WEBHOOKS: GroupKind =
 
 /// Whether deleting such an object would take data with it. It is then never deleted.
 pub fn is_protected(kind: &GroupKind) -> bool {
-    [CRD, NAMESPACE, VOLUME_CLAIM].contains(kind)
+    [CRD, NAMESPACE].contains(kind) || is_volume(kind)
 }
 
 pub fn is_webhook_configuration(kind: &GroupKind) -> bool {

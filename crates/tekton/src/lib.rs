@@ -6,13 +6,15 @@
 
 mod children;
 mod driver;
+mod environment;
+mod filled_in;
 mod hash;
 mod kinds;
 mod listing;
 mod memory;
 mod overlap;
 mod placeholders;
-mod proxy;
+mod replacement;
 mod replicas;
 mod stages;
 mod status;

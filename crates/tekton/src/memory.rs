@@ -1,13 +1,13 @@
-//! The driver's state in a set's record. Losing it costs no more than a pause.
+//! The driver's state in a set's record.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fleetward_engine::{Decision, ObjectRef, Record};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const FORMAT: u32 = 1;
+const FORMAT: u64 = 1;
 
 /// The pause before a Deployment is replaced a second time. It then doubles.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
@@ -22,6 +22,9 @@ pub struct Memory {
     /// The Deployments that were replaced because they could not create pods, until they are ready.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub replaced: BTreeMap<ObjectRef, Replacement>,
+    /// The `ReplicaSets` that serve until the Deployments that replace theirs are ready.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub outgoing: BTreeSet<ObjectRef>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,11 +52,10 @@ impl Replacement {
 }
 
 impl Memory {
-    pub fn of(record: &Record) -> Self {
-        let known = Some(&record.state).filter(|state| state["format"] == FORMAT);
-        known
-            .and_then(|state| Self::deserialize(state).ok())
-            .unwrap_or_default()
+    /// `None` if a later release wrote it. Damaged state counts as lost.
+    pub fn of(record: &Record) -> Option<Self> {
+        let is_newer = record.state["format"].as_u64() > Some(FORMAT);
+        (!is_newer).then(|| Self::deserialize(&record.state).unwrap_or_default())
     }
 
     pub fn store(&self, decision: &mut Decision) {
@@ -84,7 +86,7 @@ mod tests {
             ..Record::default()
         };
         let mut decision = Decision::new(Record::default(), Verdict::ready());
-        Memory::of(&record).store(&mut decision);
+        Memory::of(&record).unwrap().store(&mut decision);
         assert_eq!(decision.record, record);
     }
 

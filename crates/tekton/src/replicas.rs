@@ -1,9 +1,9 @@
 //! What an autoscaler makes of a workload's replica count.
 
-use fleetward_engine::{Context, Halt, Object, ObjectRef, Query};
+use fleetward_engine::{Context, Halt, ObjectRef};
 use serde_json::Value;
 
-use crate::{kinds, workload::condition};
+use crate::workload::condition;
 
 /// The autoscaler that targets a workload.
 pub struct Autoscaler {
@@ -15,13 +15,7 @@ pub struct Autoscaler {
 
 impl Autoscaler {
     pub fn of(context: &Context<'_>, workload: &ObjectRef) -> Result<Option<Self>, Halt> {
-        let autoscalers = context.inputs(query(workload))?;
-        let mut autoscalers = autoscalers.iter().flat_map(Object::decode::<Value>);
-        let found = autoscalers.find(|autoscaler| {
-            let target = &autoscaler["spec"]["scaleTargetRef"];
-            target["kind"] == *workload.kind.kind && target["name"] == workload.name
-        });
-        Ok(found.map(|autoscaler| Self::read(&autoscaler)))
+        Ok(context.autoscaler_of(workload)?.as_ref().map(Self::read))
     }
 
     fn read(autoscaler: &Value) -> Self {
@@ -34,22 +28,10 @@ impl Autoscaler {
             desired: is_scaling.then(|| status["desiredReplicas"].as_i64().unwrap_or(0)),
         }
     }
-
-    pub fn is_scaling(&self) -> bool {
-        self.desired.is_some()
-    }
-}
-
-/// The autoscalers that may target `workload`.
-pub fn query(workload: &ObjectRef) -> Query {
-    Query {
-        kind: kinds::AUTOSCALER,
-        namespace: workload.namespace.clone(),
-        name: None,
-    }
 }
 
 /// Sets the replica count of `workload`. Even the default is set, or scaling by hand would last.
+/// Once the autoscaler has set the count itself, the engine leaves this one out.
 pub fn set(workload: &mut Value, autoscaler: Option<&Autoscaler>) {
     let Some(spec) = workload["spec"].as_object_mut() else {
         return;

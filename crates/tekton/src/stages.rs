@@ -1,12 +1,11 @@
 //! Arranges a set's children in the planner's stages, and says what each one awaits.
 
-use fleetward_engine::{Context, Decision, Halt, Health, ObjectRef, Stage, State, Verdict};
+use fleetward_engine::{Context, Decision, Halt, Health, ObjectRef, Query, Stage, State, Verdict};
 
 use crate::{
     children::{Builder, live},
     kinds,
     listing::{Entry, Service},
-    replicas,
     step::Step,
     workload::Facts,
 };
@@ -30,7 +29,7 @@ pub fn build(
     context.load_inputs(
         wanted
             .filter(|it| kinds::is_workload(&it.kind))
-            .map(replicas::query),
+            .map(Query::autoscalers_beside),
     )?;
 
     let mut stages = Vec::new();
@@ -73,7 +72,10 @@ fn awaited(context: &Context<'_>, step: Step, entry: &Entry) -> Result<Option<Ve
     };
     Ok(match live(context, reference)?.map(|live| &live.health) {
         Some(Health::Healthy) => None,
-        Some(Health::Failed(_)) => Some(Verdict::new(State::Failed, "ChildFailed", message)),
+        Some(Health::Failed(why)) => {
+            let message = format!("{message}: {why}");
+            Some(Verdict::new(State::Failed, "ChildFailed", message))
+        }
         _ => Some(Verdict::new(State::Progressing, "Waiting", message)),
     })
 }

@@ -60,7 +60,8 @@ impl Conditions {
                 .map(|kind| &self.0[kind])
                 .find(|it| it["status"] != "True")
             {
-                None => json!({ "status": "True" }),
+                None if verdict.warnings.is_empty() => json!({ "status": "True" }),
+                None => json!({ "status": "True", "message": verdict.message }),
                 Some(failed) if failed["status"] == "False" => failed.clone(),
                 Some(_) => waiting,
             },

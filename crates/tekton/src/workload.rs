@@ -11,30 +11,23 @@ use crate::kinds;
 pub struct Facts {
     /// Its selector, which cannot change.
     selector: Value,
-    /// Its pods are being refused, by a quota or an admission controller.
-    pub cannot_create_pods: bool,
+    /// It has no pod, because a quota or an admission controller refuses them.
+    pub has_only_refused_pods: bool,
     /// Its controller reports that pods of an earlier spec are still in use.
     pub is_rolling_out: bool,
-    /// Its replica count was last set as an autoscaler sets it.
-    pub was_scaled: bool,
 }
 
 impl Facts {
+    /// The facts of a workload.
     pub fn extract(kind: &GroupKind, child: &Value) -> Value {
-        if !kinds::is_workload(kind) {
-            return Value::Null;
-        }
-        let mut managers = child["metadata"]["managedFields"]
-            .as_array()
-            .into_iter()
-            .flatten();
+        let is_refused = condition(child, "ReplicaFailure")
+            .is_some_and(|it| it["status"] == "True" && it["reason"] == "FailedCreate");
+        let pods = ["replicas", "availableReplicas"].map(|count| child["status"][count].as_i64());
         let has_controller = child["status"]["observedGeneration"].is_number();
         json!(Self {
             selector: selector(child),
-            cannot_create_pods: condition(child, "ReplicaFailure")
-                .is_some_and(|it| it["status"] == "True" && it["reason"] == "FailedCreate"),
+            has_only_refused_pods: is_refused && pods.iter().flatten().all(|count| *count == 0),
             is_rolling_out: has_controller && Health::of(kind, child) != Health::Healthy,
-            was_scaled: managers.any(|manager| manager["subresource"] == "scale"),
         })
     }
 
@@ -49,7 +42,7 @@ impl Facts {
     }
 }
 
-/// The selector as the server would store it, or null if it has none that the server would accept.
+/// The selector as the server would store it, or null if it has none.
 fn selector(workload: &Value) -> Value {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
@@ -61,10 +54,7 @@ fn selector(workload: &Value) -> Value {
     for expression in selector.match_expressions.iter_mut().flatten() {
         expression.values.take_if(|it| it.is_empty());
     }
-    // The running Deployment must not make way for one that the server is sure to refuse.
-    let labels = &workload["spec"]["template"]["metadata"]["labels"];
-    let mut required = selector.match_labels.iter().flatten();
-    if selector == LabelSelector::default() || !required.all(|(key, value)| labels[key] == *value) {
+    if selector == LabelSelector::default() {
         return Value::Null;
     }
     json!(selector)
@@ -83,6 +73,8 @@ pub fn health(kind: &GroupKind, child: &Value) -> Health {
         _ => true,
     };
     match Health::of(kind, child) {
+        // A rollout that is past its deadline has failed, however well the old pods serve.
+        failed @ Health::Failed(_) if *kind == kinds::DEPLOYMENT => failed,
         _ if is_ready => Health::Healthy,
         Health::Healthy => Health::Waiting("its status does not say that it is ready".into()),
         unhealthy => unhealthy,

@@ -17,15 +17,11 @@ fn set(name: &str, manifests: &[Value]) -> Value {
     })
 }
 
-fn installed_by(driver: Tekton, manifests: &[Value]) -> Rehearsal {
-    let drivers = Drivers::default().with(driver);
+fn installed(manifests: &[Value]) -> Rehearsal {
+    let drivers = Drivers::default().with(Tekton);
     let mut rehearsal = Rehearsal::new(&drivers, set("main", manifests)).unwrap();
     rehearsal.reconcile().unwrap();
     rehearsal
-}
-
-fn installed(manifests: &[Value]) -> Rehearsal {
-    installed_by(Tekton::default(), manifests)
 }
 
 fn object(api_version: &str, kind: &str, name: &str) -> Value {
@@ -36,6 +32,10 @@ fn deployment(spec: Value) -> Value {
     let mut deployment = object("apps/v1", "Deployment", "app");
     deployment["spec"] = spec;
     deployment
+}
+
+fn variable(name: &str, value: &str) -> Value {
+    json!({ "name": name, "value": value })
 }
 
 fn condition(rehearsal: &Rehearsal, kind: &str) -> Value {
@@ -60,28 +60,71 @@ fn the_hash_covers_the_manifest_with_its_owner() {
 }
 
 #[test]
-fn containers_get_exactly_the_workers_proxy_variables_in_a_sorted_environment() {
-    let variable = |name: &str, value: &str| json!({ "name": name, "value": value });
+fn containers_keep_their_own_proxy_variables_unless_the_cluster_sets_them() {
     let listed = json!([
         variable("Z", "1"),
-        variable("NO_PROXY", "old"),
-        variable("A", "1"),
+        variable("NO_PROXY", "own"),
+        variable("HTTP_PROXY", "own"),
         variable("Z", "2")
     ]);
     let pod = json!({ "containers": [{ "env": listed }, {}], "initContainers": [{}] });
-    let driver = Tekton::with_environment(|name| (name == "HTTP_PROXY").then(|| "proxy".into()));
-    let rehearsal = installed_by(
-        driver,
-        &[deployment(json!({ "template": { "spec": pod } }))],
-    );
-    let proxy = variable("HTTP_PROXY", "proxy");
-    assert_eq!(
-        rehearsal.children()[0].manifest()["spec"]["template"]["spec"],
-        json!({
-            "containers": [{ "env": [variable("A", "1"), proxy, variable("Z", "2")] }, { "env": [proxy] }],
-            "initContainers": [{}],
-        })
-    );
+    let mut rehearsal = installed(&[deployment(json!({ "template": { "spec": pod } }))]);
+    let expect = |rehearsal: &Rehearsal, proxy: &str, second: Value| {
+        let first = [("HTTP_PROXY", proxy), ("NO_PROXY", "own"), ("Z", "2")];
+        let first = first.map(|(name, value)| variable(name, value));
+        assert_eq!(
+            rehearsal.children()[0].manifest()["spec"]["template"]["spec"],
+            json!({ "containers": [{ "env": first }, second], "initContainers": [{}] })
+        );
+    };
+    expect(&rehearsal, "own", json!({}));
+
+    let mut settings = object("v1", "ConfigMap", "pod-proxy");
+    settings["data"] = json!({ "HTTP_PROXY": "shared", "NO_PROXY": "" });
+    rehearsal.provide(&settings).unwrap();
+    assert_eq!(rehearsal.reconcile().unwrap(), []);
+    settings["metadata"]["namespace"] = "fleetward-system".into();
+    rehearsal.provide(&settings).unwrap();
+    rehearsal.reconcile().unwrap();
+    let added = json!({ "env": [variable("HTTP_PROXY", "shared")] });
+    expect(&rehearsal, "shared", added);
+}
+
+#[test]
+fn variables_are_not_sorted_if_that_would_change_a_value() {
+    let listed = json!([variable("Z", "1"), variable("B", "$(Z)")]);
+    let pod = json!({ "containers": [{ "env": listed }] });
+    let rehearsal = installed(&[deployment(json!({ "template": { "spec": pod } }))]);
+    let manifest = rehearsal.children()[0].manifest();
+    assert_eq!(manifest["spec"]["template"]["spec"], pod);
+}
+
+#[test]
+fn state_of_a_later_release_is_left_as_it_is() {
+    let mut rehearsal = installed(&[]);
+    let record = json!({ "format": 1, "uid": "main", "state": { "format": 2, "more": 1 } });
+    let annotations = json!({ "fleetward.io/record": record.to_string() });
+    rehearsal.edit(&json!({ "metadata": { "annotations": annotations } }));
+    assert_eq!(relist(&mut rehearsal, &[object("v1", "Secret", "a")]), []);
+    assert_eq!(rehearsal.record().state, record["state"]);
+    assert!(rehearsal.verdict().message.contains("upgrade Fleetward"));
+}
+
+#[test]
+fn volumes_and_claims_are_never_deleted_and_have_no_owner() {
+    let mut volumes = ["PersistentVolume", "PersistentVolumeClaim"].map(|it| object("v1", it, "a"));
+    for volume in &mut volumes {
+        volume["metadata"]["ownerReferences"] = json!([{ "uid": "parent" }]);
+    }
+    let mut rehearsal = installed(&volumes);
+    for child in rehearsal.children() {
+        assert_eq!(child.manifest()["metadata"]["ownerReferences"], Value::Null);
+    }
+    let actions = relist(&mut rehearsal, &[]);
+    assert!(matches!(
+        actions[..],
+        [Action::Release(..), Action::Release(..)]
+    ));
 }
 
 #[test]
@@ -139,8 +182,7 @@ fn conditions_are_sorted_and_those_that_are_not_reached_keep_their_value_and_tim
 fn a_failed_job_has_no_condition_and_a_finished_one_is_not_run_again() {
     let job = GroupKind::new("batch", "Job").object(Some("ci"), "migrate");
     let manifest = set("main", &[object("batch/v1", "Job", "migrate")]);
-    let mut rehearsal =
-        Rehearsal::new(&Drivers::default().with(Tekton::default()), manifest).unwrap();
+    let mut rehearsal = Rehearsal::new(&Drivers::default().with(Tekton), manifest).unwrap();
     rehearsal.set_health(job.clone(), Health::Failed("it failed".into()));
     rehearsal.reconcile().unwrap();
     assert_eq!(rehearsal.verdict().state, State::Failed);

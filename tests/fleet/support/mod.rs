@@ -1,11 +1,13 @@
 //! What the tests stand on: clusters, fleets of real processes, and ways to wait and to judge.
 
 pub mod audit;
+pub mod backup;
 pub mod browser;
 pub mod collector;
 mod fleet;
 pub mod http;
 mod member;
+pub mod policy;
 mod process;
 mod shared;
 mod space;

@@ -30,11 +30,12 @@ fn describe(kind: &str) -> (&'static str, bool) {
         | "Event"
         | "PersistentVolumeClaim"
         | "Pod"
+        | "ResourceQuota"
         | "Secret"
         | "Service"
         | "ServiceAccount" => ("", true),
         "Namespace" => ("", false),
-        "DaemonSet" | "Deployment" | "StatefulSet" => ("apps", true),
+        "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => ("apps", true),
         "CronJob" | "Job" => ("batch", true),
         "HorizontalPodAutoscaler" => ("autoscaling", true),
         "Ingress" | "NetworkPolicy" => ("networking.k8s.io", true),

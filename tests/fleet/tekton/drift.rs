@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use jiff::Timestamp;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
@@ -248,43 +247,6 @@ async fn replicas_follow_an_autoscaler_and_never_undo_its_latest_step() {
 
     space.delete(kind, "app").await;
     until_replicas(1).await;
-}
-
-#[tokio::test]
-async fn a_deployment_is_made_again_for_a_new_selector_or_when_it_cannot_create_pods() {
-    let (fleet, space, set) = Set::in_shared("again").await;
-    let mut app = deployment(&space, "app");
-    set.install(fleet, &[app.clone()]).await;
-    let first = space.get("Deployment", "app").await.unwrap();
-
-    // The server would refuse a selector that misses the pods, so the running Deployment stays.
-    app["spec"]["selector"]["matchLabels"]["tier"] = "web".into();
-    set.list(&[app.clone()]).await;
-    set.until("DeploymentsAvailable", "False").await;
-    assert_eq!(
-        uid(&space.get("Deployment", "app").await.unwrap()),
-        uid(&first)
-    );
-
-    app["spec"]["template"]["metadata"]["labels"]["tier"] = "web".into();
-    set.install(fleet, &[app.clone()]).await;
-    let second = space.get("Deployment", "app").await.unwrap();
-    assert_ne!(uid(&second), uid(&first));
-    assert_eq!(second["spec"]["selector"], app["spec"]["selector"]);
-
-    let node = fleet.members[0].node();
-    node.refuse(&space.namespace, "app");
-    let refused = Timestamp::now();
-    let mut latest = second;
-    for _ in 0..2 {
-        latest = space
-            .until("Deployment", "app", |it| uid(it) != uid(&latest))
-            .await;
-    }
-    // The second replacement comes only after a pause.
-    assert!(Timestamp::now().duration_since(refused).as_secs() >= 9);
-    node.release(&space.namespace, "app");
-    set.until("Ready", "True").await;
 }
 
 #[tokio::test]

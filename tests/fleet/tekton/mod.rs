@@ -1,10 +1,14 @@
 //! The `TektonInstallerSet` driver.
 
+mod contest;
 mod drift;
 mod filled_in;
 mod install;
 mod overlap;
+mod parent;
+mod record;
 mod removal;
+mod rollouts;
 mod takeover;
 
 use fleetward_api::v1;

@@ -47,10 +47,10 @@ async fn a_service_moves_between_sets_whichever_is_edited_first() {
 async fn two_sets_share_a_child_without_a_fight_and_it_goes_with_the_last() {
     let (fleet, space, one) = Set::in_shared("share").await;
     let two = Set::new(&space, "other");
-    let mut other_port = service(&space, "web");
-    other_port["spec"]["ports"][0]["port"] = 8080.into();
+    let mut labelled = service(&space, "web");
+    labelled["metadata"]["labels"] = json!({ "part": "two" });
     one.install(fleet, &[service(&space, "web")]).await;
-    two.install(fleet, &[other_port]).await;
+    two.install(fleet, &[labelled]).await;
 
     let settled = Timestamp::now();
     assert_eq!((one.resync(fleet).await, two.resync(fleet).await), (0, 0));
@@ -69,8 +69,8 @@ async fn two_sets_share_a_child_without_a_fight_and_it_goes_with_the_last() {
     space.until_gone(KIND, &one.name).await;
     let passed_on = until_controlled_by(&space, "web", &two).await;
     assert_eq!(
-        (uid(&passed_on), &passed_on["spec"]["ports"][0]["port"]),
-        (uid(&shared), &json!(8080))
+        (uid(&passed_on), &passed_on["metadata"]["labels"]["part"]),
+        (uid(&shared), &json!("two"))
     );
     until(
         "it is silent",

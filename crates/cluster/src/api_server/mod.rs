@@ -68,6 +68,8 @@ pub enum Propagation {
     Background,
     /// Before it: it stays until they are gone.
     Foreground,
+    /// Never: they stay, without their reference to it.
+    Orphan,
 }
 
 /// A client of one API server. Clones share the connections and the limit on requests in flight.

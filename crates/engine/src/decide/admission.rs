@@ -7,7 +7,7 @@ use fleetward_cluster::ObjectRef;
 use super::{confinement::Refusal, halt::Need};
 use crate::{Action, Context, Decision, Event, Halt, clean_up_in_order};
 
-/// Their names must fit in the record, and an object's annotations in 256 KiB.
+/// Their names must fit in a ConfigMap, with the record's copy.
 pub const MAX_CHILDREN: usize = 2000;
 
 impl Context<'_> {
@@ -107,6 +107,7 @@ impl Context<'_> {
         let confinement = &self.world.confinement;
         let admitted = needs.0.iter().try_for_each(|need| match need {
             Need::Child(object) | Need::Read(object) => confinement.may_touch(object),
+            Need::Trial(child) => confinement.may_touch(child.reference()),
             Need::Input(query) => confinement.may_read(query),
             Need::Exec(command) => confinement.may_touch(&command.pod),
             // A survey's result is narrowed, and the others name no object.

@@ -1,5 +1,7 @@
 //! A child: an object that an instance asks for, and the rules for keeping it.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_cluster::{GroupKind, ObjectRef, Resource, digest, to_json};
 use serde_json::{Value, json};
@@ -9,12 +11,20 @@ use crate::{Instance, Invalid};
 
 const SECRET: GroupKind = GroupKind::new("", "Secret");
 
+/// Whether objects of `kind` stand for stored data. Whatever its policy says, such a child is
+/// kept, and has no owner reference by which garbage collection would take it.
+pub fn is_volume(kind: &GroupKind) -> bool {
+    kind.group.is_empty() && ["PersistentVolume", "PersistentVolumeClaim"].contains(&&*kind.kind)
+}
+
 /// An object that an instance asks for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Child {
     reference: ObjectRef,
     manifest: Value,
     policy: Policy,
+    /// An autoscaler has its replica count, so the manifest's is neither compared nor applied.
+    pub(crate) is_autoscaled: bool,
 }
 
 /// How the engine treats a child.
@@ -24,8 +34,8 @@ pub struct Policy {
     /// Made once and never updated, like a Job. Having been healthy, it is not made again even if
     /// something cleans it up.
     pub once: bool,
-    /// Not pruned when it is no longer wanted, like a volume claim. Garbage collection still takes
-    /// it with the instance, unless it has no [`Link`].
+    /// Released and not deleted when it is no longer wanted, like a database. Until then, garbage
+    /// collection takes it with the instance, unless it has no [`Link`].
     pub keep: bool,
     /// Takes over an object of its name that has no owner, which is otherwise a conflict.
     pub adopt: bool,
@@ -36,15 +46,14 @@ pub struct Policy {
     pub shared: bool,
     /// What others add to its `spec` is removed, apart from a replica count.
     pub exclusive: bool,
-    /// An autoscaler has changed its replica count, which is then no drift.
-    pub scaled: bool,
-    /// The live object cannot be brought to the manifest, so it is deleted, and then made again.
+    /// The live object cannot be brought to the manifest, so it is deleted and made again, once a
+    /// dry run has shown that the API server would make it.
     pub replace: bool,
     /// Taking it over from another controller is also an update: its pod template is replaced, and
     /// what that controller set and the manifest lacks is removed at once.
     pub supersede: bool,
     /// What a create would put up with and an apply refuses is left out: a field that its kind
-    /// lacks, and the earlier of two list items with one key.
+    /// lacks, and a repeated list item that makes no difference.
     pub lenient: bool,
     /// It holds the driver's own state, so `fleetward render` leaves it out.
     pub bookkeeping: bool,
@@ -72,11 +81,13 @@ impl Child {
     /// The manifest needs `apiVersion`, `kind` and `metadata.name`, and `metadata.namespace` if
     /// its kind is namespaced. Errors name fields relative to the manifest.
     pub fn new(manifest: Value) -> Result<Self, Invalid> {
-        Ok(Self {
+        let child = Self {
             reference: Self::reference_in(&manifest)?,
             manifest,
             policy: Policy::default(),
-        })
+            is_autoscaled: false,
+        };
+        Ok(child.with_policy(Policy::default()))
     }
 
     /// The object that `manifest` names, if it could be a child's.
@@ -104,7 +115,10 @@ impl Child {
 
     /// The same child under another policy.
     #[must_use]
-    pub fn with_policy(self, policy: Policy) -> Self {
+    pub fn with_policy(self, mut policy: Policy) -> Self {
+        if is_volume(&self.reference.kind) {
+            (policy.keep, policy.replace, policy.link) = (true, false, Link::None);
+        }
         Self { policy, ..self }
     }
 
@@ -142,6 +156,16 @@ impl Child {
         reachable && self.policy.link != Link::None
     }
 
+    /// The value of [`marks::CONTENT`].
+    pub(crate) fn content(&self) -> String {
+        let fields = self.manifest.as_object().into_iter().flatten();
+        let content: BTreeMap<_, _> = fields
+            .filter(|(name, _)| !["apiVersion", "metadata", "status"].contains(&name.as_str()))
+            .collect();
+        let json = serde_json::to_string(&content).expect("JSON values serialize");
+        format!("v1:{}", digest(json))
+    }
+
     /// The manifest as it is applied for `owner`, but for its initial field, and its hash.
     pub(crate) fn stamp(&self, owner: &Instance) -> Stamped {
         let mut manifest = self.manifest.clone();
@@ -157,6 +181,7 @@ impl Child {
         }
         if self.policy.shared {
             metadata["annotations"][marks::SHARED] = "true".into();
+            metadata["annotations"][marks::CONTENT] = self.content().into();
         }
         if self.is_collected_with(owner) {
             let mut reference = owner.owner_reference();

@@ -99,6 +99,8 @@ pub(crate) struct World {
     /// Whether kinds are served in certain versions.
     pub versions: BTreeMap<(GroupKind, String), bool>,
     pub exits: BTreeMap<Command, Result<Exit, Verdict>>,
+    /// The children whose creation has passed a dry run.
+    pub accepted: BTreeSet<ObjectRef>,
     /// The objects that this reconcile has written.
     pub applied: BTreeSet<ObjectRef>,
     /// The children that the record listed when this reconcile began.

@@ -21,6 +21,19 @@ pub fn managed(object: &Value) -> Option<Value> {
     Some(tree)
 }
 
+/// The `managedFields` of `object`.
+pub fn entries(object: &Value) -> impl Iterator<Item = &Value> + Clone {
+    let entries = object["metadata"]["managedFields"].as_array();
+    entries.into_iter().flatten()
+}
+
+/// The field manager that last changed `object`, apart from Fleetward and from its status.
+pub fn last_writer(object: &Value) -> Option<&str> {
+    let others = entries(object)
+        .filter(|entry| entry["manager"] != FIELD_MANAGER && entry["subresource"] != "status");
+    others.max_by_key(|entry| entry["time"].as_str())?["manager"].as_str()
+}
+
 /// Whether an entry of `managedFields` is the one that our applies make.
 pub fn is_ours(entry: &Value) -> bool {
     entry["manager"] == FIELD_MANAGER
@@ -30,16 +43,10 @@ pub fn is_ours(entry: &Value) -> bool {
 
 /// Whether others own something in the `spec` of `object` that we do not, replicas apart.
 pub fn has_additions(object: &Value) -> bool {
-    let entries = || {
-        object["metadata"]["managedFields"]
-            .as_array()
-            .into_iter()
-            .flatten()
-    };
-    let Some(ours) = entries().find(|entry| is_ours(entry)) else {
+    let Some(ours) = entries(object).find(|entry| is_ours(entry)) else {
         return false;
     };
-    let mut theirs = entries()
+    let mut theirs = entries(object)
         .filter(|entry| entry["apiVersion"] == ours["apiVersion"])
         .filter_map(|entry| entry["fieldsV1"]["f:spec"].as_object())
         .flatten();

@@ -2,7 +2,7 @@
 
 use fleetward_cluster::{Command, GroupKind, ObjectRef};
 
-use crate::{Query, Refusal, State, Survey, Verdict};
+use crate::{Child, Query, Refusal, State, Survey, Verdict};
 
 /// Why deciding stopped short of a [`Decision`](crate::Decision).
 #[derive(Debug)]
@@ -40,12 +40,15 @@ pub(crate) enum Need {
     /// Whether a kind is served in a version.
     Version(GroupKind, String),
     Exec(Command),
+    /// Whether the API server would create this child, were its name free.
+    Trial(Box<Child>),
 }
 
 impl Need {
     pub fn child(&self) -> Option<&ObjectRef> {
         match self {
             Self::Child(reference) | Self::Read(reference) => Some(reference),
+            Self::Trial(child) => Some(child.reference()),
             _ => None,
         }
     }

@@ -8,7 +8,7 @@ use fleetward_cluster::{FIELD_MANAGER, GroupKind, digest};
 use serde_json::{Value, json};
 
 use super::{
-    fields::is_ours,
+    fields::{self, is_ours},
     marks::{HASH, KEPT_TEMPLATE},
 };
 
@@ -90,11 +90,7 @@ fn is_maker(entry: &Value, owner_uid: &str) -> bool {
 
 /// Whether the maker of `object` still has fields in it.
 pub fn has_maker(object: &Value, owner_uid: &str) -> bool {
-    let mut entries = object["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    entries.any(|entry| is_maker(entry, owner_uid))
+    fields::entries(object).any(|entry| is_maker(entry, owner_uid))
 }
 
 /// As [`take_over_fields`], for an object that we may never have applied.

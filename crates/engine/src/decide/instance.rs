@@ -65,6 +65,12 @@ impl Instance {
         self.finalizers().iter().any(|name| name == "orphan")
     }
 
+    /// Whether the object with this UID is one of its owners.
+    pub(crate) fn has_owner(&self, uid: &str) -> bool {
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        owners.any(|owner| owner.uid == uid)
+    }
+
     pub(crate) fn kind(&self) -> &str {
         &self.resource.kind.kind
     }

@@ -14,6 +14,9 @@ pub const HASH: &str = "fleetward.io/hash";
 pub const KEEP: &str = "fleetward.io/keep";
 /// On a child: other instances may claim it too.
 pub const SHARED: &str = "fleetward.io/shared";
+/// On a shared child: `v1:<digest of its manifest, apart from the metadata>`, by which a claimant
+/// tells whether the owner wants the same.
+pub const CONTENT: &str = "fleetward.io/content";
 /// On a shared child, followed by a claimant's UID: a mark like [`MARK`], for that claimant.
 pub const CLAIM_PREFIX: &str = "claim.fleetward.io/";
 /// On a workload that was taken over: `v1:<digest of the rendered pod template>:<digest of the live
@@ -23,6 +26,8 @@ pub const KEPT_TEMPLATE: &str = "fleetward.io/kept-template";
 pub const MISFITS: &str = "fleetward.io/left-out";
 /// On an instance: its record.
 pub const RECORD: &str = "fleetward.io/record";
+/// On an instance: `v1:<digest of the lists of its record, as a ConfigMap holds them>`.
+pub const RECORD_COPY: &str = "fleetward.io/record-copy";
 /// On an instance: it has children that garbage collection would miss.
 pub const FINALIZER: &str = "fleetward.io/cleanup";
 

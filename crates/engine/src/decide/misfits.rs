@@ -6,7 +6,7 @@
 
 use serde_json::{Deserializer, Map, Value};
 
-use super::{fields::has_key, marks::MISFITS};
+use super::{environment::is_same_environment, fields::has_key, marks::MISFITS};
 
 const UNKNOWN_FIELD: &str = ": field not declared in schema";
 const DUPLICATE_KEY: &str = ": duplicate entries for key ";
@@ -42,23 +42,38 @@ fn meet(manifest: &mut Value, complaint: &str) -> bool {
     let Some((path, key)) = complaint.split_once(DUPLICATE_KEY) else {
         return false;
     };
-    // Of two environment variables, say, the last one counts.
-    let keep_last = |fields: &mut Map<String, Value>, name: &str| {
-        let (Some(Value::Array(items)), Some((key, _))) = (fields.get_mut(name), item_key(key))
-        else {
-            return false;
-        };
-        let mut later = items.iter().filter(|item| has_key(item, &key)).count();
-        let has_duplicates = later > 1;
-        items.retain(|item| {
-            !has_key(item, &key) || {
-                later -= 1;
-                later == 0
-            }
-        });
-        has_duplicates
+    let Some((key, _)) = item_key(key) else {
+        return false;
     };
-    edit(manifest, path, &keep_last)
+    edit(manifest, path, &|fields, name| match fields.get_mut(name) {
+        Some(Value::Array(items)) => drop_repeats(items, &key, name == "env"),
+        _ => false,
+    })
+}
+
+/// Leaves one of the `items` with `key`, if the list then means the same. Otherwise the server's
+/// complaint stands: a port under two names, say, cannot be applied.
+fn drop_repeats(items: &mut Vec<Value>, key: &Value, is_environment: bool) -> bool {
+    let places: Vec<usize> = (0..items.len())
+        .filter(|&place| has_key(&items[place], key))
+        .collect();
+    let [first, .., last] = places[..] else {
+        return false;
+    };
+    let keeping = |kept: usize| -> Vec<Value> {
+        let items = items.iter().enumerate();
+        let left = items.filter(|(place, item)| *place == kept || !has_key(item, key));
+        left.map(|(_, item)| item.clone()).collect()
+    };
+    let means_the_same = |shorter: &Vec<Value>| {
+        if is_environment {
+            is_same_environment(items, shorter)
+        } else {
+            places.iter().all(|&place| items[place] == items[last])
+        }
+    };
+    let shorter = [last, first].into_iter().map(keeping).find(means_the_same);
+    shorter.map(|shorter| *items = shorter).is_some()
 }
 
 type Change<'a> = &'a dyn Fn(&mut Map<String, Value>, &str) -> bool;
@@ -148,5 +163,29 @@ mod tests {
         let (note, mut again) = (&manifest["metadata"]["annotations"][MISFITS], written);
         shed_again(&mut again, note.as_str().unwrap());
         assert_eq!(again["spec"], expected);
+    }
+
+    #[test]
+    fn a_repeated_item_goes_only_if_the_list_then_means_the_same() {
+        let shed_from = |field: &str, key: &str, items: Value| {
+            let mut manifest = json!({ field: items });
+            let complaint = format!("it does not fit: .{field}{DUPLICATE_KEY}[{key}]");
+            shed(&mut manifest, &complaint).then(|| manifest[field].take())
+        };
+        let port = |name| json!({ "port": 80, "name": name });
+        let ports = |items| shed_from("ports", "port=80", items);
+        assert_eq!(
+            ports(json!([port("a"), port("a")])),
+            Some(json!([port("a")]))
+        );
+        assert_eq!(ports(json!([port("a"), port("b")])), None);
+
+        let (a, b) = (
+            |value| json!({ "name": "A", "value": value }),
+            json!({ "name": "B", "value": "$(A)" }),
+        );
+        let env = |items| shed_from("env", r#"name="A""#, items);
+        assert_eq!(env(json!([a("1"), b, a("1")])), Some(json!([a("1"), b])));
+        assert_eq!(env(json!([a("1"), b, a("2")])), None);
     }
 }

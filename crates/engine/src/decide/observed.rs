@@ -11,11 +11,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    child::Stamped,
+    child::{Stamped, is_volume},
     claims, fields, inherit,
     marks::{self, Owner},
     misfits,
     packed::PackedFields,
+    reclaim::Proof,
+    scaling::ScaledBy,
 };
 use crate::{Child, Drivers, Health, Instance, Link, Precondition};
 
@@ -30,11 +32,17 @@ pub struct Observed {
     pub(crate) uid: String,
     pub(crate) resource_version: String,
     pub(crate) owner: Option<ArcIntern<Owner>>,
+    pub(crate) proof: Proof,
     /// The UID of its controller, if that is not its owner. Only a kept child can have one.
     other_controller: Option<Box<str>>,
     /// The instances that hold a shared child without owning it.
     claimants: Box<[Owner]>,
     pub(crate) shared: bool,
+    /// The digest by which claimants compare a shared child with what they want.
+    pub(crate) content: Option<Box<str>>,
+    pub(crate) scaled_by: ScaledBy,
+    /// The other field manager that wrote to it last.
+    pub(crate) last_writer: Option<ArcIntern<str>>,
     /// Whether others have added to its `spec`.
     pub(crate) has_additions: bool,
     /// Whether the controller that made it still has fields in it.
@@ -65,12 +73,40 @@ pub(crate) enum Difference {
 
 impl Observed {
     pub(crate) fn new(drivers: &Drivers, reference: &ObjectRef, object: &Object) -> Self {
-        let owner = Owner::of(reference, object);
+        Self::owned_by(Owner::of(reference, object), drivers, reference, object)
+    }
+
+    /// A child that does not name `instance`, and is its own by `proof`.
+    pub(crate) fn reclaimed(
+        drivers: &Drivers,
+        reference: &ObjectRef,
+        object: &Object,
+        instance: &Instance,
+        proof: Proof,
+    ) -> Self {
+        let owner = Owner {
+            kind: instance.kind().into(),
+            uid: instance.uid().into(),
+            controller_name: None,
+        };
+        Self {
+            proof,
+            ..Self::owned_by(Some(owner), drivers, reference, object)
+        }
+    }
+
+    fn owned_by(
+        owner: Option<Owner>,
+        drivers: &Drivers,
+        reference: &ObjectRef,
+        object: &Object,
+    ) -> Self {
         let claimants = claims::claimants(reference, object);
         let mut holders = owner.iter().chain(&claimants);
         let driver = holders.find_map(|holder| drivers.for_kind(&holder.kind));
         let (mut managed, mut kept_in_place_of, mut has_additions) = (None, None, false);
-        let mut has_maker = false;
+        // Nothing is known of the count of an object that no instance holds.
+        let (mut has_maker, mut scaled_by, mut last_writer) = (false, ScaledBy::Other, None);
         let (health, facts) = match driver.map(|driver| (driver, object.decode::<Value>())) {
             None => (Health::Healthy, Value::Null),
             Some((_, Err(error))) => (
@@ -82,6 +118,8 @@ impl Observed {
                     fields::managed(&value).map(|tree| PackedFields::new(&tree, owner.as_ref()));
                 kept_in_place_of = inherit::kept_in_place_of(&reference.kind, &value);
                 has_additions = fields::has_additions(&value);
+                scaled_by = ScaledBy::of(&value);
+                last_writer = fields::last_writer(&value).map(Into::into);
                 has_maker = owner
                     .iter()
                     .any(|owner| inherit::has_maker(&value, &owner.uid));
@@ -112,12 +150,16 @@ impl Observed {
             uid: object.uid().into(),
             resource_version: object.resource_version().into(),
             owner: owner.map(ArcIntern::new),
+            proof: Proof::Named,
             claimants: claimants.into(),
+            content: object.annotation(marks::CONTENT).map(Into::into),
+            scaled_by,
+            last_writer,
             shared: object.annotation(marks::SHARED).is_some(),
             has_additions,
             has_maker,
             terminating: object.is_terminating(),
-            keep: object.annotation(marks::KEEP) == Some("true"),
+            keep: object.annotation(marks::KEEP) == Some("true") || is_volume(&reference.kind),
             labelled: object.label(marks::SLOT_LABEL).is_some(),
             kept_in_place_of: kept_in_place_of.map(Into::into),
             misfits: object.annotation(marks::MISFITS).map(Into::into),
@@ -142,6 +184,15 @@ impl Observed {
     /// Whether another controller made it, and Fleetward has yet to take it over.
     pub fn is_inherited(&self) -> bool {
         self.hash.is_none() && self.managed.is_none()
+    }
+
+    /// The UID that it is still marked with, if it comes from an earlier instance that is gone, as
+    /// after a restore from backup. It counts as this instance's, and the next apply marks it so.
+    pub fn predecessor(&self) -> Option<&str> {
+        match &self.proof {
+            Proof::Predecessor(uid) => Some(uid),
+            Proof::Named | Proof::Applied => None,
+        }
     }
 
     /// Whether it was applied with [`Policy::keep`](crate::Policy::keep).
@@ -189,6 +240,10 @@ impl Observed {
         self.holders().any(|holder| holder.uid != instance.uid())
     }
 
+    pub(crate) fn is_held_by_nobody(&self) -> bool {
+        self.holders().next().is_none()
+    }
+
     fn holders(&self) -> impl Iterator<Item = &Owner> {
         self.owner.as_deref().into_iter().chain(&self.claimants)
     }
@@ -201,6 +256,9 @@ impl Observed {
     }
 
     pub(crate) fn difference(&self, child: &Child, wanted: &Stamped) -> Difference {
+        if self.proof != Proof::Named {
+            return Difference::Drifted;
+        }
         let kind = &child.reference().kind;
         let unpack = |packed: &PackedFields| packed.unpack(self.owner.as_deref());
         let managed = self.managed.as_ref().map(unpack).unwrap_or_default();
@@ -216,7 +274,11 @@ impl Observed {
         if let Some(note) = self.misfits.as_deref().filter(|_| child.policy().lenient) {
             misfits::shed_again(ours.to_mut(), note);
         }
-        if child.policy().scaled
+        // These owners are not the instance, and others may rightly name different ones.
+        if child.policy().link == Link::None && !ours["metadata"]["ownerReferences"].is_null() {
+            ours.to_mut()["metadata"]["ownerReferences"].take();
+        }
+        if child.is_autoscaled
             && let Some(replicas) = ours.to_mut().pointer_mut("/spec/replicas")
         {
             replicas.take();
@@ -246,6 +308,7 @@ impl Observed {
         *other
             == Self {
                 resource_version: other.resource_version.clone(),
+                last_writer: other.last_writer.clone(),
                 ..self.clone()
             }
     }

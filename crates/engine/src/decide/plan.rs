@@ -3,7 +3,7 @@
 //! A stage starts once the earlier ones are healthy, and pruning is the last stage, so nothing old
 //! goes before its replacement is ready. That gate holds back new work, never a repair.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use fleetward_cluster::ObjectRef;
 use fleetward_core::State;
@@ -13,6 +13,7 @@ use super::{
     halt::{Need, require},
     observed::Difference,
     prune::{leftovers, removal},
+    reclaim::Proof,
 };
 use crate::{
     Action, Child, Context, Decision, Halt, Health, Invalid, Observed, Obstacle, Policy, Record,
@@ -144,6 +145,7 @@ pub fn plan(context: &Context<'_>, stages: Vec<Stage>) -> Result<Decision, Halt>
     }
 
     let record = Record {
+        predecessors: context.predecessors(),
         state: context.record.state.clone(),
         ..Record::default()
     };
@@ -161,6 +163,9 @@ pub fn plan(context: &Context<'_>, stages: Vec<Stage>) -> Result<Decision, Halt>
         for child in &stage.children {
             let reference = child.reference();
             let mut recorded = true;
+            if child.policy().once && context.record.finished.contains(reference) {
+                decision.record.finished.insert(reference.clone());
+            }
             match standing(context, child)? {
                 Standing::Done if child.policy().once => {
                     decision.record.finished.insert(reference.clone());
@@ -248,7 +253,11 @@ pub(super) fn load(context: &Context<'_>, wanted: &BTreeSet<ObjectRef>) -> Resul
 
 pub(super) fn standing(context: &Context<'_>, child: &Child) -> Result<Standing, Halt> {
     let (reference, policy) = (child.reference(), child.policy());
-    if policy.once && context.record.finished.contains(reference) {
+    let lacks_marks = |live: &Observed| live.proof != Proof::Named && !live.terminating;
+    if policy.once
+        && context.record.finished.contains(reference)
+        && !context.live(reference).is_some_and(lacks_marks)
+    {
         return Ok(Standing::Done);
     }
     if let Some(failure) = context.failure(reference) {
@@ -259,6 +268,10 @@ pub(super) fn standing(context: &Context<'_>, child: &Child) -> Result<Standing,
         return Ok(Standing::due(Action::Create(child.clone()), was_applied));
     };
     let is_ours = live.belongs_to(context.instance);
+    let mut child = Cow::Borrowed(child);
+    if context.is_autoscaled(&child, live)? {
+        child.to_mut().is_autoscaled = true;
+    }
     Ok(if live.terminating {
         let is_needed_now = policy.exclusive || policy.once || (is_ours && live.is_collected());
         // As a Job is whose time to live is zero.
@@ -274,9 +287,9 @@ pub(super) fn standing(context: &Context<'_>, child: &Child) -> Result<Standing,
             ))
         }
     } else if is_ours {
-        standing_of_own(context, child, live)
+        standing_of_own(context, &child, live)?
     } else {
-        standing_of_foreign(context, child, live)?
+        standing_of_foreign(context, &child, live)?
     })
 }
 
@@ -288,13 +301,17 @@ fn present<'a>(context: &Context<'a>, reference: &ObjectRef) -> Result<Option<&'
     Ok(live.filter(|_| !has_gone))
 }
 
-fn standing_of_own(context: &Context<'_>, child: &Child, live: &Observed) -> Standing {
+fn standing_of_own(
+    context: &Context<'_>,
+    child: &Child,
+    live: &Observed,
+) -> Result<Standing, Halt> {
     let (reference, policy) = (child.reference(), child.policy());
-    if policy.replace {
-        return Standing::due(
-            Action::Delete(reference.clone(), live.precondition()),
-            false,
-        );
+    if policy.replace && live.proof != Proof::Applied {
+        let is_untried = !context.world.accepted.contains(reference);
+        require(is_untried.then(|| Need::Trial(Box::new(child.clone()))))?;
+        let delete = Action::Delete(reference.clone(), live.precondition());
+        return Ok(Standing::due(delete, false));
     }
     let stamped = child.stamp(context.instance);
     // Should the server not record some path as ours, applying again would not change that.
@@ -302,15 +319,15 @@ fn standing_of_own(context: &Context<'_>, child: &Child, live: &Observed) -> Sta
     let difference = match policy.once {
         _ if just_applied => Difference::None,
         // Without its label no watch shows it, so only a forced resync would see it.
-        true if !live.labelled => Difference::Drifted,
+        true if !live.labelled || live.proof != Proof::Named => Difference::Drifted,
         true => Difference::None,
         false => live.difference(child, &stamped),
     };
     if difference == Difference::None {
-        return standing_by_health(reference, live);
+        return Ok(standing_by_health(reference, live));
     }
     let update = Action::Update(child.clone(), live.precondition());
-    Standing::due(update, difference == Difference::Drifted)
+    Ok(Standing::due(update, difference == Difference::Drifted))
 }
 
 fn standing_of_foreign(
@@ -330,12 +347,14 @@ fn standing_of_foreign(
         None if policy.adopt || is_claimed || (policy.shared && live.shared) => take(),
         Some(owner) if owner.kind == instance.kind() && policy.shared => {
             // An owner whose finalizer was removed by hand has released nothing.
-            let mut peers = Survey::of(instance.resource.kind.clone());
-            // Another tenant's instance must not be taken for gone.
-            peers.spans_tenants = instance.namespace().is_some();
-            let peers = context.survey(peers)?;
-            if live.shared && !peers.values().any(|peer| peer.uid == owner.uid) {
+            let peers = context.survey(Survey::of_peers(instance))?;
+            let peer = peers.iter().find(|(_, peer)| peer.uid == owner.uid);
+            let differs = (live.content.as_deref()).is_some_and(|it| *it != child.content());
+            if live.shared && peer.is_none() {
                 take()
+            } else if is_claimed && differs && !policy.once {
+                let writer = peer.map(|(writer, _)| writer);
+                Standing::Stuck(disagreement(context, child.reference(), writer))
             } else if is_claimed {
                 standing_by_health(child.reference(), live)
             } else {
@@ -343,6 +362,8 @@ fn standing_of_foreign(
                 Standing::due(Action::Claim(child.clone(), live.precondition()), true)
             }
         }
+        // A parent that lists it for this instance may have put itself on it as controller.
+        Some(owner) if policy.adopt && policy.shared && instance.has_owner(&owner.uid) => take(),
         // What is never deleted can be taken without taking it from its controller.
         Some(owner)
             if policy.adopt
@@ -374,6 +395,18 @@ pub(super) fn waiting(reference: &ObjectRef, why: &str) -> Verdict {
         WAITING,
         format!("waiting for {reference}: {why}"),
     )
+}
+
+/// Two instances want different things of a shared child, and `writer` has its way.
+fn disagreement(context: &Context<'_>, child: &ObjectRef, writer: Option<&ObjectRef>) -> Verdict {
+    let may_see =
+        |it: &&ObjectRef| (context.world.confinement.may_read(&(*it).clone().into())).is_ok();
+    let writer = writer.filter(may_see).map_or_else(
+        || format!("another {}", context.instance.kind()),
+        ObjectRef::to_string,
+    );
+    let why = format!("{writer} writes {child} too, with other content; make the two agree");
+    Verdict::new(State::Failed, "Conflict", why)
 }
 
 fn conflict(context: &Context<'_>, reference: &ObjectRef, live: &Observed) -> Verdict {

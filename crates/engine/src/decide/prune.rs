@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_cluster::ObjectRef;
+use fleetward_cluster::{GroupKind, ObjectRef};
 use fleetward_core::State;
 
-use super::{marks, plan};
+use super::{child::is_volume, marks, plan, reclaim::Proof};
 use crate::{Action, Context, Decision, Halt, Observed, Verdict};
+
+const JOB: GroupKind = GroupKind::new("batch", "Job");
 
 /// Decides for an instance that is being deleted: deletes the children that garbage collection
 /// would miss, then lets the instance go.
@@ -66,6 +68,8 @@ fn tear_down(
                 Err(_) if may_skip(reference) => {}
                 Err(failure) => obstacles.push(failure.clone()),
                 Ok((Action::Delete(..), live)) if orphans || !must_delete(reference, live) => {}
+                // Garbage collection is to take what is kept, unless that is a volume.
+                Ok((_, live)) if live.keep && !live.shared && !is_volume(&reference.kind) => {}
                 Ok((action, _)) => decision.actions.push(action),
             }
         }
@@ -95,7 +99,10 @@ pub(super) fn leftovers<'a>(
                 return Some((reference, Err(failure)));
             }
             let live = context.live(reference)?;
-            let has_to_go = live.is_held_by(context.instance) && (live.shared || !live.keep);
+            // A kept Job only has to finish, so it stays the instance's.
+            let stays = live.keep && !live.shared && reference.kind == JOB;
+            let has_to_go =
+                live.is_held_by(context.instance) && live.proof != Proof::Applied && !stays;
             (has_to_go && !live.terminating).then_some((reference, Ok(live)))
         })
 }

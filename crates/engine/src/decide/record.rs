@@ -13,6 +13,8 @@ use super::marks::RECORD;
 use crate::Instance;
 
 const FORMAT: u32 = 1;
+/// All of an object's annotations share 256 KiB, and `kubectl apply` keeps the whole spec in one.
+const MAX_LIST_BYTES: usize = 32 * 1024;
 
 /// What Fleetward remembers of one instance.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +25,9 @@ pub struct Record {
     /// The children that are made once and have been healthy.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub finished: BTreeSet<ObjectRef>,
+    /// The UIDs that the instance had before it was restored from a backup, the earliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub predecessors: Vec<String>,
     /// The driver's own state, such as pinned images or a plan's progress. Keep it small.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub state: Value,
@@ -49,7 +54,22 @@ impl Record {
         Self::decode(instance.annotation(RECORD), instance.uid())
     }
 
-    fn decode(annotation: Option<&str>, uid: &str) -> Result<Self, NewerFormat> {
+    /// The record that came with the instance from another UID, as in a backup, and that UID.
+    pub(crate) fn of_predecessor(
+        instance: &Instance,
+    ) -> Result<Option<(String, Self)>, NewerFormat> {
+        #[derive(Deserialize)]
+        struct Author {
+            uid: String,
+        }
+        let annotation = instance.annotation(RECORD);
+        let author = annotation.and_then(|json| serde_json::from_str::<Author>(json).ok());
+        (author.filter(|author| author.uid != instance.uid()))
+            .map(|Author { uid }| Self::decode(annotation, &uid).map(|record| (uid, record)))
+            .transpose()
+    }
+
+    pub(crate) fn decode(annotation: Option<&str>, uid: &str) -> Result<Self, NewerFormat> {
         let stored = annotation.and_then(|json| serde_json::from_str(json).ok());
         let stored: Value = stored.unwrap_or_default();
         if stored["uid"] != uid {
@@ -69,6 +89,33 @@ impl Record {
         let metadata = &child["metadata"];
         let uid = metadata["uid"].as_str().unwrap_or_default();
         Self::decode(metadata["annotations"][RECORD].as_str(), uid).unwrap_or_default()
+    }
+
+    /// Whether the annotation has room for its lists.
+    pub(crate) fn fits_in_annotation(&self) -> bool {
+        let names = self.children.iter().chain(&self.finished);
+        let bytes = names.map(|child| String::from(child.clone()).len());
+        bytes.sum::<usize>() <= MAX_LIST_BYTES
+    }
+
+    /// Whether its lists say something that the children themselves could not tell again.
+    pub(crate) fn has_history(&self) -> bool {
+        !self.finished.is_empty() || !self.predecessors.is_empty()
+    }
+
+    pub(crate) fn without_lists(&self) -> Self {
+        Self {
+            predecessors: self.predecessors.clone(),
+            state: self.state.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn without_state(&self) -> Self {
+        Self {
+            state: Value::Null,
+            ..self.clone()
+        }
     }
 
     /// The annotation's value for `instance`.

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_cluster::{GroupKind, Object, ObjectRef};
+use fleetward_cluster::{GroupKind, Object, ObjectRef, Scope};
+
+use crate::Instance;
 
 /// A search for objects whose names a driver does not know.
 ///
@@ -11,6 +13,8 @@ use fleetward_cluster::{GroupKind, Object, ObjectRef};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Survey {
     pub(crate) kind: GroupKind,
+    /// If set, no other object is found.
+    only: Option<ObjectRef>,
     /// A label, a value, and whether objects must have that value or must not.
     requirements: Vec<(&'static str, &'static str, bool)>,
     keys: &'static [&'static str],
@@ -39,10 +43,28 @@ impl Survey {
     pub fn of(kind: GroupKind) -> Self {
         Self {
             kind,
+            only: None,
             requirements: Vec::new(),
             keys: &[],
             unkeyed_in: None,
             spans_tenants: false,
+        }
+    }
+
+    /// Finds `object`, whichever tenant's it is.
+    pub(crate) fn of_one(object: ObjectRef) -> Self {
+        Self {
+            only: Some(object.clone()),
+            spans_tenants: true,
+            ..Self::of(object.kind)
+        }
+    }
+
+    /// Finds every instance of the kind of `instance`. Another tenant's must not be taken for gone.
+    pub(crate) fn of_peers(instance: &Instance) -> Self {
+        Self {
+            spans_tenants: instance.namespace().is_some(),
+            ..Self::of(instance.resource.kind.clone())
         }
     }
 
@@ -76,7 +98,16 @@ impl Survey {
     }
 
     /// The part of the search that the API server can do.
-    pub(crate) fn selector(&self) -> String {
+    pub(crate) fn scope(&self) -> Scope {
+        Scope {
+            namespace: self.only.as_ref().and_then(|it| it.namespace.clone()),
+            name: self.only.as_ref().map(|it| it.name.clone()),
+            labels: Some(self.selector()),
+            metadata_only: true,
+        }
+    }
+
+    fn selector(&self) -> String {
         let terms = self.requirements.iter().map(|(key, value, wanted)| {
             format!("{key}{}{value}", if *wanted { "=" } else { "!=" })
         });
@@ -94,8 +125,12 @@ impl Survey {
             kept(&object.metadata.annotations),
         );
         let mut requirements = self.requirements.iter();
-        let selected =
-            requirements.all(|(key, value, wanted)| (object.label(key) == Some(value)) == *wanted);
+        let is_it = |only: &ObjectRef| {
+            only.name == object.name() && only.namespace.as_deref() == object.namespace()
+        };
+        let selected = self.only.as_ref().is_none_or(is_it)
+            && requirements
+                .all(|(key, value, wanted)| (object.label(key) == Some(value)) == *wanted);
         let needs_no_key = self
             .unkeyed_in
             .as_ref()

@@ -3,12 +3,14 @@
 use fleetward_cluster::{
     ApiError, ApiServer, Cause, FIELD_MANAGER, Object, ObjectRef, Patch, Resource,
 };
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::reconcile::Pass;
 use crate::{
     Child, Observed, Precondition,
-    decide::{fields, inherit, misfits, patch},
+    decide::{fields, inherit, marks::KEEP, misfits, patch, reclaim},
+    is_volume,
 };
 
 /// The server names one unknown field of each map at a time.
@@ -52,7 +54,17 @@ impl Pass<'_> {
             .children
             .get(reference)
             .and_then(Option::as_deref);
-        match live.filter(|_| over.is_some()) {
+        let live = live.filter(|_| over.is_some());
+        if let Some(live) = live {
+            if child.is_autoscaled
+                && let Some(spec) = manifest["spec"].as_object_mut()
+            {
+                spec.remove("replicas");
+            }
+            self.remove_past_owners(&target, live, &mut manifest)
+                .await?;
+        }
+        match live {
             None => self.fit(&target, child, &mut manifest).await,
             // Such a child only lacks our marks. The rest of it may be immutable.
             Some(_) if child.policy().once => {
@@ -61,6 +73,56 @@ impl Pass<'_> {
             }
             Some(live) => self.update(&target, child, manifest, live).await,
         }
+    }
+
+    /// Asks whether the API server would create `child`, though an object has its name.
+    pub(super) async fn try_creating_again(&self, child: &Child) -> Result<(), ApiError> {
+        let reference = child.reference();
+        let resource = child.in_its_version(self.shared.resolve(&reference.kind).await?);
+        let api = self.access.to_object(reference)?.clone().dry_running();
+        let manifest = child.stamp(&self.instance).manifest;
+        let namespace = reference.namespace.as_deref();
+        match api
+            .create::<IgnoredAny>(&resource, namespace, &manifest)
+            .await
+        {
+            // The name is checked last, after validation and admission.
+            Err(error) if !error.is_conflict() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes off the live child what its earlier owners left, and no apply of ours would remove.
+    async fn remove_past_owners(
+        &self,
+        target: &Target<'_>,
+        live: &Observed,
+        manifest: &mut Value,
+    ) -> Result<(), ApiError> {
+        // A kept child is never deleted, so it can have any controller.
+        let is_kept = manifest["metadata"]["annotations"][KEEP].is_string();
+        let parent = (live.controller())
+            .filter(|uid| self.instance.has_owner(uid))
+            .filter(|_| !is_kept || is_volume(&target.reference.kind));
+        // One dry run cannot build on another.
+        if (parent.is_none() && live.predecessor().is_none()) || self.draft.is_some() {
+            return Ok(());
+        }
+        let object = target.read().await?.unwrap_or_default();
+        let body = if let Some(parent) = parent {
+            let owners = object["metadata"]["ownerReferences"].as_array();
+            let others = (owners.into_iter().flatten()).filter(|owner| owner["uid"] != parent);
+            Some(json!({ "metadata": { "ownerReferences": others.collect::<Vec<_>>() } }))
+        } else {
+            reclaim::leavings_of_restore(&object, &*self.peers().await?)
+        };
+        if let Some(mut body) = body {
+            let version = &mut manifest["metadata"]["resourceVersion"];
+            body["metadata"]["resourceVersion"] = version.clone();
+            let patched = target.send(Patch::Merge(&body)).await?;
+            *version = patched.resource_version().into();
+        }
+        Ok(())
     }
 
     /// Changes who holds a child, from the state `over`, with the merge patch that `change` gives.

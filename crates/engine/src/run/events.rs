@@ -6,23 +6,49 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::reconcile::{Pass, RETRYING};
+use super::{
+    fight::CONTESTED,
+    reconcile::{Pass, RETRYING},
+};
 use crate::{Event, Verdict, Warning};
 
 const EVENTS: Resource = Resource::namespaced(GroupKind::new("", "Event"), "v1", "events");
 
+/// What a write to a child came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effect {
+    Adopted,
+    Claimed,
+    Repaired,
+    Pruned,
+    Released,
+}
+
 impl Pass<'_> {
+    /// The children on which this reconcile has had `effect`.
+    pub(super) fn affected(&self, effect: Effect) -> impl Iterator<Item = &ObjectRef> {
+        let effects = self.effects.iter().filter(move |(it, _)| *it == effect);
+        effects.map(|(_, child)| child)
+    }
+
     pub(super) async fn announce(&self, verdict: &Verdict, status_changed: bool) {
         if self.instance.is_terminating() {
             return;
         }
-        for (reason, verb, children) in [
-            ("Adopted", "took over", &self.adopted),
-            ("Repaired", "restored", &self.repaired),
-            ("Pruned", "deleted", &self.pruned),
+        for (effect, reason, verb) in [
+            (Effect::Adopted, "Adopted", "took over"),
+            (Effect::Repaired, "Repaired", "restored"),
+            (Effect::Pruned, "Pruned", "deleted"),
+            (
+                Effect::Released,
+                "Released",
+                "no longer manages, and has not deleted,",
+            ),
         ] {
-            if !children.is_empty() {
-                let names: Vec<String> = children.iter().map(ObjectRef::to_string).collect();
+            let names: Vec<String> = self.affected(effect).map(ObjectRef::to_string).collect();
+            // In a fight, one warning stands for all the repairs.
+            let is_echo = effect == Effect::Repaired && verdict.reason == CONTESTED;
+            if !names.is_empty() && !is_echo {
                 self.emit(&Event::normal(
                     reason,
                     format!("{verb} {}", names.join(", ")),

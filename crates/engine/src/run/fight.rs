@@ -1,52 +1,113 @@
-//! Slows down the repairs of a child that another controller keeps changing back.
+//! Notices that something keeps undoing the repair of a child, slows the repairs down, and says so.
 //!
-//! Both sides react to events, so without a pause they would write as fast as the server answers.
+//! If both sides react to events, they would otherwise write as fast as the server answers.
 
 use std::time::{Duration, Instant};
 
 use fleetward_cluster::ObjectRef;
-use fleetward_core::Backoff;
+use fleetward_core::{Backoff, State};
+use jiff::Timestamp;
 
-/// More repairs in a row than a person or a script is likely to cause.
+use super::reconcile::Pass;
+use crate::Verdict;
+
+/// More repairs in quick succession than a person or a script is likely to cause.
 const FREE_ROUNDS: u32 = 20;
-/// A child that stays repaired for this long, on top of the pause, ends the row.
+/// A child that stays repaired for this long, on top of the pause, ends the quick succession.
 const CALM: Duration = Duration::from_secs(1);
 const PAUSE: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+/// This many edits by one writer are a fight at any pace, if each follows within [`MEMORY`].
+const EDITS: u32 = 5;
+const MEMORY: Duration = Duration::from_mins(2);
+/// A fight is over when the other side has missed its turn twice, and at least this long has passed.
+const SHORTEST_TRUCE: Duration = Duration::from_secs(3);
+
+pub(super) const CONTESTED: &str = "Contested";
+
+/// One attempt to bring a child back to what it was.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Repair {
+    pub child: ObjectRef,
+    /// The field manager whose edit it undid, if it succeeded and that is known.
+    pub writer: Option<String>,
+}
 
 /// One instance's latest row of repairs of the same children.
+#[derive(Clone, Debug)]
 pub(super) struct Fight {
-    children: Vec<ObjectRef>,
-    rounds: u32,
+    /// Those that the row is about come first.
+    repairs: Vec<Repair>,
+    quick_rounds: u32,
+    edits: u32,
+    /// The time between the last two rounds.
+    gap: Duration,
     latest: Instant,
 }
 
 impl Fight {
-    /// The row after a reconcile that has just `repaired` these children.
-    pub fn after(earlier: Option<Self>, repaired: Vec<ObjectRef>, now: Instant) -> Option<Self> {
-        let earlier = earlier.filter(|fight| now <= fight.resumes_at() + CALM);
-        if repaired.is_empty() {
+    /// The row after a reconcile that has just tried `repairs`.
+    pub fn after(earlier: Option<Self>, mut repairs: Vec<Repair>, now: Instant) -> Option<Self> {
+        let earlier = earlier.filter(|fight| now <= fight.resumes_at() + MEMORY);
+        if repairs.is_empty() {
             return earlier;
         }
-        let goes_on = |fight: &Self| repaired.iter().any(|it| fight.children.contains(it));
-        let rounds = earlier.filter(goes_on).map_or(0, |fight| fight.rounds);
+        let before = earlier.as_ref().map_or(&[][..], |fight| &fight.repairs);
+        let is_same_child = |repair: &Repair| before.iter().any(|it| it.child == repair.child);
+        let is_same_edit = |repair: &Repair| repair.writer.is_some() && before.contains(repair);
+        repairs.sort_by_cached_key(|it| (!is_same_edit(it), !is_same_child(it)));
+        let (same_child, same_edit) = (is_same_child(&repairs[0]), is_same_edit(&repairs[0]));
+        let earlier = earlier.as_ref().filter(|_| same_child);
+        let quick = earlier.filter(|fight| now <= fight.resumes_at() + CALM);
+        let edits = earlier.filter(|_| same_edit).map_or(0, |fight| fight.edits);
         Some(Self {
-            children: repaired,
-            rounds: rounds.saturating_add(1),
+            quick_rounds: quick.map_or(1, |fight| fight.quick_rounds.saturating_add(1)),
+            edits: edits.saturating_add(1),
+            gap: earlier.map_or(Duration::ZERO, |fight| now - fight.latest),
             latest: now,
+            repairs,
         })
     }
 
-    /// The children, if the repair at `now` is the one that brings the first pause.
-    pub fn has_begun_over(&self, now: Instant) -> Option<&[ObjectRef]> {
-        (self.rounds == FREE_ROUNDS + 1 && self.latest == now).then_some(&self.children)
+    /// The child, if the repair at `now` is the one that brings the first pause.
+    pub fn has_begun_over(&self, now: Instant) -> Option<&ObjectRef> {
+        let has_begun = self.quick_rounds == FREE_ROUNDS + 1 && self.latest == now;
+        has_begun.then(|| &self.repairs[0].child)
     }
 
-    /// When a child's event may start the next reconcile.
+    /// When an event may start the next reconcile.
     pub fn resumes_at(&self) -> Instant {
-        match self.rounds.saturating_sub(FREE_ROUNDS) {
+        match self.quick_rounds.saturating_sub(FREE_ROUNDS) {
             0 => self.latest,
             beyond => self.latest + PAUSE.delay(beyond, 0.0),
         }
+    }
+
+    /// For how much longer the child counts as contested, if it does.
+    fn contested_for(&self, now: Instant) -> Option<Duration> {
+        let end = self.resumes_at() + (self.gap * 2).max(SHORTEST_TRUCE);
+        let is_fight = self.quick_rounds > FREE_ROUNDS || self.edits >= EDITS;
+        (is_fight && now < end).then(|| end - now)
+    }
+}
+
+impl Pass<'_> {
+    /// `verdict`, unless a child is contested: it is then as the spec says for only part of the time.
+    pub(super) fn in_view_of_fight(&mut self, verdict: Verdict) -> Verdict {
+        let now = Instant::now();
+        let fight = Fight::after(self.job.fight.clone(), self.report.repairs.clone(), now);
+        let contested = fight.and_then(|fight| Some((fight.contested_for(now)?, fight)));
+        let Some((left, fight)) = contested.filter(|_| verdict.state != State::Failed) else {
+            return verdict;
+        };
+        let end = Timestamp::now() + left;
+        self.report.wake_at = Some(self.report.wake_at.map_or(end, |earlier| earlier.min(end)));
+        let Repair { child, writer } = &fight.repairs[0];
+        let writer = writer.as_ref().map_or_else(
+            || "something keeps changing or deleting".into(),
+            |name| format!("the field manager {name:?} keeps changing"),
+        );
+        let why = format!("{writer} {child}; stop it, or make the spec agree with it");
+        Verdict::new(State::Failed, CONTESTED, why)
     }
 }
 
@@ -56,23 +117,44 @@ mod tests {
 
     use super::*;
 
-    /// The pause after `rounds` repairs, each `gap` after it was allowed, of the child that `name` gives.
-    fn pause(rounds: u32, gap: Duration, name: fn(u32) -> u32) -> Duration {
+    fn repair(child: u32, writer: Option<u32>) -> Repair {
+        Repair {
+            child: GroupKind::new("", "Service").object(None, &child.to_string()),
+            writer: writer.map(|number| number.to_string()),
+        }
+    }
+
+    /// The row after `rounds` repairs, each `gap` after it was allowed.
+    fn row(rounds: u32, gap: Duration, repair: fn(u32) -> Repair) -> Fight {
         let (mut fight, mut now) = (None::<Fight>, Instant::now());
         for round in 0..rounds {
             now = fight.as_ref().map_or(now, Fight::resumes_at) + gap;
-            let child = GroupKind::new("", "Service").object(None, &name(round).to_string());
-            fight = Fight::after(fight, vec![child], now);
+            fight = Fight::after(fight, vec![repair(round)], now);
             fight = Fight::after(fight, Vec::new(), now);
         }
-        fight.unwrap().resumes_at() - now
+        fight.unwrap()
     }
 
     #[test]
     fn only_quick_repairs_of_one_child_bring_pauses_which_grow_to_a_limit() {
-        let quick = |rounds| pause(rounds, CALM, |_| 0).as_millis();
+        let pause = |fight: Fight| (fight.resumes_at() - fight.latest).as_millis();
+        let quick = |rounds| pause(row(rounds, CALM, |_| repair(0, None)));
         assert_eq!([20, 21, 22, 100].map(quick), [0, 250, 500, 10_000]);
-        assert_eq!(pause(100, CALM * 2, |_| 0), Duration::ZERO);
-        assert_eq!(pause(100, Duration::ZERO, |round| round), Duration::ZERO);
+        assert_eq!(pause(row(100, CALM * 2, |_| repair(0, None))), 0);
+        assert_eq!(pause(row(100, CALM, |round| repair(round, None))), 0);
+    }
+
+    #[test]
+    fn one_writers_slow_edits_are_a_fight_until_it_has_missed_two_turns() {
+        let minute = Duration::from_mins(1);
+        let left = |fight: Fight| fight.contested_for(fight.latest);
+        assert_eq!(left(row(4, minute, |_| repair(0, Some(0)))), None);
+        assert_eq!(
+            left(row(5, minute, |_| repair(0, Some(0)))),
+            Some(minute * 2)
+        );
+        assert_eq!(left(row(9, minute * 3, |_| repair(0, Some(0)))), None);
+        assert_eq!(left(row(9, minute, |round| repair(0, Some(round)))), None);
+        assert_eq!(left(row(9, minute, |_| repair(0, None))), None);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fleetward_cluster::{Object, ObjectRef};
+use fleetward_cluster::Object;
 use fleetward_core::{
     InstanceKey, Summary,
     tenancy::{Admission, Tenancy},
@@ -11,7 +11,11 @@ use fleetward_telemetry::TraceParent;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::{definition::Definition, history::Reconciled};
+use super::{
+    definition::Definition,
+    fight::{Fight, Repair},
+    history::Reconciled,
+};
 use crate::{Obstacle, Verdict};
 
 /// What woke an instance.
@@ -30,6 +34,11 @@ pub(super) enum Trigger {
 }
 
 impl Trigger {
+    /// Whether the other side of a fight can cause it, so that it may have to wait.
+    pub fn waits_in_fight(self) -> bool {
+        matches!(self, Self::Child | Self::Input)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Instance => "instance",
@@ -69,6 +78,7 @@ pub(super) struct Job {
     /// The calls that forced it.
     pub causes: Vec<TraceParent>,
     pub previous: Summary,
+    pub fight: Option<Fight>,
     /// The slot is being released: send nothing more, and let what was sent finish.
     pub stop: CancellationToken,
     /// The instance is deleted: end at once.
@@ -87,7 +97,10 @@ pub(super) struct Report {
     pub retry: Option<Duration>,
     /// When the driver wants to decide again, whatever happens.
     pub wake_at: Option<Timestamp>,
-    pub repaired: Vec<ObjectRef>,
+    /// How many children it restored.
+    pub repaired: usize,
+    /// All that it tried in order to keep its children.
+    pub repairs: Vec<Repair>,
     /// The driver has more to do at once.
     pub continues: bool,
     pub writes: u32,

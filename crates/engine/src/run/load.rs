@@ -26,6 +26,7 @@ enum Loaded {
     Scope(GroupKind, Option<bool>),
     Version((GroupKind, String), bool),
     Exit(Command, Result<Exit, ApiError>),
+    Accepted(ObjectRef),
 }
 
 impl Pass<'_> {
@@ -157,6 +158,7 @@ impl Pass<'_> {
                     }
                 }
                 Ok(Loaded::Version(key, served)) => drop(self.world.versions.insert(key, served)),
+                Ok(Loaded::Accepted(child)) => drop(self.world.accepted.insert(child)),
                 Ok(Loaded::Exit(command, exit)) => {
                     let exit = exit.map_err(|error| self.note(&error));
                     self.world.exits.insert(command, exit);
@@ -170,8 +172,15 @@ impl Pass<'_> {
                     return Err(error.into());
                 }
                 Err(error) => {
+                    if let Need::Trial(child) = &need {
+                        self.access.hide_secrets_of(child.manifest());
+                    }
                     let failure = self.note(&error);
                     match need {
+                        Need::Trial(child) => {
+                            let reference = child.reference().clone();
+                            drop(self.world.failures.insert(reference, failure));
+                        }
                         Need::Child(reference) | Need::Read(reference) => {
                             drop(self.world.failures.insert(reference, failure));
                         }
@@ -235,12 +244,9 @@ impl Pass<'_> {
         &self,
         reference: &ObjectRef,
     ) -> Result<Option<Arc<Observed>>, ApiError> {
-        let observe = |object: &Object| {
-            Arc::new(Observed::new(
-                &self.shared.settings.drivers,
-                reference,
-                object,
-            ))
+        let observe = async |object: Option<&Object>| match object {
+            Some(object) => self.observe(reference, object).await.map(Some),
+            None => Ok(None),
         };
         let api = self.access.to_object(reference)?;
         let Some(resource) = self.shared.discovery.resolve(&reference.kind).await? else {
@@ -249,7 +255,7 @@ impl Pass<'_> {
         let found = api
             .get(&resource, reference.namespace.as_deref(), &reference.name)
             .await?;
-        let observed = found.as_ref().map(observe);
+        let observed = observe(found.as_ref()).await?;
         let query = Query::from(reference.clone());
         if observed
             .as_ref()
@@ -259,10 +265,8 @@ impl Pass<'_> {
             return Ok(observed);
         }
         // It may have gone between the read and the subscription, so read again.
-        Ok(inputs::read(self.shared, api, &self.job.key, &query, true)
-            .await?
-            .first()
-            .map(observe))
+        let found = inputs::read(self.shared, api, &self.job.key, &query, true).await?;
+        observe(found.first()).await
     }
 
     async fn fetch(&self, need: &Need) -> Result<Loaded, ApiError> {
@@ -297,6 +301,10 @@ impl Pass<'_> {
                 // A node that does not answer is no outage of the cluster, so the driver is told.
                 let exit = self.access.to_object(&command.pod)?.exec(command).await;
                 return Ok(Loaded::Exit(command.clone(), exit));
+            }
+            Need::Trial(child) => {
+                self.try_creating_again(child).await?;
+                return Ok(Loaded::Accepted(child.reference().clone()));
             }
             Need::Child(reference) => {
                 children::watch(self.shared, &reference.kind, self.generation).await?;

@@ -91,7 +91,7 @@ impl Meters {
         tenant.delays.observe(job.waited);
         let kind = tenant.kinds.entry(kind.clone()).or_default();
         *kind.outcomes.entry(report.reconciled.outcome).or_default() += 1;
-        kind.repairs += report.repaired.len() as u64;
+        kind.repairs += report.repaired as u64;
     }
 
     /// Forgets the tenants that `tenancy` lacks.

@@ -19,6 +19,8 @@ mod preparations;
 mod preview;
 mod reachability;
 mod reconcile;
+mod records;
+mod restore;
 mod shard;
 mod span;
 mod surveys;

@@ -18,9 +18,12 @@ use tracing::{Instrument, Span};
 use super::{
     Shared,
     access::Access,
+    events::Effect,
+    fight::Repair,
     history::Reconciled,
     job::{Job, Report, Trigger},
     preview::Draft,
+    records::RecordCopy,
     shard::QUEUED,
     span::{self, Changes},
 };
@@ -75,9 +78,8 @@ pub(super) struct Pass<'a> {
     pub generation: u64,
     /// What the latest decision read.
     pub asked: Asked,
-    pub adopted: Vec<ObjectRef>,
-    pub repaired: Vec<ObjectRef>,
-    pub pruned: Vec<ObjectRef>,
+    pub effects: Vec<(Effect, ObjectRef)>,
+    pub record_copy: RecordCopy,
     pub conflict_rounds: u32,
     /// The latest decision lets the instance's deletion go on.
     pub released: bool,
@@ -131,9 +133,8 @@ impl<'a> Pass<'a> {
             was_denied: false,
             generation: shared.assignment.borrow().generation,
             asked: Asked::default(),
-            adopted: Vec::new(),
-            repaired: Vec::new(),
-            pruned: Vec::new(),
+            effects: Vec::new(),
+            record_copy: RecordCopy::default(),
             conflict_rounds: 0,
             released: false,
             report: Report::default(),
@@ -187,6 +188,7 @@ impl<'a> Pass<'a> {
         if self.was_denied && self.holds_up_deletion() {
             verdict = self.cut_clean_up_short(&verdict).await?;
         }
+        verdict = self.in_view_of_fight(verdict);
         verdict.message = self.access.hide(&verdict.message);
         for warning in &mut verdict.warnings {
             warning.message = self.access.hide(&warning.message);
@@ -201,12 +203,12 @@ impl<'a> Pass<'a> {
     pub async fn prepare(&mut self) -> Result<Option<Verdict>, Interrupt> {
         self.record = match Record::of(&self.instance) {
             Ok(record) => record,
-            Err(newer) => {
-                let why = newer.to_string();
-                return Ok(Some(Verdict::new(State::Failed, "NewerRecord", why)));
-            }
+            Err(newer) => return Ok(Some(newer.into())),
         };
         if let Some(verdict) = self.hold_back().await? {
+            return Ok(Some(verdict));
+        }
+        if let Some(verdict) = self.recall().await? {
             return Ok(Some(verdict));
         }
         self.world.applied_before.clone_from(&self.record.children);
@@ -345,7 +347,7 @@ impl<'a> Pass<'a> {
         if let Some(verdict) = &verdict {
             self.log(verdict);
         }
-        for child in &mut self.repaired {
+        for Repair { child, .. } in &mut self.report.repairs {
             child.name = self.access.hide(&child.name);
         }
         for Obstacle { child, verdict } in &mut self.report.obstacles {
@@ -367,7 +369,7 @@ impl<'a> Pass<'a> {
             },
             since: verdict.as_ref().and_then(|it| self.inherited_since(it)),
             verdict: verdict.map(|verdict| (verdict, self.instance.generation())),
-            repaired: std::mem::take(&mut self.repaired),
+            repaired: self.affected(Effect::Repaired).count(),
             ..std::mem::take(&mut self.report)
         }
     }

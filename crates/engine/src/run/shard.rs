@@ -291,10 +291,9 @@ impl Shard {
 
     pub fn wake(&mut self, key: &InstanceKey, trigger: Trigger) {
         if let Some(entry) = self.entries.get_mut(key) {
-            // A child's event is the one trigger that may have to wait.
             entry
                 .trigger
-                .take_if(|first| *first == Trigger::Child && entry.fight.is_some());
+                .take_if(|first| first.waits_in_fight() && entry.fight.is_some());
             entry.trigger.get_or_insert(trigger);
             if trigger == Trigger::Input {
                 // What it lacked may have come, and need a moment more to work.
@@ -353,7 +352,7 @@ impl Shard {
             };
             if let Some(resumes_at) = entry.fight.as_ref().map(Fight::resumes_at)
                 && resumes_at > now
-                && entry.trigger == Some(Trigger::Child)
+                && entry.trigger.is_some_and(Trigger::waits_in_fight)
             {
                 self.queue.done(&key);
                 self.queue.push_at(&key, resumes_at);
@@ -409,6 +408,7 @@ impl Shard {
             trigger,
             causes: Vec::new(),
             previous: entry.summary.clone(),
+            fight: entry.fight.clone(),
             stop: CancellationToken::new(),
             cancel: CancellationToken::new(),
         })
@@ -439,9 +439,8 @@ impl Shard {
             return;
         };
         let now = Instant::now();
-        entry.fight = Fight::after(entry.fight.take(), report.repaired, now);
-        let contested = entry.fight.as_ref().and_then(|it| it.has_begun_over(now));
-        for child in contested.unwrap_or_default() {
+        entry.fight = Fight::after(entry.fight.take(), report.repairs, now);
+        if let Some(child) = entry.fight.as_ref().and_then(|it| it.has_begun_over(now)) {
             tracing::warn!(instance = %key, child = ?child.to_string(), "something keeps undoing a repair, so repairs slow down");
         }
         entry.failures = if report.retry.is_some() {

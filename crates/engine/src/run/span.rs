@@ -4,7 +4,7 @@ use fleetward_cluster::ObjectRef;
 use fleetward_core::State;
 use tracing::{Span, field};
 
-use super::{Shared, job::Job, reconcile::Pass};
+use super::{Shared, events::Effect, job::Job, reconcile::Pass};
 use crate::{Action, Verdict};
 
 /// Keeps the span small. Each write has a child span as well.
@@ -83,7 +83,10 @@ impl Pass<'_> {
         span.record("fleetward.outcome", outcome)
             .record("fleetward.generation", self.instance.generation())
             .record("fleetward.writes", i64::from(self.report.writes))
-            .record("fleetward.repairs", i64::try_from(self.repaired.len()).ok())
+            .record(
+                "fleetward.repairs",
+                i64::try_from(self.affected(Effect::Repaired).count()).ok(),
+            )
             .record(
                 "fleetward.changes",
                 self.changes.describe().as_ref().map(hidden),

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::{ApiError, Change, Object, Resource, Scope};
+use fleetward_cluster::{ApiError, Change, Object, Resource};
 use fleetward_core::InstanceKey;
 use futures::StreamExt;
 use tokio::sync::watch;
@@ -141,12 +141,7 @@ pub(super) async fn read(
 }
 
 async fn follow(shared: Arc<Shared>, survey: Survey, resource: Resource, stop: CancellationToken) {
-    let scope = Scope {
-        labels: Some(survey.selector()),
-        metadata_only: true,
-        ..Scope::default()
-    };
-    let mut changes = shared.settings.api.watch(resource, scope);
+    let mut changes = shared.settings.api.watch(resource, survey.scope());
     while let Some(Some(change)) = stop.run_until_cancelled(changes.next()).await {
         let readers = {
             let mut surveys = shared.surveys.lock();

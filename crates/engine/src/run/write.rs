@@ -8,6 +8,8 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
+    events::Effect,
+    fight::Repair,
     reconcile::{Interrupt, Pass, RETRYING},
     shard::QUEUED,
 };
@@ -30,7 +32,12 @@ impl Pass<'_> {
     pub(super) async fn store(&mut self, decision: &Decision) -> Result<(), Interrupt> {
         self.released =
             decision.finalizers.values().all(|wanted| !wanted) && !decision.finalizers.is_empty();
-        if let Some(patch) = decision.patch(&self.instance, &self.record) {
+        self.begin_writes(0)?;
+        let mut patch = decision.patch(&self.instance, &decision.record);
+        if let Some(annotations) = self.stage_record(&decision.record).await? {
+            patch.get_or_insert_default()["metadata"]["annotations"] = annotations;
+        }
+        if let Some(patch) = patch {
             self.patch_instance(patch).await?;
         }
         if self.record != decision.record {
@@ -135,8 +142,24 @@ impl Pass<'_> {
                 (error.is_conflict() || (is_amendment && error.is_not_found()))
                     && self.conflict_rounds < MAX_CONFLICT_ROUNDS
             };
+            let effect = self.effect_of(action);
+            if matches!(
+                effect,
+                Some(Effect::Adopted | Effect::Repaired | Effect::Claimed)
+            ) {
+                let live = self.world.children.get(&reference).and_then(Option::as_ref);
+                let writer = live.and_then(|live| live.last_writer.as_deref());
+                self.report.repairs.push(Repair {
+                    child: reference.clone(),
+                    writer: writer.filter(|_| result.is_ok()).map(Into::into),
+                });
+            }
             match result {
-                Ok(written) => self.take_in(action, written),
+                Ok(written) => {
+                    self.effects
+                        .extend(effect.map(|effect| (effect, reference)));
+                    self.take_in(action, written);
+                }
                 Err(error) if lost_race(&error) && is_amendment => {
                     raced.push(Need::Input(reference.into()));
                 }
@@ -172,27 +195,34 @@ impl Pass<'_> {
         if !self.span.is_none() {
             self.changes.add(action);
         }
-        let observed = match written {
-            Written::Child(observed) => observed,
+        match written {
+            Written::Child(observed) => drop(self.world.children.insert(reference, observed)),
             Written::Input(object) => {
                 self.world.inputs.insert(reference.into(), [*object].into());
-                return;
             }
-        };
-        let before = self.world.children.insert(reference.clone(), observed);
-        let announced = match (action, before.flatten()) {
-            (Action::Delete(..), _) => Some(&mut self.pruned),
-            (Action::Claim(..) | Action::Release(..), _) => None,
-            (_, Some(live)) if live.is_inherited() => Some(&mut self.adopted),
+        }
+    }
+
+    /// What `action` comes to, unless that is the ordinary work of following a spec.
+    fn effect_of(&self, action: &Action) -> Option<Effect> {
+        let reference = action.target();
+        let live = self.world.children.get(reference).and_then(Option::as_ref);
+        match (action, live) {
+            (Action::Amend(..), _) => None,
+            (Action::Delete(..), _) => Some(Effect::Pruned),
+            (Action::Claim(..), _) => Some(Effect::Claimed),
+            (Action::Release(..), live) => live
+                .filter(|live| !live.is_held_by_other_than(&self.instance))
+                .map(|_| Effect::Released),
+            (_, Some(live)) if live.is_inherited() || live.predecessor().is_some() => {
+                Some(Effect::Adopted)
+            }
             (Action::Update(child, _), Some(live)) => {
                 let difference = live.difference(child, &child.stamp(&self.instance));
-                (difference == Difference::Drifted).then_some(&mut self.repaired)
+                (difference == Difference::Drifted).then_some(Effect::Repaired)
             }
-            _ => (self.world.applied_before.contains(&reference) && self.has_made_its_record())
-                .then_some(&mut self.repaired),
-        };
-        if let Some(children) = announced {
-            children.push(reference);
+            _ => (self.world.applied_before.contains(reference) && self.has_made_its_record())
+                .then_some(Effect::Repaired),
         }
     }
 

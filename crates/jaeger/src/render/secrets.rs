@@ -33,7 +33,7 @@ impl Credentials {
 
         let mut credentials = Self::default();
         // The salt keeps equal passwords from having equal digests, and defeats lookup tables.
-        let mut content = vec![blueprint.context.instance.uid().to_owned()];
+        let mut content = vec![blueprint.context.first_uid()];
         for name in spec.storage.secret_name.get().into_iter().chain(kafka) {
             credentials.env_from.push(source(name));
             let reference = kinds::SECRET.kind.object(Some(blueprint.namespace), name);

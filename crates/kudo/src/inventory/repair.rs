@@ -1,6 +1,6 @@
 //! Restores objects to what plans last applied, and says how they are doing.
 
-use fleetward_engine::{Context, Decision, Halt, ObjectRef, Policy, Standing, State, Verdict};
+use fleetward_engine::{Context, Decision, Halt, ObjectRef, Standing, State, Verdict};
 use jiff::SignedDuration;
 use serde_json::Value;
 
@@ -28,17 +28,10 @@ pub fn repair<'m>(
     }
     context.locate(served.iter().map(|(reference, _)| *reference))?;
 
-    let manifests = served.iter().map(|(_, manifest)| *manifest);
-    let autoscaled: Vec<_> = manifests.filter_map(scale_target).collect();
-
     let (mut failure, mut unready) = (None, Vec::new());
     for (reference, manifest) in served {
         let child = children::child(context, reference, manifest, None)?;
-        let policy = Policy {
-            scaled: autoscaled.contains(&(&*reference.kind.kind, &*reference.name)),
-            ..child.policy()
-        };
-        match context.ensure(&child.with_policy(policy))? {
+        match context.ensure(&child)? {
             Standing::Due { action, .. } => decision.actions.push(*action),
             Standing::Stuck(why) if why.state == State::Failed => failure = failure.or(Some(why)),
             Standing::Unhealthy(_) if !health::decides_readiness(&reference.kind) => {}
@@ -56,11 +49,4 @@ pub fn repair<'m>(
         verdict.warn("InventoryFull", message);
     }
     Ok(verdict)
-}
-
-/// The kind and name of the workload whose replica count an autoscaler decides.
-fn scale_target(autoscaler: &Value) -> Option<(&str, &str)> {
-    let target = &autoscaler["spec"]["scaleTargetRef"];
-    let kind = target["kind"].as_str().unwrap_or("Deployment");
-    Some((kind, target["name"].as_str()?))
 }

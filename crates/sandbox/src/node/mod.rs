@@ -16,7 +16,7 @@ use k8s_openapi::api::{
     core::v1::Pod,
 };
 use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Result, background,
@@ -44,6 +44,8 @@ type Rules = BTreeMap<Key, Fate>;
 pub struct Node {
     rules: watch::Sender<Rules>,
     kubelet: Kubelet,
+    /// Cancelled when the real controllers take the Deployments.
+    pub(crate) deployments: CancellationToken,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -54,9 +56,12 @@ impl Node {
         let kubelet = Kubelet::start(connect(), credentials).await?;
         let client = background::enter(connect);
         let (rules, current) = watch::channel(Rules::new());
+        let deployments = CancellationToken::new();
+        let simulating = deployments.clone();
         let task = background::spawn(async move {
             tokio::join!(
-                reporter::run::<Deployment>(&client, current.clone()),
+                simulating
+                    .run_until_cancelled(reporter::run::<Deployment>(&client, current.clone())),
                 reporter::run::<StatefulSet>(&client, current.clone()),
                 reporter::run::<DaemonSet>(&client, current.clone()),
                 reporter::run::<Job>(&client, current.clone()),
@@ -66,6 +71,7 @@ impl Node {
         Ok(Self {
             rules,
             kubelet,
+            deployments,
             _task: task,
         })
     }

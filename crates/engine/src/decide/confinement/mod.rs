@@ -143,8 +143,9 @@ impl Confinement {
             bounds.allowances.facts.contains(&query.kind)
                 || query.name.as_deref().is_some_and(is_own)
         };
-        query.namespace.is_none()
-            && (query.kind == API_SERVICE || self.0.as_deref().is_some_and(is_declared))
+        *query == crate::decide::proxy::settings().into()
+            || (query.namespace.is_none()
+                && (query.kind == API_SERVICE || self.0.as_deref().is_some_and(is_declared)))
     }
 
     /// Whether the instance may write `object`, or look at it as a child.
