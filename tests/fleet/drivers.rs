@@ -101,10 +101,6 @@ impl Driver for Bundles {
         plan(context, vec![Stage::new("all", children)])
     }
 
-    fn decides_slowly(&self) -> bool {
-        self.gate.is_some()
-    }
-
     fn status(&self, instance: &Instance, _: &Record, verdict: &Verdict, now: Timestamp) -> Value {
         let mut status = instance.status();
         Condition::ready(verdict, instance.generation()).set(&mut status, now);

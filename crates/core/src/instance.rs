@@ -130,6 +130,9 @@ impl Sum for StateCounts {
     }
 }
 
+/// The reason of an instance that is not reconciled, because workers died while they decided for it.
+pub const SET_ASIDE: &str = "SetAside";
+
 /// What a worker reports of one instance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
@@ -143,7 +146,7 @@ pub struct Summary {
     pub message: String,
     /// The generation of the spec that the state describes.
     pub observed_generation: i64,
-    /// When it entered the state.
+    /// Since when it has been ready, not ready, paused or unknown.
     pub since: Timestamp,
 }
 

@@ -18,7 +18,7 @@ pub use ids::{
     Account, ClusterName, FleetName, Incarnation, InvalidName, TenantName, WorkerId, WorkerName,
     check_name,
 };
-pub use instance::{InstanceKey, Row, Selector, State, StateCounts, Summary};
+pub use instance::{InstanceKey, Row, SET_ASIDE, Selector, State, StateCounts, Summary};
 pub use queue::Queue;
 pub use slip::{is_too_deep, yaml_slip};
 pub use slot::{PerSlot, Slot, SlotSet};

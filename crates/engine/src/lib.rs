@@ -54,4 +54,4 @@ pub use fleetward_cluster::{
 };
 pub use fleetward_core::{State, yaml_slip};
 pub use rehearsal::{Rehearsal, looks_namespaced};
-pub use run::{Engine, Resynced, Settings};
+pub use run::{Attempt, Engine, InHand, Notice, Pool, Precautions, Resynced, Settings};

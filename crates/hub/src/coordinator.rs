@@ -210,6 +210,7 @@ impl Session {
                     fleet.index.report(&self.id, &instance.key(), None);
                 }
                 for instance in summaries.updated {
+                    fleet.deaths.recall(&instance);
                     fleet
                         .index
                         .report(&self.id, &instance.key(), Some(instance.into_summary()));
@@ -227,7 +228,18 @@ impl Session {
             }
             Some(Up::Leaving(_)) => {
                 *leaving = true;
+                fleet.deaths.excuse(&self.id);
                 fleet.ask_for_placement();
+            }
+            Some(Up::InHand(in_hand)) => {
+                let noted = v1::Noted {
+                    serial: in_hand.serial,
+                };
+                fleet.deaths.hear(&self.id, in_hand);
+                if *leaving {
+                    fleet.deaths.excuse(&self.id);
+                }
+                let _ = stream.outbox.send(Down::Noted(noted).into());
             }
             Some(Up::Hello(_)) | None => {}
         }

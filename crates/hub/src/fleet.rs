@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::{
+    deaths::Deaths,
     index::{Custody, Index},
     metrics::{ClusterMeters, FleetMeters},
 };
@@ -32,6 +33,7 @@ pub(crate) struct Fleet {
     pub lost: BTreeMap<WorkerName, LostWorker>,
     pub clusters: BTreeMap<ClusterName, Cluster>,
     pub index: Index,
+    pub deaths: Deaths,
     /// The placement must be made again, and not just because instances came or went.
     pub unplaced: bool,
     /// When a worker last joined, on the roster's clock.
@@ -148,6 +150,7 @@ impl Fleet {
             lost: BTreeMap::new(),
             clusters: BTreeMap::new(),
             index: Index::new(tenancy),
+            deaths: Deaths::default(),
             unplaced: false,
             last_join: Duration::ZERO,
             placer: Arc::default(),
@@ -362,6 +365,8 @@ impl Fleet {
 
     /// Tells everything that depends on who is alive.
     pub fn workers_changed(&mut self) {
+        let exists = |key: &_| self.index.get(key).is_some();
+        self.deaths.review(&self.roster, exists);
         for name in self.clusters.keys().cloned().collect::<Vec<_>>() {
             self.review_custody(&name);
             self.clusters[&name].keeper.notify_one();

@@ -5,6 +5,7 @@
 
 mod changes;
 mod coordinator;
+mod deaths;
 mod election;
 mod fleet;
 mod gateway;

@@ -35,7 +35,10 @@ pub(crate) async fn resync(
         let out_of_time = Instant::now() >= *give_up_at.get_or_insert(Instant::now() + PATIENCE);
         {
             let fleet = term.fleet.lock();
-            for key in keys.extract_if(.., |key| out_of_time || fleet.index.get(key).is_none()) {
+            // A resync that has cost one worker is not passed on to the next.
+            let is_futile =
+                |key: &_| fleet.index.get(key).is_none() || fleet.deaths.has_set_aside(key);
+            for key in keys.extract_if(.., |key| out_of_time || is_futile(key)) {
                 results.insert(key.clone(), unanswered(&fleet, &key));
             }
         }

@@ -67,10 +67,6 @@ impl Driver for Kudo {
         Some(FINALIZER)
     }
 
-    fn decides_slowly(&self) -> bool {
-        true
-    }
-
     fn depends_on_history(&self) -> bool {
         true
     }

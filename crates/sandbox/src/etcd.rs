@@ -1,18 +1,29 @@
 //! The etcd that all of a sandbox's API servers store their objects in.
 
-use std::{io, net::SocketAddr, path::Path, process::Command};
+use std::{
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
+    sync::Mutex,
 };
 
-use crate::{Port, Result, process::Guarded, startup};
+use crate::{Port, Result, files, process::Guarded, startup};
+
+const DATA: &str = "etcd";
+const BACKUP: &str = "etcd-backup";
 
 pub(crate) struct Etcd {
-    _process: Guarded,
+    process: Mutex<Option<Guarded>>,
     client_port: Port,
-    _peer_port: Port,
+    peer_port: Port,
+    program: PathBuf,
+    dir: PathBuf,
 }
 
 impl Etcd {
@@ -20,12 +31,43 @@ impl Etcd {
         startup::retrying_taken_ports(|| Self::start_on_new_ports(program, dir)).await
     }
 
-    async fn start_on_new_ports(program: &Path, dir: &Path) -> Result<Self> {
-        let (client_port, peer_port) = (Port::reserve()?, Port::reserve()?);
-        let (client, peer) = (client_port.address(), peer_port.address());
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.client_port.address()
+    }
 
-        let mut command = Command::new(program);
-        command.arg("--data-dir").arg(dir.join("etcd")).args([
+    pub(crate) async fn back_up(&self) -> Result<()> {
+        self.restart_after_copying(DATA, BACKUP).await
+    }
+
+    pub(crate) async fn restore(&self) -> Result<()> {
+        self.restart_after_copying(BACKUP, DATA).await
+    }
+
+    async fn start_on_new_ports(program: &Path, dir: &Path) -> Result<Self> {
+        let etcd = Self {
+            process: Mutex::default(),
+            client_port: Port::reserve()?,
+            peer_port: Port::reserve()?,
+            program: program.to_owned(),
+            dir: dir.to_owned(),
+        };
+        *etcd.process.lock().await = Some(etcd.spawn().await?);
+        Ok(etcd)
+    }
+
+    async fn restart_after_copying(&self, from: &str, to: &str) -> Result<()> {
+        let mut process = self.process.lock().await;
+        *process = None;
+        files::mirror(&self.dir.join(from), &self.dir.join(to))?;
+        *process = Some(self.spawn().await?);
+        Ok(())
+    }
+
+    async fn spawn(&self) -> Result<Guarded> {
+        let (client, peer) = (self.address(), self.peer_port.address());
+
+        let mut command = Command::new(&self.program);
+        command.arg("--data-dir").arg(self.dir.join(DATA)).args([
             "--name=sandbox",
             "--unsafe-no-fsync",
             &format!("--listen-client-urls=http://{client}"),
@@ -39,18 +81,10 @@ impl Etcd {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
 
-        let process = Guarded::spawn(command, dir.join("etcd.log"))?;
+        let process = Guarded::spawn(command, self.dir.join("etcd.log"))?;
         let probe = || async { is_healthy(client).await.unwrap_or(false) };
         startup::until_ready("etcd", &process, probe).await?;
-        Ok(Self {
-            _process: process,
-            client_port,
-            _peer_port: peer_port,
-        })
-    }
-
-    pub(crate) fn address(&self) -> SocketAddr {
-        self.client_port.address()
+        Ok(process)
     }
 }
 

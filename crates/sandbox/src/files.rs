@@ -39,6 +39,24 @@ pub(crate) fn truncate(path: &Path, length: usize) -> Result<()> {
         .map_err(failed_to("truncate", path))
 }
 
+/// Makes `to` a copy of the directory `from`, whatever it held before.
+pub(crate) fn mirror(from: &Path, to: &Path) -> Result<()> {
+    if to.exists() {
+        fs::remove_dir_all(to).map_err(failed_to("remove", to))?;
+    }
+    create_dir(to.to_owned())?;
+    for entry in fs::read_dir(from).map_err(failed_to("list", from))? {
+        let name = entry.map_err(failed_to("list", from))?.file_name();
+        let (source, copy) = (from.join(&name), to.join(&name));
+        if source.is_dir() {
+            mirror(&source, &copy)?;
+        } else {
+            fs::copy(&source, &copy).map_err(failed_to("copy", &source))?;
+        }
+    }
+    Ok(())
+}
+
 fn failed_to(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::File {
         action,

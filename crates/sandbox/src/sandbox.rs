@@ -44,7 +44,7 @@ impl Options {
 pub struct Sandbox {
     // Fields drop in this order: API servers, then their storage, then the files of both.
     clusters: Vec<Cluster>,
-    _etcd: Etcd,
+    etcd: Etcd,
     dir: GuardedDir,
     kubeconfig_dir: PathBuf,
     kubeconfig: PathBuf,
@@ -77,7 +77,7 @@ impl Sandbox {
             kubeconfig: write_admin_kubeconfig(dir.path(), &clusters, &credentials)?,
             kubectl: binaries.kubectl,
             clusters,
-            _etcd: etcd,
+            etcd,
             dir,
         })
     }
@@ -94,6 +94,17 @@ impl Sandbox {
             Some(cluster) => cluster,
             None => panic!("the sandbox has no cluster called {name:?}"),
         }
+    }
+
+    /// Takes a backup of etcd, which restarts for that.
+    pub async fn back_up(&self) -> Result<()> {
+        self.etcd.back_up().await
+    }
+
+    /// Puts etcd back to the latest [backup](Self::back_up), revision and all. As Kubernetes asks,
+    /// [stop](Cluster::stop) every API server first.
+    pub async fn restore(&self) -> Result<()> {
+        self.etcd.restore().await
     }
 
     /// A directory with only a `<name>.yaml` for each cluster, as [`HUB_USER`](crate::HUB_USER).

@@ -101,11 +101,6 @@ impl Driver for Tekton {
         Ok(decision)
     }
 
-    /// A set can be a megabyte of CRDs, which every decision hashes.
-    fn decides_slowly(&self) -> bool {
-        true
-    }
-
     fn finalize(&self, context: &Context<'_>) -> Result<Decision, Halt> {
         let rank = |child: &ObjectRef| {
             let step = Step::applying(&child.kind);

@@ -4,6 +4,7 @@
 //! address and a short-lived token, and it runs one engine there. It keeps doing so while the hub
 //! is down.
 
+mod in_hand;
 mod inquiry;
 mod link;
 mod metrics;

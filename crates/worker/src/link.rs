@@ -79,6 +79,7 @@ async fn stay_connected(
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     let (hub, worker) = (&shared.config.hub, &shared.id.name);
+    let pool = shared.posts.lock().pool();
     let (mut failures, mut last_problem) = (0u32, String::new());
     // With no hub there is nobody to hand over to.
     while let Some(joining) = stop
@@ -94,7 +95,9 @@ async fn stay_connected(
                 (failures, last_problem) = (0, String::new());
                 shared.joined.store(true, Ordering::Relaxed);
                 shared.connected.store(true, Ordering::Relaxed);
+                pool.in_hand().connected();
                 let result = session.serve(shared, stop).await;
+                pool.in_hand().disconnected();
                 shared.connected.store(false, Ordering::Relaxed);
                 match result {
                     Ok(()) => break,
@@ -190,6 +193,7 @@ impl Session {
     /// Returns `Ok` once the shard has been handed over after `stop`.
     async fn serve(mut self, shared: &Arc<Shared>, stop: &CancellationToken) -> Result<(), Break> {
         let news = shared.posts.lock().news();
+        let pool = shared.posts.lock().pool();
         let mut heartbeats = tokio::time::interval(self.heartbeat_interval);
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut answers = FuturesUnordered::new();
@@ -216,6 +220,7 @@ impl Session {
                         Some(Down::Drained(_)) => shared.drained.store(true, Ordering::Relaxed),
                         Some(Down::Tenants(tenants)) => shared.hear_tenants(tenants).map_err(Break::Worker)?,
                         Some(Down::Admissions(admissions)) => shared.posts.lock().admit(admissions),
+                        Some(Down::Noted(noted)) => pool.in_hand().noted(noted.serial),
                         Some(Down::Heartbeat(_) | Down::Welcome(_)) | None => {}
                     }
                 }

@@ -13,10 +13,12 @@ use fleetward_core::{
     ownership::{Holding, Tenure},
     tenancy::{Admissions, Tenancy},
 };
-use fleetward_engine::{Drivers, Engine, Settings};
+use fleetward_engine::{Drivers, Engine, Pool, Settings};
 use futures::FutureExt;
 use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use crate::in_hand;
 
 /// Keeps each message to the hub small, so that acknowledgements never wait long behind one.
 const SUMMARIES_PER_MESSAGE: usize = 200;
@@ -30,6 +32,7 @@ pub(crate) struct Posts {
     runtime: Handle,
     panicked: CancellationToken,
     news: Arc<Notify>,
+    pool: Arc<Pool>,
     by_cluster: BTreeMap<ClusterName, Post>,
     /// Accounts whose epochs are forgotten, so that orders for them can no longer be trusted.
     retired: BTreeSet<Account>,
@@ -110,6 +113,7 @@ impl Posts {
         panicked: CancellationToken,
     ) -> Self {
         let (by_cluster, retired, farewells) = Default::default();
+        let news = Arc::<Notify>::default();
         Self {
             worker,
             drivers,
@@ -117,7 +121,8 @@ impl Posts {
             admissions: BTreeMap::new(),
             runtime,
             panicked,
-            news: Arc::default(),
+            pool: Pool::new(news.clone()).into(),
+            news,
             by_cluster,
             retired,
             farewells,
@@ -127,6 +132,11 @@ impl Posts {
     /// Notified when [`next_message`](Self::next_message) may have something.
     pub fn news(&self) -> Arc<Notify> {
         self.news.clone()
+    }
+
+    /// Where the engines decide.
+    pub fn pool(&self) -> Arc<Pool> {
+        self.pool.clone()
     }
 
     pub fn set_tenancy(&mut self, tenancy: &Arc<Tenancy>) {
@@ -184,6 +194,7 @@ impl Posts {
         }
         let first_on_stream = !std::mem::replace(&mut post.confirmed, true);
         if let Some(engine) = post.engine() {
+            engine.set_precautions(in_hand::precautions_in(orders));
             engine.assign(slots);
             if first_on_stream {
                 engine.report_all();
@@ -225,6 +236,10 @@ impl Posts {
 
     /// The next thing that the hub should hear. Acknowledgements come before summaries.
     pub fn next_message(&mut self) -> Option<Message> {
+        // Decisions may be waiting for this.
+        if let Some(notice) = self.pool.in_hand().take_notice() {
+            return Some(Message::InHand(in_hand::to_message(notice)));
+        }
         if !self.farewells.is_empty() {
             return Some(self.farewells.remove(0));
         }
@@ -297,6 +312,7 @@ impl Posts {
                 worker: self.worker.clone(),
                 api,
                 drivers: self.drivers.only(&terms.drivers),
+                pool: self.pool.clone(),
                 manage_existing: terms.manage_existing,
                 news: self.news.clone(),
             };

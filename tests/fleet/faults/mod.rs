@@ -2,9 +2,13 @@
 
 mod busy;
 mod clusters;
+mod deaths;
 mod fencing;
 mod hub;
 mod kubeconfigs;
+mod memory;
+mod refusals;
+mod restore;
 mod names;
 mod tokens;
 mod uncounted;

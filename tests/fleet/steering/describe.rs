@@ -107,7 +107,7 @@ async fn a_kudo_instance_shows_how_far_its_plan_has_come() {
 }
 
 #[tokio::test]
-async fn since_outlasts_a_handover() {
+async fn since_outlasts_a_handover_and_a_pause() {
     let mut fleet = Fleet::start(&["east"], 1).await;
     let space = fleet.members[0].namespace("since").await;
     let wrong = json!({ "storage": { "type": "none" } });
@@ -124,4 +124,20 @@ async fn since_outlasts_a_handover() {
     let has_passed = |it: &v1::Instance| it.worker == "w2" && it.state() == State::Failed;
     let passed = fleet.until_instance(&space, "wrong", has_passed).await;
     assert_eq!(passed.since.unwrap().seconds, 1_000_000_000);
+
+    // Whether the owner that resumes it has seen it fail, or has only known it paused.
+    for successor in [None, Some("w3")] {
+        let note = |note: Option<&str>| json!({ "metadata": { "annotations": { "fleetward.io/paused": note } } });
+        space.edit("Jaeger", "wrong", &note(Some("true"))).await;
+        if let Some(successor) = successor {
+            fleet.stop("w2").await;
+            fleet.start_worker(successor);
+        }
+        let owner = successor.unwrap_or("w2");
+        let is_paused = |it: &v1::Instance| it.worker == owner && it.state() == State::Paused;
+        fleet.until_instance(&space, "wrong", is_paused).await;
+        space.edit("Jaeger", "wrong", &note(None)).await;
+        let resumed = fleet.until_instance(&space, "wrong", |it| it.state() == State::Failed);
+        assert_eq!(resumed.await.since.unwrap().seconds, 1_000_000_000);
+    }
 }

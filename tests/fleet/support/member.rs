@@ -59,6 +59,11 @@ impl Member {
         }
     }
 
+    /// What the cluster runs in. Only a dedicated member's may be changed.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
     /// A new namespace whose name starts with `prefix`.
     pub async fn namespace(&self, prefix: &str) -> Space {
         Space::create(self, &format!("{prefix}-{:04x}", rand::random::<u16>())).await

@@ -61,12 +61,6 @@ pub trait Driver: Send + Sync + 'static {
         None
     }
 
-    /// Whether deciding can take long, as when it runs users' templates. It then happens off the
-    /// async threads.
-    fn decides_slowly(&self) -> bool {
-        false
-    }
-
     /// Whether its children follow from an instance's history, and not from its spec alone.
     /// `fleetward render` then takes an instance that was read from a cluster for a new one.
     fn depends_on_history(&self) -> bool {

@@ -5,7 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::{ApiError, Change, GroupKind, Object, ObjectRef, Resource, Scope};
+use fleetward_cluster::{
+    ApiError, ApiServer, Change, GroupKind, Object, ObjectRef, Resource, Scope,
+};
 use futures::StreamExt;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -16,7 +18,7 @@ use super::{
     watches::{self, Progress, is_older},
 };
 use crate::{
-    Observed,
+    Instance, Observed,
     decide::{context::World, marks::SLOT_LABEL},
 };
 
@@ -82,8 +84,7 @@ impl Children {
 
     /// Whether the watch on `kind` shows what there is.
     pub fn is_in_step(&self, kind: &GroupKind) -> bool {
-        let is_listed = |kind: &Kind| matches!(*kind.progress.borrow(), Progress::Listed(_));
-        self.kinds.get(kind).is_some_and(is_listed)
+        (self.kinds.get(kind)).is_some_and(|kind| kind.progress.borrow().is_in_step())
     }
 
     pub fn owned_by(&self, owner: &str) -> impl Iterator<Item = &ObjectRef> {
@@ -165,12 +166,7 @@ impl Children {
             .collect();
         let kind = self.kind(name);
         (kind.lists, kind.latest, kind.unlisted) = (kind.lists + 1, String::new(), Some(cached));
-        // A failure stands until a list succeeds, so that reconciles do not wait on each attempt.
-        kind.progress.send_modify(|progress| {
-            if !matches!(progress, Progress::Failed(_)) {
-                *progress = Progress::Listing;
-            }
-        });
+        watches::begin_list(&kind.progress);
     }
 
     /// Returns also whether this ends a failure.
@@ -182,25 +178,14 @@ impl Children {
             .collect();
         let kind = self.kind(name);
         kind.lists += 1;
-        (
-            owners,
-            matches!(
-                kind.progress.send_replace(Progress::Listed(generation)),
-                Progress::Failed(_)
-            ),
-        )
+        (owners, watches::end_list(&kind.progress, generation))
     }
 
     /// If the failure lasts, returns every owner, so that none goes on showing as ready unwatched.
     fn fail(&mut self, name: &GroupKind, error: ApiError) -> Owners {
-        let again = matches!(
-            self.kind(name)
-                .progress
-                .send_replace(Progress::Failed(error)),
-            Progress::Failed(_)
-        );
+        let lasts = watches::fail(&self.kind(name).progress, error);
         self.of_kind(name)
-            .filter(|_| again)
+            .filter(|_| lasts)
             .filter_map(|(_, observed)| owner_of(observed))
             .collect()
     }
@@ -267,13 +252,46 @@ fn owner_of(observed: &Observed) -> Option<String> {
     observed.owner.as_ref().map(|owner| owner.uid.clone())
 }
 
-/// Makes sure that children of `kind` are watched, and waits until that watch is in step.
-pub(super) async fn watch(
-    shared: &Arc<Shared>,
+/// The children of one kind that `owner` provably has. It opens no watch.
+pub(super) async fn find_owned(
+    shared: &Shared,
+    api: &ApiServer,
+    owner: &Instance,
     kind: &GroupKind,
     generation: u64,
-) -> Result<(), ApiError> {
+) -> Result<BTreeSet<ObjectRef>, ApiError> {
+    let mut cached = World::default();
+    (shared.children.lock()).reveal(owner.uid(), generation, &mut cached);
+    if cached.watched.contains(kind) {
+        let children = cached.children.into_keys();
+        return Ok(children.filter(|child| child.kind == *kind).collect());
+    }
+    let reference = |object: &Object| kind.clone().object(object.namespace(), object.name());
+    let is_owned = |object: &Object| {
+        let observed = Observed::new(&shared.settings.drivers, &reference(object), object);
+        owner_of(&observed).is_some_and(|uid| uid == owner.uid())
+    };
     let resource = shared.resolve(kind).await?;
+    let in_slot = format!("{SLOT_LABEL}={}", owner.slot());
+    let owned = api.list_where(&resource, None, &in_slot, is_owned).await?;
+    Ok(owned.iter().map(reference).collect())
+}
+
+/// Makes sure that children of the kind of `child` are watched, and waits until that watch is in
+/// step. `api` is how its instance reaches `child`.
+pub(super) async fn watch(
+    shared: &Arc<Shared>,
+    api: &ApiServer,
+    child: &ObjectRef,
+    generation: u64,
+) -> Result<(), ApiError> {
+    let kind = &child.kind;
+    let resource = shared.resolve(kind).await?;
+    // The watch is the worker's, so an account that may not read the child must not bring one about.
+    if api.user().is_some() && !shared.children.lock().kinds.contains_key(kind) {
+        let namespace = child.namespace.as_deref();
+        api.get(&resource, namespace, &child.name).await?;
+    }
     let start = || {
         let stop = CancellationToken::new();
         shared.spawn(follow(shared.clone(), resource, stop.clone()));
@@ -320,7 +338,7 @@ async fn follow_slots(
         ..Scope::default()
     };
     let reference = |object: &Object| kind.clone().object(object.namespace(), object.name());
-    let mut changes = shared.settings.api.watch(resource.clone(), scope);
+    let mut changes = shared.watch(resource.clone(), scope);
     while let Some(change) = changes.next().await {
         if matches!(change, Change::Seen(_) | Change::Gone(_)) {
             shared.meters.count_child_event();

@@ -37,8 +37,15 @@ pub(super) async fn run(shared: Arc<Shared>, mut spawned: mpsc::UnboundedReceive
             let shared = shared.clone();
             reconciles.spawn(async move {
                 let key = job.key.clone();
-                let report = reconcile::run(&shared, job).await;
-                shared.update(|shard| shard.finish(&key, report));
+                let report = Box::pin(reconcile::run(&shared, job)).await;
+                let is_cleared = shared.update(|shard| {
+                    let is_cleared = report.has_decided && shard.clear(&key);
+                    shard.finish(&key, report);
+                    is_cleared
+                });
+                if is_cleared {
+                    shared.settings.pool.in_hand().clear(key);
+                }
             });
         }
         let due = shared.shard.lock().next_due();

@@ -38,10 +38,11 @@ struct Answer {
 }
 
 impl Inputs {
-    /// What `reader` asked for last time, where the answer is still known.
+    /// What `reader` asked for last time, where the answer is known and being watched.
     pub fn known_to(&self, reader: &InstanceKey) -> impl Iterator<Item = (Query, Arc<[Object]>)> {
         let queries = self.queries.get(reader).into_iter().flatten();
-        queries.filter_map(|query| {
+        let watched = queries.filter(|query| self.is_in_step(&query.kind));
+        watched.filter_map(|query| {
             Some((
                 query.clone(),
                 self.answers.get(query)?.objects.get()?.clone(),
@@ -86,6 +87,10 @@ impl Inputs {
         self.invalidate(Query::matching(object));
     }
 
+    fn is_in_step(&self, kind: &GroupKind) -> bool {
+        (self.kinds.get(kind)).is_some_and(|(progress, _)| progress.borrow().is_in_step())
+    }
+
     fn subscribe(&mut self, reader: &InstanceKey, query: &Query) -> Arc<OnceCell<Arc<[Object]>>> {
         self.queries
             .entry(reader.clone())
@@ -111,29 +116,29 @@ impl Inputs {
     /// Returns the instances to wake.
     fn take_in(&mut self, kind: &GroupKind, change: Change) -> Vec<InstanceKey> {
         let (progress, _) = &self.kinds[kind];
-        let in_step = matches!(*progress.borrow(), Progress::Listed(_));
-        match change {
-            Change::Seen(object) | Change::Gone(object) if in_step => {
+        let is_all_in_doubt = match change {
+            Change::Seen(object) | Change::Gone(object) if self.is_in_step(kind) => {
                 return self.invalidate(Query::matching(
                     kind.clone().object(object.namespace(), object.name()),
                 ));
             }
-            Change::Listing if in_step => progress.send_replace(Progress::Listing),
-            Change::Seen(_) | Change::Gone(_) | Change::Listing => return Vec::new(),
-            Change::Failed(error) => progress.send_replace(Progress::Failed(error)),
+            Change::Seen(_) | Change::Gone(_) => false,
+            Change::Listing => {
+                watches::begin_list(progress);
+                false
+            }
+            Change::Failed(error) => watches::fail(progress, error),
+            // Anything may have changed while the watch was out of step.
             Change::Listed => {
-                progress.send_replace(Progress::Listed(0));
-                // Anything may have changed while the watch was out of step.
-                let queries: Vec<Query> = self
-                    .answers
-                    .keys()
-                    .filter(|query| query.kind == *kind)
-                    .cloned()
-                    .collect();
-                return self.invalidate(queries);
+                watches::end_list(progress, 0);
+                true
             }
         };
-        Vec::new()
+        if !is_all_in_doubt {
+            return Vec::new();
+        }
+        let queries = self.answers.keys().filter(|query| query.kind == *kind);
+        self.invalidate(queries.cloned().collect::<Vec<_>>())
     }
 }
 
@@ -147,6 +152,19 @@ pub(super) async fn read(
     fresh: bool,
 ) -> Result<Arc<[Object]>, ApiError> {
     let resource = shared.resolve(&query.kind).await?;
+    let namespace = query.namespace.as_deref();
+    let fetch = async || match &query.name {
+        Some(name) => Ok(api
+            .get(&resource, namespace, name)
+            .await?
+            .into_iter()
+            .collect()),
+        None => api.list(&resource, namespace, "").await.map(Arc::from),
+    };
+    // The watch is the worker's, so an account that may not read the input must not bring one about.
+    if api.user().is_some() && !shared.inputs.lock().kinds.contains_key(&query.kind) {
+        fetch().await?;
+    }
     let start = || {
         let stop = CancellationToken::new();
         shared.spawn(follow(shared.clone(), resource.clone(), stop.clone()));
@@ -160,18 +178,10 @@ pub(super) async fn read(
         .or_insert_with(start)
         .0
         .subscribe();
-    watches::listed(progress, &query.kind, 0).await?;
-
+    let listed = watches::listed(progress, &query.kind, 0).await;
+    // If the watch has failed, its recovery is what wakes the reader.
     let cell = shared.inputs.lock().subscribe(reader, query);
-    let namespace = query.namespace.as_deref();
-    let fetch = async || match &query.name {
-        Some(name) => Ok(api
-            .get(&resource, namespace, name)
-            .await?
-            .into_iter()
-            .collect()),
-        None => api.list(&resource, namespace, "").await.map(Arc::from),
-    };
+    listed?;
     if fresh {
         fetch().await
     } else {
@@ -180,7 +190,7 @@ pub(super) async fn read(
 }
 
 async fn follow(shared: Arc<Shared>, resource: Resource, stop: CancellationToken) {
-    let mut changes = shared.settings.api.watch(
+    let mut changes = shared.watch(
         resource.clone(),
         Scope {
             metadata_only: true,
@@ -188,6 +198,9 @@ async fn follow(shared: Arc<Shared>, resource: Resource, stop: CancellationToken
         },
     );
     while let Some(Some(change)) = stop.run_until_cancelled(changes.next()).await {
+        if matches!(change, Change::Failed(_)) {
+            shared.suspicion.notify_one();
+        }
         let readers = match &mut *shared.inputs.lock() {
             // The kind is gone from the index, or is another watch's.
             _ if stop.is_cancelled() => return,

@@ -1,4 +1,7 @@
 //! Follows one kind of instance, from the moment that its CRD is served.
+//!
+//! The CRD says whether its instances are paused or adopted. So they are watched only while it is,
+//! and are listed again whenever it has been.
 
 use std::sync::Arc;
 
@@ -8,48 +11,37 @@ use futures::{StreamExt, future::OptionFuture};
 
 use super::{Shared, definition::Definition, shard::Shard};
 
+/// What is known of a CRD.
+#[derive(Clone, Copy, Default)]
+struct Crd {
+    is_in_step: bool,
+    is_served: bool,
+}
+
 pub(super) async fn follow(shared: Arc<Shared>, resource: Resource) {
-    let api = &shared.settings.api;
     let kind = &*resource.kind.kind;
     let mut assignments = shared.assignment.subscribe();
     let mut assignment = *assignments.borrow_and_update();
-    let mut definitions = api.watch(
+    let mut definitions = shared.watch(
         CRDS,
         Scope {
             name: Some(resource.qualified_name()),
             ..Scope::default()
         },
     );
-    let (mut served, mut found) = (false, false);
-    let mut instances = None;
+    let (mut crd, mut instances) = (Crd::default(), None);
     loop {
-        if !served || assignment.slots.is_empty() {
+        if !crd.is_in_step || !crd.is_served || assignment.slots.is_empty() {
             instances = None;
         } else if instances.is_none() {
-            instances = Some(api.watch(resource.clone(), Scope::default()));
+            instances = Some(shared.watch(resource.clone(), Scope::default()));
         }
         tokio::select! {
             Ok(()) = assignments.changed() => {
                 assignment = *assignments.borrow_and_update();
                 instances = None;
             }
-            Some(change) = definitions.next() => match change {
-                Change::Listing => found = false,
-                Change::Seen(crd) => {
-                    let definition = Definition::of(&crd, &resource.version);
-                    (served, found) = (definition.served, true);
-                    shared.update(|shard| shard.define(kind, definition));
-                }
-                Change::Listed if found => {}
-                Change::Listed | Change::Gone(_) => {
-                    served = false;
-                    shared.update(|shard| {
-                        shard.begin_list(kind);
-                        shard.end_list(kind);
-                    });
-                }
-                Change::Failed(_) => shared.suspicion.notify_one(),
-            },
+            Some(change) = definitions.next() => crd.take_in(&shared, &resource, change),
             Some(Some(change)) = OptionFuture::from(instances.as_mut().map(StreamExt::next)) => {
                 shared.update(|shard| {
                     if shard.is_current(assignment) {
@@ -57,6 +49,31 @@ pub(super) async fn follow(shared: Arc<Shared>, resource: Resource) {
                     }
                 });
             }
+        }
+    }
+}
+
+impl Crd {
+    fn take_in(&mut self, shared: &Shared, resource: &Resource, change: Change) {
+        let kind = &*resource.kind.kind;
+        match change {
+            Change::Listing | Change::Failed(_) => {
+                *self = Self::default();
+                shared.update(|shard| apply(shared, shard, kind, change));
+            }
+            Change::Seen(crd) => {
+                let definition = Definition::of(&crd, &resource.version);
+                self.is_served = definition.served;
+                shared.update(|shard| shard.define(kind, definition));
+            }
+            Change::Listed => self.is_in_step = true,
+            Change::Gone(_) => self.is_served = false,
+        }
+        if self.is_in_step && !self.is_served {
+            shared.update(|shard| {
+                shard.begin_list(kind);
+                shard.end_list(kind);
+            });
         }
     }
 }
@@ -76,7 +93,7 @@ fn apply(shared: &Shared, shard: &mut Shard, kind: &str, change: Change) {
         Change::Listed => shard.end_list(kind),
         Change::Gone(object) => shard.deleted(&key(&object)),
         Change::Failed(error) => {
-            shard.set_blind(kind, Some(error.to_string()));
+            shard.lose_track(kind, &error);
             shared.suspicion.notify_one();
         }
     }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use fleetward_cluster::Object;
 use fleetward_core::{
-    InstanceKey, Summary,
+    InstanceKey, Summary, TenantName,
     tenancy::{Admission, Tenancy},
 };
 use fleetward_telemetry::TraceParent;
@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    caution::Caution,
     definition::Definition,
     fight::{Fight, Repair},
     history::Reconciled,
@@ -79,10 +80,20 @@ pub(super) struct Job {
     pub causes: Vec<TraceParent>,
     pub previous: Summary,
     pub fight: Option<Fight>,
-    /// The slot is being released: send nothing more, and let what was sent finish.
+    /// For how long its reconciles have been failing.
+    pub failing_for: Duration,
+    pub caution: Caution,
+    /// The slot is being released, or the instance may be stale: send nothing more, and let what
+    /// was sent finish.
     pub stop: CancellationToken,
-    /// The instance is deleted: end at once.
+    /// The instance is deleted, or the connection is lost: end at once.
     pub cancel: CancellationToken,
+}
+
+impl Job {
+    pub fn tenant(&self) -> &TenantName {
+        &self.tenancy.tenant_of(&self.key).name
+    }
 }
 
 /// How a reconcile ended.
@@ -90,11 +101,15 @@ pub(super) struct Job {
 pub(super) struct Report {
     /// With the generation that it describes. `None` if the reconcile was cut short.
     pub verdict: Option<(Verdict, i64)>,
-    /// When the instance entered that state, if an earlier owner saw it do so.
+    /// Since when the status has agreed with the verdict on whether the instance is ready.
     pub since: Option<Timestamp>,
     pub error: Option<String>,
     /// Try again with backoff, and no sooner than this.
     pub retry: Option<Duration>,
+    /// The server called a request invalid: try again, but slowly.
+    pub is_rejected: bool,
+    /// The driver came to the end of its decisions, so they do the worker no harm.
+    pub has_decided: bool,
     /// When the driver wants to decide again, whatever happens.
     pub wake_at: Option<Timestamp>,
     /// How many children it restored.

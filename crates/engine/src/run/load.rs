@@ -1,6 +1,9 @@
 //! How a reconcile learns about the cluster: from the caches where it can, else by reading.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use fleetward_cluster::{ApiError, Command, Exit, GroupKind, Object, ObjectRef, Resource};
 use futures::future::join_all;
@@ -92,23 +95,26 @@ impl Pass<'_> {
             .map(drop)
     }
 
-    /// Finds the recorded children that are out of bounds and still provably the instance's. The
-    /// watches on children tell, so nothing outside the tenant is read for it.
+    /// Finds the recorded children that are out of bounds and still provably the instance's. Only
+    /// what has the label of its slot is read for that.
     async fn find_left_behind(&mut self) -> Result<(), Interrupt> {
         if self.instance.is_terminating() {
             return Ok(());
         }
+        let (api, mut owned) = (self.access.to_instance(), BTreeMap::new());
         let recorded = self.record.children.iter();
         for child in recorded.filter(|it| self.access.confinement.may_touch(it).is_err()) {
-            let watching = children::watch(self.shared, &child.kind, self.generation);
-            let watched = self.job.stop.run_until_cancelled(watching).await;
-            if let Err(error) = watched.ok_or(Interrupt::Stopped)?
-                && error.is_outage()
-            {
-                return Err(error.into());
+            let kind = &child.kind;
+            if !owned.contains_key(kind) {
+                let finding =
+                    children::find_owned(self.shared, api, &self.instance, kind, self.generation);
+                let found = self.job.stop.run_until_cancelled(finding).await;
+                match found.ok_or(Interrupt::Stopped)? {
+                    Err(error) if error.is_outage() => return Err(error.into()),
+                    found => owned.insert(kind, found.unwrap_or_default()),
+                };
             }
-            let cache = self.shared.children.lock();
-            if !cache.owned_by(self.instance.uid()).any(|it| it == child) {
+            if !owned[kind].contains(child) {
                 // This one has the instance refused.
                 break;
             }
@@ -307,7 +313,8 @@ impl Pass<'_> {
                 return Ok(Loaded::Accepted(child.reference().clone()));
             }
             Need::Child(reference) => {
-                children::watch(self.shared, &reference.kind, self.generation).await?;
+                let api = self.access.to_object(reference)?;
+                children::watch(self.shared, api, reference, self.generation).await?;
                 if !self.is_forced() {
                     return Ok(Loaded::Watched);
                 }

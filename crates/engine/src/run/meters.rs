@@ -83,7 +83,7 @@ impl Meters {
     }
 
     pub fn count_reconcile(&self, job: &Job, report: &Report) {
-        let (kind, tenant) = (&job.key.kind, &job.tenancy.tenant_of(&job.key).name);
+        let (kind, tenant) = (&job.key.kind, job.tenant());
         let Tallies { durations, tenants } = &mut *self.tallies.lock();
         let durations = durations.entry(kind.clone()).or_default();
         durations.observe(report.reconciled.duration);

@@ -2,6 +2,7 @@
 
 mod access;
 mod apply;
+mod caution;
 mod children;
 mod definition;
 mod describe;
@@ -10,18 +11,22 @@ mod events;
 mod fight;
 mod gate;
 mod history;
+mod in_hand;
 mod inputs;
 mod instances;
 mod job;
 mod load;
 mod meters;
+mod pool;
 mod preparations;
 mod preview;
 mod reachability;
 mod reconcile;
 mod records;
 mod restore;
+mod retry;
 mod shard;
+mod since;
 mod span;
 mod surveys;
 mod turns;
@@ -40,6 +45,15 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
+pub use self::{
+    caution::Precautions,
+    describe::{DescribedChild, Description, Presence},
+    history::{History, Reconciled},
+    in_hand::{Attempt, InHand, Notice},
+    job::Resynced,
+    pool::Pool,
+    preview::Preview,
+};
 use self::{
     children::Children,
     dispatch::Task,
@@ -49,12 +63,6 @@ use self::{
     preparations::Preparations,
     shard::{Assignment, Shard},
     surveys::Surveys,
-};
-pub use self::{
-    describe::{DescribedChild, Description, Presence},
-    history::{History, Reconciled},
-    job::Resynced,
-    preview::Preview,
 };
 use crate::Drivers;
 
@@ -70,6 +78,8 @@ pub struct Settings {
     pub drivers: Drivers,
     /// Whether to manage instances whose CRD someone else installed.
     pub manage_existing: bool,
+    /// Where they decide. A worker's engines share one.
+    pub pool: Arc<Pool>,
     /// Notified when [`Engine::busy`], [`Engine::unreachable`] or a summary may have changed.
     pub news: Arc<Notify>,
 }
@@ -92,9 +102,11 @@ struct Shared {
     work: Notify,
     /// Notified when a watch fails, so that an outage is noticed at once.
     suspicion: Notify,
+    /// Changes when the cluster becomes unreachable.
+    outages: watch::Sender<()>,
     /// Tasks for the dispatcher to own.
     tasks: mpsc::UnboundedSender<Task>,
-    previews: turns::Turns,
+    previews: turns::PreviewTurns,
     meters: Meters,
 }
 
@@ -132,8 +144,9 @@ impl Engine {
             assignment: watch::Sender::default(),
             work: Notify::new(),
             suspicion: Notify::new(),
+            outages: watch::Sender::default(),
             tasks,
-            previews: turns::Turns::new(),
+            previews: turns::PreviewTurns::new(),
             meters: Meters::default(),
         });
         shared.spawn(reachability::monitor(shared.clone()));
@@ -160,6 +173,11 @@ impl Engine {
     /// Says which instances of tenants with a limit to serve.
     pub fn set_admissions(&self, admissions: Arc<Admissions>) {
         self.0.update(|shard| shard.set_admissions(admissions));
+    }
+
+    /// Says which instances may have killed a worker. Call it before their slots are assigned.
+    pub fn set_precautions(&self, precautions: Precautions) {
+        self.0.update(|shard| shard.set_precautions(precautions));
     }
 
     /// The slots in which a reconcile is under way.

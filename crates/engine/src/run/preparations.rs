@@ -2,20 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    num::NonZeroUsize,
-    sync::{Arc, LazyLock, OnceLock},
-    thread::available_parallelism,
+    sync::{Arc, OnceLock},
 };
 
 use fleetward_core::InstanceKey;
-use tokio::{sync::Semaphore, task::spawn_blocking};
+use tokio::task::spawn_blocking;
 
 use super::{Shared, job::Trigger};
 use crate::{Instance, decide::context::Prepared};
-
-/// Shared by all engines of the process, as the processors are.
-static TURNS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(available_parallelism().map_or(1, NonZeroUsize::get)));
 
 /// The results that instances are asking for.
 #[derive(Default)]
@@ -60,7 +54,8 @@ pub(super) fn read(
     let result = Arc::downgrade(results.by_name.entry(name.into()).or_default());
     let (engine, reader) = (shared.clone(), reader.clone());
     shared.spawn(async move {
-        let _turn = TURNS.acquire().await;
+        let tenant = engine.shard.lock().tenant_of(&reader);
+        let _turn = engine.settings.pool.preparing.take(&tenant, &reader).await;
         if let Some(result) = result.upgrade() {
             let outcome = spawn_blocking(work).await;
             result.get_or_init(|| outcome.map_or(Prepared::Panicked, Prepared::Done));

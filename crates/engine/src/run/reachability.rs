@@ -37,6 +37,7 @@ pub(super) async fn monitor(shared: Arc<Shared>) {
         if shared.update(|shard| shard.set_unreachable(why.clone())) {
             if let Some(why) = why {
                 tracing::warn!(%cluster, "{why}");
+                shared.outages.send_replace(());
             } else {
                 tracing::info!(%cluster, "the cluster is back");
             }

@@ -11,8 +11,8 @@ use std::{
 use fleetward_cluster::{ApiError, Cause, ObjectRef};
 use fleetward_core::State;
 use fleetward_telemetry::TraceParent;
+use futures::FutureExt;
 use jiff::Timestamp;
-use tokio::task::spawn_blocking;
 use tracing::{Instrument, Span};
 
 use super::{
@@ -22,9 +22,9 @@ use super::{
     fight::Repair,
     history::Reconciled,
     job::{Job, Report, Trigger},
+    pool,
     preview::Draft,
     records::RecordCopy,
-    shard::QUEUED,
     span::{self, Changes},
 };
 use crate::{
@@ -32,6 +32,7 @@ use crate::{
     decide::{
         conditions,
         context::{Asked, World},
+        halt::Need,
         marks,
     },
 };
@@ -43,12 +44,16 @@ const MAX_DECISIONS: usize = 500;
 /// break the stream that every tenant's status shares.
 const MAX_REPORTED_BYTES: usize = 3000;
 
+/// An outage stays out of an instance's status, unless the instance has been failing for this long
+/// while the cluster otherwise answers.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(15);
+
 /// The reason for an error that should pass by itself.
 pub(super) const RETRYING: &str = "Retrying";
 
 /// Why a reconcile ended with no status written.
 pub(super) enum Interrupt {
-    /// The instance is deleted, or its slot is being released.
+    /// The instance is deleted or no longer watched, or its slot is being released.
     Stopped,
     /// The instance has changed since it was read.
     Stale,
@@ -59,6 +64,16 @@ impl From<ApiError> for Interrupt {
     fn from(error: ApiError) -> Self {
         Self::Failed(error)
     }
+}
+
+/// How one call to the driver ended.
+enum Decided {
+    Decision {
+        decision: Box<Decision>,
+        is_large: bool,
+    },
+    Halt(Halt),
+    Panic(Verdict),
 }
 
 /// A reconcile under way. Its loading, writing and Events are in the files of those names.
@@ -152,10 +167,11 @@ impl<'a> Pass<'a> {
         self.job.trigger == Trigger::Resync
     }
 
-    /// Notes an error, to be retried unless only a change can help. Returns what it means for the
-    /// instance.
+    /// Notes an error, to be retried. Returns what it means for the instance.
     pub fn note(&mut self, error: &ApiError) -> Verdict {
-        if !matches!(error.cause, Cause::Invalid { .. }) {
+        if matches!(error.cause, Cause::Invalid { .. }) {
+            self.report.is_rejected = true;
+        } else {
             self.report.retry = self.report.retry.max(Some(error.retry_after()));
         }
         if error.is_outage() || matches!(error.cause, Cause::Forbidden(_) | Cause::Unauthorized(_))
@@ -184,7 +200,14 @@ impl<'a> Pass<'a> {
         if let Some(verdict) = self.prepare().await? {
             return Ok(verdict);
         }
-        let mut verdict = self.settle().await?;
+        let mut verdict = match self.settle().await {
+            Err(Interrupt::Failed(error))
+                if error.is_outage() && self.job.failing_for >= OUTAGE_PATIENCE =>
+            {
+                self.note(&error)
+            }
+            settled => settled?,
+        };
         if self.was_denied && self.holds_up_deletion() {
             verdict = self.cut_clean_up_short(&verdict).await?;
         }
@@ -208,11 +231,16 @@ impl<'a> Pass<'a> {
         if let Some(verdict) = self.hold_back().await? {
             return Ok(Some(verdict));
         }
+        if let Some(verdict) = self.job.caution.verdict_on(self.instance.generation()) {
+            let status_changed = self.write_status(&verdict).await?;
+            self.announce(&verdict, status_changed).await;
+            return Ok(Some(verdict));
+        }
         if let Some(verdict) = self.recall().await? {
             return Ok(Some(verdict));
         }
         self.world.applied_before.clone_from(&self.record.children);
-        let secrets = secrets_of(&**self.driver, &self.instance, &self.record);
+        let secrets = self.in_pool(secrets_of).await?;
         self.access.set_secrets(secrets);
         self.preload().await?;
         self.adopt_again().await.map(|()| None)
@@ -237,73 +265,112 @@ impl<'a> Pass<'a> {
     }
 
     pub async fn settle(&mut self) -> Result<Verdict, Interrupt> {
+        let (pool, job) = (&self.shared.settings.pool, self.job);
+        let mut room = None;
         for _ in 0..MAX_DECISIONS {
-            let decision = match self.decide().await? {
-                Ok(Ok(decision)) => decision,
-                Ok(Err(Halt::Invalid(invalid))) => return Ok(invalid.into()),
-                Ok(Err(Halt::Refused(refusal))) => {
-                    self.was_denied = true;
-                    return Ok(refusal.into());
+            let (decision, is_large) = match self.decide().await? {
+                Decided::Decision { decision, is_large } => (decision, is_large),
+                Decided::Halt(Halt::Needs(needs)) => {
+                    self.count_as_asked(&needs.0);
+                    match self.load(needs.0).await? {
+                        Some(failure) => return Ok(failure),
+                        None => continue,
+                    }
                 }
-                Ok(Err(Halt::Needs(needs))) => match self.load(needs.0).await? {
-                    Some(failure) => return Ok(failure),
-                    None => continue,
-                },
-                Err(panicked) => return Ok(panicked),
+                Decided::Halt(Halt::Invalid(invalid)) => return Ok(self.end_with(invalid.into())),
+                Decided::Halt(Halt::Refused(refusal)) => {
+                    self.was_denied = true;
+                    return Ok(self.end_with(refusal.into()));
+                }
+                Decided::Panic(verdict) => return Ok(self.end_with(verdict)),
             };
+            if is_large && room.is_none() {
+                room = pool.make_room(job).now_or_never();
+                if room.is_none() {
+                    // Keeping it meanwhile would take the very memory that is short.
+                    drop(decision);
+                    let made = job.stop.run_until_cancelled(pool.make_room(job)).await;
+                    room = Some(made.ok_or(Interrupt::Stopped)?);
+                    continue;
+                }
+            }
+            let _in_hand = is_large.then(|| pool.report(job, &self.instance));
             self.store(&decision).await?;
             if decision.actions.is_empty() {
                 self.report.wake_at = decision.wake_at;
                 let retry = decision.retries.then_some(Duration::ZERO);
                 self.report.retry = self.report.retry.max(retry);
                 self.report.obstacles = decision.obstacles;
-                return Ok(decision.verdict);
+                return Ok(self.end_with(decision.verdict));
             }
             self.carry_out(&decision).await?;
         }
-        Ok(Verdict::new(
+        Ok(self.end_with(Verdict::new(
             State::Failed,
             "DriverError",
             format!("the driver did not settle in {MAX_DECISIONS} decisions"),
-        ))
+        )))
     }
 
-    async fn decide(&mut self) -> Result<Result<Result<Decision, Halt>, Verdict>, Interrupt> {
-        // Outside a reconcile, each decision would be a trace of its own.
-        let span = self
-            .span
-            .id()
-            .map_or_else(Span::none, |_| tracing::info_span!("decide"));
-        let (now, seed) = (self.now, self.seed);
-        let decide =
-            move |driver: &dyn Driver, instance: &Instance, record: &Record, world: &World| {
-                let context = Context {
-                    instance,
-                    record,
-                    now,
-                    driver,
-                    world,
-                    seed,
-                    asked: RefCell::default(),
-                };
-                let decided = span.in_scope(|| guarded(|| context.decide()));
-                (decided, context.asked.into_inner())
+    fn end_with(&mut self, verdict: Verdict) -> Verdict {
+        self.report.has_decided = true;
+        verdict
+    }
+
+    /// Should these fail to load, the instance must still wake when their watches recover.
+    fn count_as_asked(&mut self, needs: &[Need]) {
+        for need in needs {
+            match need {
+                Need::Input(query) => self.asked.queries.insert(query.clone()),
+                Need::Survey(survey) => self.asked.surveys.insert(survey.clone()),
+                _ => false,
             };
-        let decided;
-        if self.driver.decides_slowly() {
-            let (driver, world) = (self.driver.clone(), std::mem::take(&mut self.world));
-            let (instance, record) = (self.instance.clone(), self.record.clone());
-            let thread =
-                spawn_blocking(move || (decide(&*driver, &instance, &record, &world), world));
-            // Deciding changes nothing, so a release need not wait for it.
-            let ended = self.job.stop.run_until_cancelled(thread).await;
-            ((decided, self.asked), self.world) =
-                ended.and_then(Result::ok).ok_or(Interrupt::Stopped)?;
-        } else {
-            (decided, self.asked) =
-                decide(&**self.driver, &self.instance, &self.record, &self.world);
         }
+    }
+
+    async fn decide(&mut self) -> Result<Decided, Interrupt> {
+        let (now, seed, parent) = (self.now, self.seed, self.span.clone());
+        let world = std::mem::take(&mut self.world);
+        let decide = move |driver: &dyn Driver, instance: &Instance, record: &Record| {
+            // Outside a reconcile, each decision would be a trace of its own.
+            let span = (parent.id())
+                .map_or_else(Span::none, |id| tracing::info_span!(parent: id, "decide"));
+            let context = Context {
+                instance,
+                record,
+                now,
+                driver,
+                world: &world,
+                seed,
+                asked: RefCell::default(),
+            };
+            let decided = match span.in_scope(|| guarded(|| context.decide())) {
+                Ok(Ok(decision)) => Decided::Decision {
+                    is_large: pool::is_large(&decision),
+                    decision: decision.into(),
+                },
+                Ok(Err(halt)) => Decided::Halt(halt),
+                Err(verdict) => Decided::Panic(verdict),
+            };
+            (decided, context.asked.into_inner(), world)
+        };
+        let decided;
+        (decided, self.asked, self.world) = self.in_pool(decide).await?;
         Ok(decided)
+    }
+
+    /// Runs driver code whose cost the spec decides.
+    async fn in_pool<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&dyn Driver, &Instance, &Record) -> T + Send + 'static,
+    ) -> Result<T, Interrupt> {
+        let driver = self.driver.clone();
+        let (instance, record) = (self.instance.clone(), self.record.clone());
+        let work = move || work(&*driver, &instance, &record);
+        let running = (self.shared.settings.pool).run(self.job, &self.instance, work);
+        // Deciding changes nothing, so a release need not wait for it.
+        let ended = self.job.stop.run_until_cancelled(running).await;
+        ended.flatten().ok_or(Interrupt::Stopped)
     }
 
     /// The status that the instance should have, if its CRD keeps one.
@@ -367,20 +434,13 @@ impl<'a> Pass<'a> {
                 trace_id: TraceParent::of(&self.span)
                     .and_then(|it| Some(it.sampled_trace()?.to_bytes())),
             },
-            since: verdict.as_ref().and_then(|it| self.inherited_since(it)),
+            since: verdict.as_ref().and_then(|it| {
+                conditions::ready_since(&self.instance.status(), it.state == State::Ready)
+            }),
             verdict: verdict.map(|verdict| (verdict, self.instance.generation())),
             repaired: self.affected(Effect::Repaired).count(),
             ..std::mem::take(&mut self.report)
         }
-    }
-
-    /// A new owner has not seen the instance enter its state, but the status remembers.
-    fn inherited_since(&self, verdict: &Verdict) -> Option<Timestamp> {
-        if self.job.previous.reason != QUEUED || verdict.state == State::Paused {
-            return None;
-        }
-        let since = conditions::ready_since(&self.instance.status(), verdict.state == State::Ready);
-        since.filter(|since| *since <= self.now)
     }
 
     /// Logs changes only, so that a retry or a handover adds no line.

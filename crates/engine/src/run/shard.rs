@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleetward_cluster::Object;
+use fleetward_cluster::{ApiError, Cause, Object};
 use fleetward_core::{
-    Backoff, InstanceKey, Queue, SlotSet, State, Summary,
+    InstanceKey, Queue, SlotSet, State, Summary, TenantName,
     tenancy::{Admissions, Tenancy},
 };
 use fleetward_telemetry::TraceParent;
@@ -17,24 +17,20 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    caution::{Caution, Precautions},
     definition::Definition,
     fight::Fight,
     history::History,
     job::{Job, Report, Resynced, Trigger},
     meters::Workload,
+    retry::Retries,
+    since::Since,
     watches::is_older,
 };
 use crate::Verdict;
 
 /// The reason of an instance that this owner has yet to reconcile.
 pub(super) const QUEUED: &str = "Queued";
-
-const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(30));
-
-/// So that a driver which keeps naming a time in the past cannot spin.
-const SHORTEST_TIMER: Duration = Duration::from_secs(1);
-/// Timers run on the monotonic clock, which stands still while the machine is suspended.
-const LONGEST_TIMER: Duration = Duration::from_hours(6);
 
 /// The slots to work on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,7 +47,9 @@ struct Entry {
     trigger: Option<Trigger>,
     /// Who waits for the next reconcile, which is a forced one if anyone does.
     waiters: Vec<Waiter>,
-    failures: u32,
+    retries: Retries,
+    caution: Caution,
+    since: Since,
     fight: Option<Fight>,
     history: History,
     /// Whether the list under way has shown it.
@@ -78,6 +76,10 @@ type Blindness = Option<(String, Timestamp)>;
 struct Kind {
     definition: Arc<Definition>,
     blind: Blindness,
+    /// Whether its watch is in step. Otherwise any of its entries may be of an instance that is gone.
+    is_listed: bool,
+    /// The instances whose turn came while it was not.
+    deferred: BTreeSet<InstanceKey>,
 }
 
 #[derive(Default)]
@@ -85,6 +87,7 @@ pub(super) struct Shard {
     assignment: Assignment,
     tenancy: Arc<Tenancy>,
     admissions: Arc<Admissions>,
+    precautions: Precautions,
     /// Boxed, since half of the room in a tree's nodes is unused.
     entries: BTreeMap<InstanceKey, Box<Entry>>,
     by_uid: HashMap<String, InstanceKey>,
@@ -123,6 +126,24 @@ impl Shard {
         }
     }
 
+    pub fn tenant_of(&self, key: &InstanceKey) -> TenantName {
+        self.tenancy.tenant_of(key).name.clone()
+    }
+
+    pub fn set_precautions(&mut self, precautions: Precautions) {
+        // The hub may have taken this very worker for dead. A reconcile clears what it then blamed.
+        for uid in precautions.suspects.keys() {
+            if let Some(key) = self.by_uid.get(uid).cloned()
+                && let Some(entry) = self.entries.get_mut(&key)
+                && !entry.caution.is_suspect()
+            {
+                entry.caution = Caution::Suspect;
+                self.wake(&key, Trigger::Retry);
+            }
+        }
+        self.precautions = precautions;
+    }
+
     /// Returns the new assignment, if it differs.
     pub fn assign(&mut self, slots: SlotSet) -> Option<Assignment> {
         if slots == self.assignment.slots {
@@ -132,6 +153,9 @@ impl Shard {
             slots,
             generation: self.assignment.generation + 1,
         };
+        for kind in self.kinds.values_mut() {
+            kind.is_listed = false;
+        }
         for (_, running) in self
             .running
             .iter()
@@ -189,6 +213,9 @@ impl Shard {
             {
                 running.cancel.cancel();
             }
+            if object.metadata.generation != entry.object.metadata.generation {
+                entry.retries.restart_clocks();
+            }
             entry.object = object;
         } else {
             let pending =
@@ -197,6 +224,7 @@ impl Shard {
                 uid: object.uid().into(),
                 ..pending
             };
+            let caution = (self.precautions).towards(object.uid(), !self.is_listed(&key.kind));
             self.by_uid.insert(object.uid().into(), key.clone());
             self.changed.insert(key.clone());
             self.entries.insert(
@@ -206,7 +234,9 @@ impl Shard {
                     summary,
                     trigger: None,
                     waiters: Vec::new(),
-                    failures: 0,
+                    retries: Retries::default(),
+                    caution,
+                    since: Since::default(),
                     fight: None,
                     history: History::default(),
                     listed: true,
@@ -237,12 +267,12 @@ impl Shard {
         self.remove(key);
     }
 
+    /// Holds back the reconciles of a kind until [`end_list`](Self::end_list).
     pub fn begin_list(&mut self, kind: &str) {
-        for (_, entry) in self
-            .entries
-            .iter_mut()
-            .filter(|(key, _)| *key.kind == *kind)
-        {
+        if std::mem::take(&mut self.kind(kind).is_listed) {
+            self.running_of(kind).for_each(|it| it.stop.cancel());
+        }
+        for entry in self.entries_of(kind) {
             entry.listed = false;
         }
     }
@@ -251,23 +281,45 @@ impl Shard {
         for key in self.keys(|key, entry| *key.kind == *kind && !entry.listed) {
             self.deleted(&key);
         }
-        self.set_blind(kind, None);
+        for entry in self.entries_of(kind) {
+            entry.retries.restart_clocks();
+        }
+        let known = self.kind(kind);
+        known.is_listed = true;
+        let deferred = std::mem::take(&mut known.deferred);
+        if restate(&mut known.blind, None) {
+            self.report_all();
+        }
+        for key in &deferred {
+            self.queue.push(key, Instant::now());
+        }
+    }
+
+    /// Notes why the instances of a kind cannot be watched, until the next complete list.
+    pub fn lose_track(&mut self, kind: &str, error: &ApiError) {
+        let known = self.kind(kind);
+        known.is_listed = false;
+        if restate(&mut known.blind, Some(error.to_string())) {
+            self.report_all();
+        }
+        // Nobody should wait for a reconcile that cannot start.
+        self.entries_of(kind).for_each(|it| it.waiters.clear());
+        for running in self.running_of(kind) {
+            running.stop.cancel();
+            // Its queued requests must not go out over the next connection, to a restored cluster.
+            if matches!(error.cause, Cause::Unreachable(_)) {
+                running.cancel.cancel();
+            }
+        }
     }
 
     pub fn define(&mut self, kind: &str, definition: Definition) {
-        let known = self.kinds.entry(kind.into()).or_default();
+        let known = self.kind(kind);
         if *known.definition != definition {
             known.definition = Arc::new(definition);
             for key in self.keys(|key, _| *key.kind == *kind) {
                 self.wake(&key, Trigger::Definition);
             }
-        }
-    }
-
-    /// Notes why the instances of a kind cannot be watched, or that they can.
-    pub fn set_blind(&mut self, kind: &str, why: Option<String>) {
-        if restate(&mut self.kinds.entry(kind.into()).or_default().blind, why) {
-            self.report_all();
         }
     }
 
@@ -297,7 +349,7 @@ impl Shard {
             entry.trigger.get_or_insert(trigger);
             if trigger == Trigger::Input {
                 // What it lacked may have come, and need a moment more to work.
-                entry.failures = entry.failures.min(1);
+                entry.retries.hasten();
             }
             self.queue.push(key, Instant::now());
         }
@@ -313,7 +365,7 @@ impl Shard {
 
     /// Cuts every backoff short, since what made reconciles fail may have passed.
     pub fn retry_now(&mut self) {
-        for key in self.keys(|_, entry| entry.failures > 0) {
+        for key in self.keys(|_, entry| entry.retries.is_backing_off()) {
             self.wake(&key, Trigger::Retry);
         }
     }
@@ -326,7 +378,7 @@ impl Shard {
     ) -> Option<(Summary, oneshot::Receiver<Resynced>)> {
         let summary = self.summary(key)?;
         let (reply, outcome) = oneshot::channel();
-        if let Some(why) = self.unreachable() {
+        if let Some((why, _)) = self.blindness(key) {
             let _ = reply.send(Resynced {
                 summary: summary.clone(),
                 writes: 0,
@@ -346,6 +398,11 @@ impl Shard {
     pub fn start(&mut self, now: Instant) -> Option<Job> {
         while self.unreachable.is_none() {
             let (key, waited) = self.queue.pop(now)?;
+            if !self.is_listed(&key.kind) {
+                self.queue.done(&key);
+                self.kind(&key.kind).deferred.insert(key.clone());
+                continue;
+            }
             let Some(entry) = self.entries.get_mut(&key) else {
                 self.queue.done(&key);
                 continue;
@@ -359,7 +416,11 @@ impl Shard {
                 continue;
             }
             let waiters = std::mem::take(&mut entry.waiters);
-            let timed = if entry.failures > 0 {
+            if !waiters.is_empty() && entry.caution.is_suspect() {
+                // Forcing a reconcile is how someone has what is set aside tried again.
+                entry.caution = Caution::Suspect;
+            }
+            let timed = if entry.retries.is_due() {
                 Trigger::Retry
             } else {
                 Trigger::Timer
@@ -409,6 +470,8 @@ impl Shard {
             causes: Vec::new(),
             previous: entry.summary.clone(),
             fight: entry.fight.clone(),
+            failing_for: entry.retries.failing_for(),
+            caution: entry.caution,
             stop: CancellationToken::new(),
             cancel: CancellationToken::new(),
         })
@@ -422,6 +485,14 @@ impl Shard {
             entry.summary.state,
             entry.history.clone(),
         ))
+    }
+
+    /// Notes that the running reconcile has done no harm. Returns whether the hub must hear of it.
+    pub fn clear(&mut self, key: &InstanceKey) -> bool {
+        let uid = self.running.get(key).map(|running| &*running.uid);
+        let entry = self.entries.get_mut(key);
+        let entry = entry.filter(|entry| Some(entry.object.uid()) == uid);
+        entry.is_some_and(|entry| std::mem::take(&mut entry.caution).is_suspect())
     }
 
     pub fn finish(&mut self, key: &InstanceKey, report: Report) {
@@ -439,27 +510,16 @@ impl Shard {
             return;
         };
         let now = Instant::now();
+        let delay = entry.retries.after(&report, now, rand::random());
         entry.fight = Fight::after(entry.fight.take(), report.repairs, now);
         if let Some(child) = entry.fight.as_ref().and_then(|it| it.has_begun_over(now)) {
             tracing::warn!(instance = %key, child = ?child.to_string(), "something keeps undoing a repair, so repairs slow down");
         }
-        entry.failures = if report.retry.is_some() {
-            entry.failures.saturating_add(1)
-        } else {
-            0
-        };
         if report.continues {
             entry.trigger.get_or_insert(Trigger::Progress);
             self.queue.push(key, now);
-        } else if let Some(at_least) = report.retry {
-            let delay = RETRY.delay(entry.failures, rand::random()).max(at_least);
-            self.queue.push_at(key, Instant::now() + delay);
-        } else if let Some(time) = report.wake_at {
-            let delay = Duration::try_from(time.duration_since(Timestamp::now()));
-            let delay = delay
-                .unwrap_or_default()
-                .clamp(SHORTEST_TIMER, LONGEST_TIMER);
-            self.queue.push_at(key, Instant::now() + delay);
+        } else if let Some(delay) = delay {
+            self.queue.push_at(key, now + delay);
         }
         entry.history.add(report.reconciled);
         let Some((verdict, observed_generation)) = report.verdict else {
@@ -467,8 +527,7 @@ impl Shard {
             return;
         };
         entry.history.set_obstacles(report.obstacles);
-        let unchanged = (verdict.state == entry.summary.state).then_some(entry.summary.since);
-        let since = report.since.or(unchanged).unwrap_or_else(Timestamp::now);
+        let since = (entry.since).after(verdict.state, report.since, Timestamp::now());
         let Verdict {
             state,
             reason,
@@ -535,11 +594,7 @@ impl Shard {
     /// What is not being watched shows as unknown, never as its last good state.
     fn summary(&self, key: &InstanceKey) -> Option<Summary> {
         let summary = self.entries.get(key)?.summary.clone();
-        let blind = self
-            .unreachable
-            .as_ref()
-            .or_else(|| self.kinds.get(&key.kind)?.blind.as_ref());
-        Some(match blind.cloned() {
+        Some(match self.blindness(key).cloned() {
             Some((message, since)) => Summary {
                 state: State::Unknown,
                 reason: "ClusterUnreachable".into(),
@@ -549,6 +604,28 @@ impl Shard {
             },
             None => summary,
         })
+    }
+
+    fn blindness(&self, key: &InstanceKey) -> Option<&(String, Timestamp)> {
+        (self.unreachable.as_ref()).or_else(|| self.kinds.get(&key.kind)?.blind.as_ref())
+    }
+
+    fn is_listed(&self, kind: &str) -> bool {
+        self.kinds.get(kind).is_some_and(|kind| kind.is_listed)
+    }
+
+    fn kind(&mut self, kind: &str) -> &mut Kind {
+        self.kinds.entry(kind.into()).or_default()
+    }
+
+    fn entries_of(&mut self, kind: &str) -> impl Iterator<Item = &mut Entry> {
+        let entries = self.entries.iter_mut();
+        entries.filter_map(move |(key, entry)| (*key.kind == *kind).then_some(&mut **entry))
+    }
+
+    fn running_of(&self, kind: &str) -> impl Iterator<Item = &Running> {
+        let running = self.running.iter();
+        running.filter_map(move |(key, running)| (*key.kind == *kind).then_some(running))
     }
 
     fn keys(&self, test: impl Fn(&InstanceKey, &Entry) -> bool) -> Vec<InstanceKey> {

@@ -24,7 +24,8 @@ pub(super) struct Surveys(HashMap<Survey, Answer>);
 struct Answer {
     readers: BTreeSet<InstanceKey>,
     progress: watch::Sender<Progress>,
-    sightings: Arc<Sightings>,
+    /// `None` until the first list is complete.
+    sightings: Option<Arc<Sightings>>,
     /// What the list under way has shown. Until it is complete, it proves no absence.
     listed: Option<Sightings>,
     _watch: DropGuard,
@@ -35,8 +36,8 @@ impl Surveys {
     pub fn known_to(&self, reader: &InstanceKey) -> impl Iterator<Item = (Survey, Arc<Sightings>)> {
         self.0
             .iter()
-            .filter(|(_, answer)| answer.readers.contains(reader) && answer.is_in_step())
-            .map(|(survey, answer)| (survey.clone(), answer.sightings.clone()))
+            .filter(|(_, answer)| answer.readers.contains(reader))
+            .filter_map(|(survey, answer)| Some((survey.clone(), answer.in_step()?)))
     }
 
     /// Ends the subscriptions of `reader` that are not in `wanted`.
@@ -51,8 +52,9 @@ impl Surveys {
 }
 
 impl Answer {
-    fn is_in_step(&self) -> bool {
-        matches!(*self.progress.borrow(), Progress::Listed(_))
+    /// The sightings, unless they may be stale.
+    fn in_step(&self) -> Option<Arc<Sightings>> {
+        (self.sightings.clone()).filter(|_| self.progress.borrow().is_in_step())
     }
 
     /// Returns whether readers have news.
@@ -68,32 +70,27 @@ impl Answer {
             Change::Gone(object) => (name(&object), None),
             Change::Listing => {
                 self.listed = Some(Sightings::new());
+                watches::begin_list(&self.progress);
                 return false;
             }
             Change::Listed => {
-                let listed = self.listed.take().unwrap_or_default();
-                let is_news = match self.progress.send_replace(Progress::Listed(0)) {
-                    // The first readers are waiting for this very list.
-                    Progress::Listing => false,
-                    Progress::Listed(_) => listed != *self.sightings,
-                    Progress::Failed(_) => true,
-                };
-                self.sightings = Arc::new(listed);
-                return is_news;
+                let listed = Arc::new(self.listed.take().unwrap_or_default());
+                let before = self.sightings.replace(listed.clone());
+                // The first readers are waiting for this very list.
+                let has_changed = before.is_some_and(|before| before != listed);
+                return watches::end_list(&self.progress, 0) || has_changed;
             }
-            Change::Failed(error) => {
-                self.progress.send_replace(Progress::Failed(error));
-                return false;
-            }
+            Change::Failed(error) => return watches::fail(&self.progress, error),
         };
         if let Some(listed) = &mut self.listed {
             listed.extend(sighting.map(|sighting| (reference, sighting)));
             return false;
         }
-        if self.sightings.get(&reference) == sighting.as_ref() {
+        let sightings = self.sightings.get_or_insert_default();
+        if sightings.get(&reference) == sighting.as_ref() {
             return false;
         }
-        let sightings = Arc::make_mut(&mut self.sightings);
+        let sightings = Arc::make_mut(sightings);
         match sighting {
             Some(sighting) => sightings.insert(reference, sighting),
             None => sightings.remove(&reference),
@@ -120,7 +117,7 @@ pub(super) async fn read(
         Answer {
             readers: BTreeSet::new(),
             progress: watch::Sender::default(),
-            sightings: Arc::default(),
+            sightings: None,
             listed: None,
             _watch: stop.drop_guard(),
         }
@@ -134,14 +131,12 @@ pub(super) async fn read(
     watches::listed(progress, &survey.kind, 0).await?;
     // The subscription is gone if the instance has left the shard meanwhile.
     let surveys = shared.surveys.lock();
-    let answer = surveys.0.get(survey).filter(|answer| answer.is_in_step());
-    answer
-        .map(|answer| answer.sightings.clone())
-        .ok_or_else(|| watches::out_of_step(&survey.kind))
+    let sightings = surveys.0.get(survey).and_then(Answer::in_step);
+    sightings.ok_or_else(|| watches::out_of_step(&survey.kind))
 }
 
 async fn follow(shared: Arc<Shared>, survey: Survey, resource: Resource, stop: CancellationToken) {
-    let mut changes = shared.settings.api.watch(resource, survey.scope());
+    let mut changes = shared.watch(resource, survey.scope());
     while let Some(Some(change)) = stop.run_until_cancelled(changes.next()).await {
         let readers = {
             let mut surveys = shared.surveys.lock();

@@ -1,8 +1,9 @@
-//! What the watches on children and on inputs have in common.
+//! What the watches on instances, children and inputs have in common.
 
 use std::time::Duration;
 
-use fleetward_cluster::{ApiError, Cause, GroupKind, Resource};
+use fleetward_cluster::{ApiError, Cause, Change, GroupKind, Resource, Scope};
+use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 
 use super::Shared;
@@ -18,7 +19,40 @@ pub(super) enum Progress {
     /// For the assignment of this generation.
     Listed(u64),
     /// Until a list succeeds.
-    Failed(ApiError),
+    Failed { error: ApiError, attempts: u32 },
+}
+
+impl Progress {
+    /// Whether what the watch has shown may be decided from.
+    pub fn is_in_step(&self) -> bool {
+        matches!(self, Self::Listed(_))
+    }
+}
+
+/// Notes that a list begins. A failure stands, so that reconciles do not wait on each attempt.
+pub(super) fn begin_list(progress: &watch::Sender<Progress>) {
+    progress.send_modify(|progress| {
+        if progress.is_in_step() {
+            *progress = Progress::Listing;
+        }
+    });
+}
+
+/// Notes that a list is complete. Returns whether that ends a failure.
+pub(super) fn end_list(progress: &watch::Sender<Progress>, generation: u64) -> bool {
+    let before = progress.send_replace(Progress::Listed(generation));
+    matches!(before, Progress::Failed { .. })
+}
+
+/// Notes a failure. Returns whether it has just proved to last, so that whoever counts on the watch
+/// must be woken, and not go on showing as ready.
+pub(super) fn fail(progress: &watch::Sender<Progress>, error: ApiError) -> bool {
+    let attempts = match *progress.borrow() {
+        Progress::Failed { attempts, .. } => attempts.saturating_add(1),
+        _ => 1,
+    };
+    progress.send_replace(Progress::Failed { error, attempts });
+    attempts == 2
 }
 
 /// Waits until a watch is in step for `generation` or a later one, or fails.
@@ -30,7 +64,7 @@ pub(super) async fn listed(
     let settled = progress.wait_for(|progress| match progress {
         Progress::Listing => false,
         Progress::Listed(listed) => *listed >= generation,
-        Progress::Failed(_) => true,
+        Progress::Failed { .. } => true,
     });
     match tokio::time::timeout(LIST_PATIENCE, settled)
         .await
@@ -38,7 +72,7 @@ pub(super) async fn listed(
         .and_then(Result::ok)
         .as_deref()
     {
-        Some(Progress::Failed(error)) => Err(error.clone()),
+        Some(Progress::Failed { error, .. }) => Err(error.clone()),
         Some(_) => Ok(()),
         None => Err(out_of_step(kind)),
     }
@@ -58,6 +92,24 @@ pub(super) fn is_older(a: &str, b: &str) -> bool {
 }
 
 impl Shared {
+    /// A watch that lists again at each outage, even if it noticed nothing itself. The cluster may
+    /// come back from a backup, and a watch that resumed from the lost future would stay silent.
+    pub(super) fn watch(&self, resource: Resource, scope: Scope) -> BoxStream<'static, Change> {
+        let api = self.settings.api.clone();
+        let start = move || api.watch(resource.clone(), scope.clone());
+        let state = (start(), start, self.outages.subscribe());
+        futures::stream::unfold(state, |(mut changes, start, mut outages)| async move {
+            loop {
+                tokio::select! {
+                    biased;
+                    Ok(()) = outages.changed() => changes = start(),
+                    change = changes.next() => return Some((change?, (changes, start, outages))),
+                }
+            }
+        })
+        .boxed()
+    }
+
     /// How the cluster serves `kind`. One that it does not serve is "not found".
     pub(super) async fn resolve(&self, kind: &GroupKind) -> Result<Resource, ApiError> {
         let unserved = || ApiError {

@@ -67,6 +67,7 @@ impl Courier {
                 token: self.tokens.get(account)?.secret.expose_secret().into(),
                 drivers: config.drivers.names(),
                 manage_existing: config.manage_existing,
+                precautions: Some(fleet.deaths.precautions(cluster, fleet.roster.now())),
                 ..(&orders).into()
             };
             Some((worker, account, Some(orders)))

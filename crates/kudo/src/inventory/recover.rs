@@ -13,7 +13,7 @@ pub fn recover(
     context: &Context<'_>,
     mut candidates: BTreeSet<ObjectRef>,
 ) -> Result<Manifests, Halt> {
-    candidates.retain(|candidate| candidate.kind != kinds::JOB);
+    candidates.retain(|candidate| candidate.kind != kinds::JOB && context.may_touch(candidate));
     context.load_inputs(candidates.iter().cloned())?;
     let mut manifests = Manifests::new();
     for reference in candidates {

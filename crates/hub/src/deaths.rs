@@ -1,0 +1,220 @@
+//! Finds the instances that kill workers, from what each worker had in hand when it died.
+//!
+//! Nothing tells a worker that ran out of memory from one that was killed from outside. So one death
+//! only makes a suspect, which its next owner decides for alone, and then clears.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use fleetward_api::v1;
+use fleetward_core::{
+    ClusterName, InstanceKey, SET_ASIDE, WorkerId,
+    ownership::{Presence, Roster},
+};
+
+/// An instance is set aside at this many deaths, and at one more for each doubt that it caused them.
+const DEATHS_TO_SET_ASIDE: usize = 2;
+/// This many recent deaths without the instance are such a doubt: something else kills workers.
+const UNRELATED_DEATHS: usize = 3;
+/// For how long a death is recent. Kubernetes waits up to five minutes before it restarts a container.
+const RECENT: Duration = Duration::from_mins(10);
+
+#[derive(Default)]
+pub(crate) struct Deaths {
+    in_hand: BTreeMap<WorkerId, Vec<v1::Attempt>>,
+    /// On the roster's clock, oldest first.
+    recent: VecDeque<Duration>,
+    suspects: BTreeMap<InstanceKey, Suspect>,
+}
+
+#[derive(Default)]
+struct Suspect {
+    uid: String,
+    deaths: usize,
+    /// The generation of the spec that is set aside.
+    set_aside: Option<i64>,
+}
+
+impl Deaths {
+    /// Takes in what `worker` has in hand. Every stream begins with that.
+    pub fn hear(&mut self, worker: &WorkerId, in_hand: v1::InHand) {
+        for cleared in &in_hand.cleared {
+            self.suspects.remove(&cleared.key());
+        }
+        self.in_hand.insert(worker.clone(), in_hand.attempts);
+    }
+
+    /// Notes that the end of `worker` is no death.
+    pub fn excuse(&mut self, worker: &WorkerId) {
+        self.in_hand.remove(worker);
+    }
+
+    /// Learns from an instance's summary what an earlier hub has set aside.
+    pub fn recall(&mut self, instance: &v1::Instance) {
+        if instance.reason == SET_ASIDE {
+            self.suspects.entry(instance.key()).or_insert(Suspect {
+                uid: instance.uid.clone(),
+                deaths: DEATHS_TO_SET_ASIDE,
+                set_aside: Some(instance.observed_generation),
+            });
+        }
+    }
+
+    /// Takes the workers that `roster` has lost for dead, and forgets the suspects that are gone.
+    pub fn review(&mut self, roster: &Roster, exists: impl Fn(&InstanceKey) -> bool) {
+        let is_lost = |worker: &WorkerId, _: &mut _| roster.presence(worker) == Presence::Lost;
+        let dead: Vec<_> = self.in_hand.extract_if(.., is_lost).collect();
+        if !dead.is_empty() {
+            self.suspects.retain(|key, _| exists(key));
+        }
+        for (worker, attempts) in dead {
+            self.count(&worker, attempts, roster.now());
+        }
+    }
+
+    /// What the owners of a cluster's slots must know before they start on one.
+    pub fn precautions(&self, cluster: &ClusterName, now: Duration) -> v1::Precautions {
+        let suspects = (self.suspects.iter()).filter(|(key, _)| key.cluster == *cluster);
+        let suspect = |(_, suspect): (_, &Suspect)| v1::Suspect {
+            uid: suspect.uid.clone(),
+            set_aside_generation: suspect.set_aside,
+        };
+        v1::Precautions {
+            after_death: self.recent.back().is_some_and(|at| now < *at + RECENT),
+            suspects: suspects.map(suspect).collect(),
+        }
+    }
+
+    /// Whether the instance is set aside.
+    pub fn has_set_aside(&self, key: &InstanceKey) -> bool {
+        (self.suspects.get(key)).is_some_and(|suspect| suspect.set_aside.is_some())
+    }
+
+    fn count(&mut self, worker: &WorkerId, attempts: Vec<v1::Attempt>, now: Duration) {
+        self.recent.retain(|at| now < *at + RECENT);
+        self.recent.push_back(now);
+        // A cancelled decision may still be running beside the next one for its instance.
+        let attempts: BTreeMap<_, _> = (attempts.into_iter())
+            .filter_map(|it| Some((it.instance.as_ref()?.key(), it)))
+            .collect();
+        let (worker, had_company) = (&worker.name, attempts.len() > 1);
+        for (key, attempt) in attempts {
+            let suspect = self.suspects.entry(key.clone()).or_default();
+            if suspect.uid != attempt.uid {
+                *suspect = Suspect {
+                    uid: attempt.uid,
+                    ..Suspect::default()
+                };
+            }
+            suspect.deaths += 1;
+            let deaths = suspect.deaths;
+            let others_die_too = self.recent.len() >= deaths + UNRELATED_DEATHS;
+            let doubts = usize::from(had_company) + usize::from(others_die_too);
+            if deaths >= DEATHS_TO_SET_ASIDE + doubts || suspect.set_aside.is_some() {
+                suspect.set_aside = Some(attempt.generation);
+                tracing::error!(
+                    instance = %key, deaths, %worker,
+                    "an instance is set aside, since workers die while they decide for it"
+                );
+            } else {
+                tracing::warn!(instance = %key, deaths, %worker, "a worker died while it decided for an instance");
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(name: &str) -> InstanceKey {
+        InstanceKey::new("east".into(), "Jaeger", "shop", name)
+    }
+
+    fn worker() -> WorkerId {
+        WorkerId {
+            name: "w1".into(),
+            incarnation: "1".into(),
+        }
+    }
+
+    fn in_hand(names: &[&str], cleared: &[&str]) -> v1::InHand {
+        let attempt = |name: &&str| v1::Attempt {
+            instance: Some((&key(name)).into()),
+            uid: (*name).into(),
+            generation: 7,
+        };
+        v1::InHand {
+            serial: 1,
+            attempts: names.iter().map(attempt).collect(),
+            cleared: cleared.iter().map(|name| (&key(name)).into()).collect(),
+        }
+    }
+
+    /// A roster in which another process has taken the name of [`worker`].
+    fn replaced() -> Roster {
+        let mut roster = Roster::new(Duration::from_secs(3));
+        let successor = WorkerId {
+            incarnation: "2".into(),
+            ..worker()
+        };
+        roster.join(&successor).unwrap();
+        roster
+    }
+
+    /// Has a worker die with each of `hands`, and returns what is then set aside.
+    fn set_aside_after(deaths: &mut Deaths, hands: &[&[&str]]) -> Vec<String> {
+        for names in hands {
+            deaths.hear(&worker(), in_hand(names, &[]));
+            deaths.review(&replaced(), |_| true);
+        }
+        let suspects = deaths.precautions(&"east".into(), Duration::ZERO).suspects;
+        let set_aside = suspects
+            .into_iter()
+            .filter(|it| it.set_aside_generation == Some(7));
+        set_aside.map(|it| it.uid).collect()
+    }
+
+    #[test]
+    fn two_deaths_set_an_instance_aside_and_not_those_that_were_in_hand_beside_it() {
+        let deaths = &mut Deaths::default();
+        assert!(set_aside_after(deaths, &[&["fatal", "harmless"]]).is_empty());
+        assert_eq!(set_aside_after(deaths, &[&["fatal"]]), ["fatal"]);
+
+        let deaths = &mut Deaths::default();
+        let together: &[&str] = &["fatal", "harmless"];
+        assert!(set_aside_after(deaths, &[together, together]).is_empty());
+        assert_eq!(set_aside_after(deaths, &[&["fatal"]]), ["fatal"]);
+    }
+
+    #[test]
+    fn an_instance_that_is_cleared_between_deaths_is_never_set_aside() {
+        let deaths = &mut Deaths::default();
+        for _ in 0..300 {
+            assert!(set_aside_after(deaths, &[&["busy"]]).is_empty());
+            deaths.hear(&worker(), in_hand(&[], &["busy"]));
+        }
+    }
+
+    #[test]
+    fn it_takes_a_death_more_while_something_else_kills_workers() {
+        let deaths = &mut Deaths::default();
+        assert!(set_aside_after(deaths, &[&[], &[], &[], &["web"], &["web"]]).is_empty());
+        assert_eq!(set_aside_after(deaths, &[&["web"]]), ["web"]);
+    }
+
+    #[test]
+    fn precautions_follow_a_death_for_a_while_and_no_orderly_end() {
+        let mut deaths = Deaths::default();
+        let is_wary = |deaths: &Deaths, now| deaths.precautions(&"east".into(), now).after_death;
+        deaths.hear(&worker(), in_hand(&["web"], &[]));
+        deaths.excuse(&worker());
+        deaths.review(&replaced(), |_| true);
+        assert!(!is_wary(&deaths, Duration::ZERO));
+
+        set_aside_after(&mut deaths, &[&[]]);
+        assert!(is_wary(&deaths, RECENT / 2) && !is_wary(&deaths, RECENT));
+    }
+}
