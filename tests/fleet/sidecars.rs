@@ -310,3 +310,86 @@ async fn on_openshift_the_ca_bundles_come_before_the_sidecar_and_go_with_the_las
         apps.until_gone("ConfigMap", name).await;
     }
 }
+
+#[tokio::test]
+async fn a_namesake_gets_no_sidecar_of_another_jaegers_until_it_is_asked_for_in_full() {
+    let member = &shared().await.members[0];
+    let (apps, shop, rival) = (
+        member.namespace("web").await,
+        member.namespace("shop").await,
+        member.namespace("aaa").await,
+    );
+    apps.apply(application("app", Some("twin"))).await;
+    shop.jaeger("twin", &json!({})).await;
+    let before = until_injected(&apps, "app").await;
+
+    rival
+        .jaeger("twin", &json!({ "agent": { "image": "agent:rival" } }))
+        .await;
+    until_message(
+        &rival,
+        "twin",
+        &format!("has the sidecar of Jaeger {}/twin", shop.namespace),
+    )
+    .await;
+    assert_eq!(
+        apps.get("Deployment", "app").await.unwrap()["spec"],
+        before["spec"]
+    );
+
+    apps.apply(application("late", Some("twin"))).await;
+    for space in [&shop, &rival] {
+        until_message(space, "twin", "/late for a sidecar is ambiguous").await;
+    }
+    assert_eq!(
+        sidecar(&apps.get("Deployment", "late").await.unwrap()),
+        None
+    );
+    apps.delete("Deployment", "late").await;
+
+    shop.delete("Jaeger", "twin").await;
+    until_message(&rival, "twin", "had the sidecar of Jaeger").await;
+    shop.until_gone("Jaeger", "twin").await;
+    shared().await.resync(&rival).await;
+    assert_eq!(sidecar(&apps.get("Deployment", "app").await.unwrap()), None);
+
+    let in_full = format!("{}/twin", rival.namespace);
+    annotate(&apps, "Deployment", "app", Some(&in_full)).await;
+    let app = until_injected(&apps, "app").await;
+    assert_eq!(sidecar(&app).unwrap()["image"], "agent:rival");
+}
+
+#[tokio::test]
+async fn a_ca_bundle_that_cannot_be_copied_costs_only_that_namespace_its_sidecar() {
+    let member = &with_every_operator().await.members[0];
+    let (blocked, apps, ops) = (
+        member.namespace("blocked").await,
+        member.namespace("apps").await,
+        member.namespace("ops").await,
+    );
+    let in_the_way = "copying-service-ca";
+    blocked
+        .apply(
+            json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": in_the_way } }),
+        )
+        .await;
+    for space in [&blocked, &apps] {
+        space.apply(application("web", Some("copying"))).await;
+    }
+    ops.jaeger("copying", &json!({ "agent": { "strategy": "DaemonSet" } }))
+        .await;
+    until_injected(&apps, "web").await;
+    until_message(&ops, "copying", in_the_way).await;
+    ops.until_ready("copying").await;
+    assert_eq!(
+        sidecar(&blocked.get("Deployment", "web").await.unwrap()),
+        None
+    );
+
+    // Nor is pruning held up.
+    ops.jaeger("copying", &json!({})).await;
+    ops.until_gone("DaemonSet", "copying-agent-daemonset").await;
+
+    blocked.delete("ConfigMap", in_the_way).await;
+    until_injected(&blocked, "web").await;
+}

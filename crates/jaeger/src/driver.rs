@@ -15,7 +15,7 @@ use crate::{
     kinds,
     layout::Layout,
     pki,
-    render::{Blueprint, Env, Rendering, kafka},
+    render::{Blueprint, Env, Rendering, kafka, stores},
     sidecars::{self, Sidecars},
     spec::Spec,
     status,
@@ -192,7 +192,7 @@ fn check_strategy(spec: &Spec, record: &Record) -> Result<(), Invalid> {
     match store.zip(spec.why_strategy_is_ignored()) {
         Some((store, cause)) => Err(Invalid::new(
             "spec.strategy",
-            format!("{cause}, and running as allInOne would delete {store}"),
+            format!("{cause}, and running as allInOne would stop using {store}"),
         )),
         None => Ok(()),
     }
@@ -207,6 +207,7 @@ fn follow(
     let mut rendering = Rendering::of(blueprint)?;
     rendering.stages.push(sidecars.stage(blueprint)?);
     let mut decision = plan(blueprint.context, takeover.adopt_unowned(rendering.stages))?;
+    stores::spare(&mut decision);
     for warning in rendering.warnings {
         decision.verdict.warn(warning.reason, warning.message);
     }

@@ -1,6 +1,6 @@
 //! The kinds that the driver touches, and the permissions that follow from them.
 
-use fleetward_engine::{Allowances, Context, GroupKind, Halt, Resource, Survey, rule};
+use fleetward_engine::{Allowances, Context, GroupKind, Halt, ObjectRef, Resource, Survey, rule};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 pub const JAEGER: Resource = namespaced("jaegertracing.io", "v1", "Jaeger", "jaegers");
@@ -31,6 +31,12 @@ pub const ELASTICSEARCH: Resource = namespaced(
     "elasticsearches",
 );
 pub const KAFKA: Resource = namespaced("kafka.strimzi.io", "v1beta2", "Kafka", "kafkas");
+pub const KAFKA_NODE_POOL: Resource = namespaced(
+    "kafka.strimzi.io",
+    "v1beta2",
+    "KafkaNodePool",
+    "kafkanodepools",
+);
 pub const KAFKA_USER: Resource =
     namespaced("kafka.strimzi.io", "v1beta2", "KafkaUser", "kafkausers");
 pub const ROUTE: Resource = namespaced("route.openshift.io", "v1", "Route", "routes");
@@ -42,7 +48,12 @@ pub const STATEFUL_SET: Resource = namespaced("apps", "v1", "StatefulSet", "stat
 pub const INGRESS_CLASS: Resource =
     cluster_scoped("networking.k8s.io", "v1", "IngressClass", "ingressclasses");
 
-const DEFINITION: GroupKind = GroupKind::new("apiextensions.k8s.io", "CustomResourceDefinition");
+const DEFINITION: Resource = cluster_scoped(
+    "apiextensions.k8s.io",
+    "v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
 
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 /// The ClusterRole that may review tokens and access.
@@ -62,11 +73,12 @@ const CHILDREN: &[Resource] = &[
     CLUSTER_ROLE_BINDING,
     ELASTICSEARCH,
     KAFKA,
+    KAFKA_NODE_POOL,
     KAFKA_USER,
     ROUTE,
     CONSOLE_LINK,
 ];
-const INPUTS: &[Resource] = &[NAMESPACE, STATEFUL_SET, INGRESS_CLASS];
+const INPUTS: &[Resource] = &[NAMESPACE, STATEFUL_SET, INGRESS_CLASS, DEFINITION];
 
 const fn cluster_scoped(
     group: &'static str,
@@ -100,9 +112,14 @@ pub fn is_installed(context: &Context<'_>, resource: &Resource) -> Result<bool, 
         return Ok(true);
     }
     // Only this wakes the instance when the kind arrives.
-    let definitions = context.survey(Survey::of(DEFINITION))?;
+    let definitions = context.survey(Survey::of(DEFINITION.kind))?;
+    Ok(definitions.contains_key(&definition(resource)))
+}
+
+/// The CRD of a custom resource.
+pub fn definition(resource: &Resource) -> ObjectRef {
     let name = format!("{}.{}", resource.plural, resource.kind.group);
-    Ok(definitions.contains_key(&DEFINITION.object(None, &name)))
+    DEFINITION.kind.object(None, &name)
 }
 
 /// What a confined tenant's Jaegers get beyond an editor's rights. No spec chooses what these
@@ -111,6 +128,7 @@ pub fn allowances() -> Allowances {
     let children = [
         ELASTICSEARCH,
         KAFKA,
+        KAFKA_NODE_POOL,
         KAFKA_USER,
         ROUTE,
         CLUSTER_ROLE_BINDING,
@@ -118,7 +136,7 @@ pub fn allowances() -> Allowances {
     ];
     Allowances {
         children: children.map(|resource| resource.kind).into(),
-        facts: vec![DEFINITION, INGRESS_CLASS.kind, NAMESPACE.kind],
+        facts: vec![DEFINITION.kind, INGRESS_CLASS.kind, NAMESPACE.kind],
     }
 }
 

@@ -31,6 +31,13 @@ pub fn label_value(name: &str) -> String {
     trim(cut(name, MAX_LABEL)).into()
 }
 
+/// The variable that gives Jaeger 1 an option which no flag does: `ES_PASSWORD` for `es.password`.
+pub fn variable_of(option: &str) -> String {
+    option
+        .to_ascii_uppercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
 /// The first `limit` bytes of `text`.
 pub fn cut(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]

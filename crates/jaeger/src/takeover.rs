@@ -6,7 +6,7 @@
 
 use fleetward_engine::{Child, Context, Halt, Link, Observed, Record, Resource, Stage};
 
-use crate::{claim, facts::Facts, images::Pins, kinds};
+use crate::{claim, facts::Facts, images::Pins, kinds, render::spark};
 
 /// In the driver's state, from when an inherited child is found until the instance is ready.
 const UNDER_WAY: &str = "takingOver";
@@ -47,7 +47,7 @@ impl Takeover {
         let others = DEPLOYMENT_SUFFIXES.map(|suffix| named(kinds::DEPLOYMENT, suffix));
         context.look_for(wanted().map(Child::reference).cloned().chain(others))?;
 
-        let (mut under_way, mut images) = (was_under_way, Vec::new());
+        let (mut under_way, mut images) = (was_under_way, Vec::<(String, String)>::new());
         for child in wanted() {
             let reference = child.reference();
             under_way |= context
@@ -55,9 +55,13 @@ impl Takeover {
                 .is_some_and(Observed::is_inherited);
             let live = Facts::of(context, reference)?.images;
             let rendered = Facts::images(child.manifest()).into_iter();
-            images.extend(
-                rendered.filter_map(|(name, image)| Some((image, live.get(&name)?.clone()))),
-            );
+            images.extend(rendered.filter_map(|(name, image)| {
+                let pair = [&image, live.get(&name)?];
+                Some(
+                    pair.map(|image| spark::without_default_tag(image).to_owned())
+                        .into(),
+                )
+            }));
         }
         // Later on, a child with another image is one that has not been updated yet.
         if !was_under_way {

@@ -134,10 +134,7 @@ async fn nothing_of_jaeger_starts_before_its_elasticsearch_which_then_follows_th
 
     space.jaeger(name, &production()).await;
     space.until_ready(name).await;
-    assert_eq!(
-        contents(&space, &["Elasticsearch", "Secret"]).await,
-        [].into()
-    );
+    assert_eq!(contents(&space, &["Elasticsearch", "Secret"]).await, data);
 }
 
 #[tokio::test]
@@ -165,7 +162,39 @@ async fn kafka_is_ready_before_its_user_and_that_before_any_workload() {
     assert_eq!(deployments, ["app-collector", "app-ingester", "app-query"]);
 
     change(&space, "app", json!({ "strategy": "production" })).await;
-    assert_eq!(contents(&space, &["Kafka", "KafkaUser"]).await, [].into());
     let deployments = names(&space, "Deployment").await;
     assert_eq!(deployments, ["app-collector", "app-query"]);
+}
+
+#[tokio::test]
+async fn a_takeover_replaces_a_cleaner_without_the_prefix_and_an_untagged_spark() {
+    const UNTAGGED: &str = "ghcr.io/jaegertracing/spark-dependencies/spark-dependencies";
+    const CONTAINER: &str = "/spec/jobTemplate/spec/template/spec/containers/0";
+    let space = shared().await.members[0].namespace("inherited-jobs").await;
+    for name in ["plain", "prefixed"] {
+        operator::install(&space, name, &production()).await;
+    }
+    let spark = "plain-spark-dependencies";
+    let mut live = space.get("CronJob", spark).await.unwrap();
+    live.pointer_mut(CONTAINER).unwrap()["image"] = UNTAGGED.into();
+    space
+        .edit("CronJob", spark, &json!({ "spec": live["spec"] }))
+        .await;
+    let spec = json!({ "collector": { "options": { "es.index-prefix": "shop" } } });
+    space
+        .edit("Jaeger", "prefixed", &json!({ "spec": spec }))
+        .await;
+
+    for name in ["plain", "prefixed"] {
+        let handed_over = json!({ "metadata": { "labels": { operator::CLAIM: null } } });
+        space.edit("Jaeger", name, &handed_over).await;
+        space.until_ready(name).await;
+    }
+    let spark = field(&space, "CronJob", spark, CONTAINER).await;
+    assert_eq!(spark["image"], format!("{UNTAGGED}:v0.7.2-elasticsearch8"));
+    let cleaner = field(&space, "CronJob", "prefixed-es-index-cleaner", CONTAINER).await;
+    assert_eq!(
+        cleaner["env"][0],
+        json!({ "name": "INDEX_PREFIX", "value": "shop" })
+    );
 }

@@ -5,8 +5,10 @@ mod dependencies;
 mod examples;
 mod openshift;
 mod operators;
+mod pod_proxy;
 mod real_jaeger;
 mod refusals;
+mod stores;
 mod strategies;
 mod updates;
 

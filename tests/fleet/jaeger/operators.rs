@@ -25,7 +25,20 @@ pub const ELASTICSEARCH: Api = Api::new(
 );
 pub const KAFKA: Api = Api::new("kafka.strimzi.io", "v1beta2", "Kafka", "kafkas");
 pub const KAFKA_USER: Api = Api::new("kafka.strimzi.io", "v1beta2", "KafkaUser", "kafkausers");
-pub const ALL: [Api; 5] = [ROUTE, CONSOLE_LINK, ELASTICSEARCH, KAFKA, KAFKA_USER];
+pub const KAFKA_NODE_POOL: Api = Api::new(
+    "kafka.strimzi.io",
+    "v1beta2",
+    "KafkaNodePool",
+    "kafkanodepools",
+);
+pub const ALL: [Api; 6] = [
+    ROUTE,
+    CONSOLE_LINK,
+    ELASTICSEARCH,
+    KAFKA,
+    KAFKA_NODE_POOL,
+    KAFKA_USER,
+];
 
 /// How the server refuses a new image for an `Elasticsearch`.
 pub const IMMUTABLE_IMAGE: &str = "the image cannot change";

@@ -142,3 +142,42 @@ async fn what_has_no_effect_is_named_in_status_and_an_event_while_the_instance_r
     assert_eq!(space.until_reason("warned", "Ready").await, warning);
     until_warned(&space, "FieldIgnored", warning).await;
 }
+
+#[tokio::test]
+async fn a_small_spec_that_expands_to_gigabytes_fails_alone() {
+    let space = shared().await.members[0].namespace("expanding").await;
+    let leaves: Value = (0..10_000).map(|n| (format!("k{n}"), 1)).collect();
+    let options = json!({ "n".repeat(100_000): leaves });
+    space
+        .jaeger("huge", &json!({ "allInOne": { "options": options } }))
+        .await;
+    space.jaeger("small", &json!({})).await;
+    let message = space.until_reason("huge", "InvalidSpec").await;
+    assert!(
+        message.starts_with("spec.allInOne.options: its flags pass the limit"),
+        "{message}"
+    );
+    space.until_ready("small").await;
+}
+
+#[tokio::test]
+async fn a_login_that_the_cluster_cannot_give_closes_the_ui() {
+    let space = shared().await.members[0].namespace("login").await;
+    space
+        .jaeger("app", &json!({ "query": { "serviceType": "NodePort" } }))
+        .await;
+    space.until_ready("app").await;
+    assert_eq!(names(&space, "Ingress").await, ["app-query"]);
+    super::change(
+        &space,
+        "app",
+        json!({ "ingress": { "security": "oauth-proxy" } }),
+    )
+    .await;
+    until_warned(&space, "LoginUnavailable", "needs OpenShift").await;
+    assert_eq!(names(&space, "Ingress").await, [""; 0]);
+    assert_eq!(
+        super::field(&space, "Service", "app-query", "/spec/type").await,
+        "ClusterIP"
+    );
+}

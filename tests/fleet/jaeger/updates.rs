@@ -114,7 +114,11 @@ async fn a_secret_that_comes_late_or_changes_rolls_its_readers_once_and_shows_no
         space.apply(secret).await;
         for reader in ["reader-collector", "reader-query"] {
             let has_rolled = |it: &Value| it["metadata"]["generation"] == generation;
-            space.until("Deployment", reader, has_rolled).await;
+            let rolled = space.until("Deployment", reader, has_rolled).await;
+            assert_eq!(
+                rolled["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"],
+                0
+            );
         }
     }
     let relabel = json!({ "metadata": { "labels": { "team": "search" } } });

@@ -3,7 +3,7 @@
 //! Our own messages quote no values, but those of API servers, webhooks and other controllers may
 //! quote anything that they were sent, and a template can put a value into a name.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeMap, iter, ops::Bound};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
@@ -14,9 +14,10 @@ const MIN_EMBEDDED_BYTES: usize = 6;
 /// A message of this length may have been cut, in the middle of a secret.
 const MIN_CUT_BYTES: usize = 500;
 const MIN_FRAGMENT_BYTES: usize = 3;
-/// Hiding costs a search for each form and each cut, and a spec decides how many there are.
+/// A secret is recognised by its first bytes, so that no search takes longer for a long one.
+const HEAD_BYTES: usize = 64;
+/// Bounds the memory, since a spec decides how many there are.
 const MAX_FORMS: usize = 10_000;
-const MAX_CUTS: usize = 32;
 
 /// How the name of a field, flag or variable ends if its value is a secret.
 const SECRET_ENDINGS: &[&str] = &[
@@ -36,7 +37,10 @@ const SECRET_ENDINGS: &[&str] = &[
 
 /// Texts that must not be shown, hence no `Debug`.
 #[derive(Default)]
-pub struct Secrets(BTreeSet<String>);
+pub struct Secrets(
+    /// For each head, the length of the longest secret that starts with it.
+    BTreeMap<Vec<u8>, usize>,
+);
 
 impl Secrets {
     /// Adds `secret`, also in the forms that it takes in a quotation, a name and a Secret.
@@ -51,8 +55,10 @@ impl Secrets {
         let escaped =
             (quoted.replace('<', "\\u003c").replace('>', "\\u003e")).replace('&', "\\u0026");
         let encoded = STANDARD.encode(secret);
-        self.0.extend([escaped, encoded, secret.to_lowercase()]);
-        self.0.extend([secret, quoted].map(String::from));
+        for form in [secret, quoted, &escaped, &encoded, &secret.to_lowercase()] {
+            let length = self.0.entry(head(form.as_bytes()).into()).or_default();
+            *length = form.len().max(*length);
+        }
     }
 
     /// Adds the data of the Secrets in `json`, the passwords in its URLs, and the values of the
@@ -118,8 +124,7 @@ impl Secrets {
     /// `text` without the secrets. Hiding them again changes nothing, so a status comes to rest.
     pub fn hide(&self, text: &str) -> String {
         let may_be_cut = text.len() >= MIN_CUT_BYTES;
-        let has_many_cuts = may_be_cut && text.matches('…').count() > MAX_CUTS;
-        if !text.is_empty() && (self.0.len() > MAX_FORMS || has_many_cuts && !self.0.is_empty()) {
+        if !text.is_empty() && self.0.len() > MAX_FORMS {
             return HIDDEN.into();
         }
         let parts = text.split(HIDDEN).map(|it| self.hide_part(it, may_be_cut));
@@ -128,25 +133,21 @@ impl Secrets {
 
     fn hide_part(&self, text: &str, may_be_cut: bool) -> String {
         let mut is_secret = vec![false; text.len()];
-        let cuts = text.match_indices('…').map(|(at, _)| at);
-        let cuts: Vec<usize> = cuts.chain([text.len()]).filter(|_| may_be_cut).collect();
-        for secret in &self.0 {
-            let found = (secret.len() <= text.len()).then(|| text.match_indices(secret));
-            for (start, _) in found.into_iter().flatten() {
-                let end = start + secret.len();
-                let is_word = !text[..start].ends_with(char::is_alphanumeric)
-                    && !text[end..].starts_with(char::is_alphanumeric);
-                if is_word || secret.len() >= MIN_EMBEDDED_BYTES {
-                    is_secret[start..end].fill(true);
-                }
+        let mut hidden_until = 0;
+        for (start, _) in text.char_indices() {
+            if let Some(end) = self
+                .end_of_secret(text, start)
+                .filter(|end| *end > hidden_until)
+            {
+                is_secret[start.max(hidden_until)..end].fill(true);
+                hidden_until = end;
             }
-            for &cut in &cuts {
-                let mut lengths = (MIN_FRAGMENT_BYTES..secret.len().min(cut + 1)).rev();
-                let ends_text =
-                    |n: &usize| text.as_bytes()[cut - n..cut] == secret.as_bytes()[..*n];
-                if let Some(length) = lengths.find(ends_text) {
-                    is_secret[cut - length..cut].fill(true);
-                }
+        }
+        let cuts = text.match_indices('…').map(|(at, _)| at);
+        for cut in cuts.chain([text.len()]).filter(|_| may_be_cut) {
+            let mut lengths = (MIN_FRAGMENT_BYTES..HEAD_BYTES.min(cut + 1)).rev();
+            if let Some(length) = lengths.find(|n| self.goes_on(&text.as_bytes()[cut - n..cut])) {
+                is_secret[cut - length..cut].fill(true);
             }
         }
         let mut shown = String::with_capacity(text.len());
@@ -158,6 +159,45 @@ impl Secrets {
             }
         }
         shown
+    }
+
+    /// Where the longest secret ends that `text` has at `start`.
+    fn end_of_secret(&self, text: &str, start: usize) -> Option<usize> {
+        let is_word = |length: usize| {
+            !text[..start].ends_with(char::is_alphanumeric)
+                && !text[start + length..].starts_with(char::is_alphanumeric)
+        };
+        let mut lengths = self.lengths_at(&text.as_bytes()[start..]);
+        let length = lengths.find(|&length| length >= MIN_EMBEDDED_BYTES || is_word(length))?;
+        Some(text.len().min(start + length))
+    }
+
+    /// The lengths of the secrets whose heads `text` starts with, the longest first.
+    fn lengths_at<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = usize> {
+        let mut sought = head(text);
+        iter::from_fn(move || {
+            while !sought.is_empty() {
+                // No prefix of `sought` is longer than what it shares with the head that precedes it.
+                let up_to = (Bound::Unbounded, Bound::Included(sought));
+                let (nearest, &length) = self.0.range::<[u8], _>(up_to).next_back()?;
+                let shared = iter::zip(nearest, sought)
+                    .take_while(|(a, b)| a == b)
+                    .count();
+                if shared == nearest.len() {
+                    sought = &sought[..shared - 1];
+                    return Some(length);
+                }
+                sought = &sought[..shared];
+            }
+            None
+        })
+    }
+
+    /// Whether a secret starts with `fragment`, and is longer.
+    fn goes_on(&self, fragment: &[u8]) -> bool {
+        let after = (Bound::Excluded(fragment), Bound::Unbounded);
+        let next = self.0.range::<[u8], _>(after).next();
+        next.is_some_and(|(head, _)| head.starts_with(fragment))
     }
 
     /// Hides the secrets in every `message` of a status.
@@ -175,6 +215,10 @@ impl Secrets {
             _ => {}
         }
     }
+}
+
+fn head(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(HEAD_BYTES)]
 }
 
 fn names_a_secret(name: &str) -> bool {
@@ -231,7 +275,25 @@ mod tests {
         many.find_in(&json!({ "password": (0..100_000).collect::<Vec<_>>() }));
         assert!(many.0.len() < 2 * MAX_FORMS);
         assert_eq!(many.hide("it saw 99999"), HIDDEN);
-        assert_eq!(secrets().hide(&"in-a-fl… ".repeat(100)), HIDDEN);
+    }
+
+    #[test]
+    fn a_long_secret_is_hidden_whole_or_up_to_a_cut_among_others_that_start_alike() {
+        let long = "é0".repeat(HEAD_BYTES * 10);
+        let mut secrets = Secrets::default();
+        for secret in [&long, "é0é0é0", "é0é0é0-and-more", "ab", "ab-c"] {
+            secrets.add(secret);
+        }
+        assert_eq!(secrets.hide(&format!("<{long}")), "<(hidden)");
+        assert_eq!(secrets.hide(&format!("<{}…", &long[..900])), "<(hidden)");
+        assert_eq!(
+            secrets.hide("<é0é0é0-and> ab-cd"),
+            "<(hidden)-and> (hidden)-cd"
+        );
+        assert_eq!(
+            self::secrets().hide(&"in-a-fl… ".repeat(100)),
+            "(hidden)… ".repeat(100)
+        );
     }
 
     #[test]

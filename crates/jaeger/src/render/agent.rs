@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fleetward_engine::{Child, Halt, Invalid};
 use k8s_openapi::api::core::v1::{Container, EnvVar, LocalObjectReference, Volume};
+use serde::Serialize;
 use serde_json::json;
 
 use super::{
@@ -82,9 +83,15 @@ pub struct Host<'a> {
     pub tags: &'a str,
 }
 
-/// The agent as a container, and what its pod needs for it.
+/// The agent as a container for any [`Host`], and what its pod needs for it.
+#[derive(Serialize)]
 pub struct Sidecar {
-    pub container: Container,
+    container: Container,
+    #[serde(skip)]
+    admin: Port,
+    /// Whether the spec gives the tags, which otherwise describe the host.
+    #[serde(skip)]
+    has_tags: bool,
     pub volumes: Vec<Volume>,
     pub pull_secrets: Vec<LocalObjectReference>,
 }
@@ -103,7 +110,8 @@ pub(super) fn add_sidecar(
         ports: ports.map(|port| port.container_port.into()).collect(),
         tags: "",
     };
-    let sidecar = sidecar(blueprint, &host)?;
+    let sidecar = Sidecar::of(blueprint)?;
+    let container = sidecar.container_for(&host);
     workload.add_volumes(sidecar.volumes);
 
     let Workload { head, pod, .. } = workload;
@@ -112,7 +120,7 @@ pub(super) fn add_sidecar(
         let env = application.env.get_or_insert_default();
         env.extend(client_env(&instance, blueprint.namespace));
     }
-    pod.containers.push(sidecar.container);
+    pod.containers.push(container);
     let pull_secrets = pod.image_pull_secrets.iter().flatten();
     pod.image_pull_secrets = Some(first_of_each(
         pull_secrets.chain(&sidecar.pull_secrets),
@@ -130,37 +138,47 @@ pub fn client_env(service: &str, namespace: &str) -> Vec<EnvVar> {
         .into_vars()
 }
 
-/// The agent for `host`.
-pub fn sidecar(blueprint: &Blueprint<'_>, host: &Host<'_>) -> Result<Sidecar, Invalid> {
-    let agent = &blueprint.spec.agent;
-    let mut own = agent.common.alone();
-    mount_bundles(blueprint, &mut own)?;
-    let mut options = agent.options.clone();
-    options.set_default(COLLECTOR_OPTION, collector_address(blueprint, ".svc"));
-    options.set_default("agent.tags", tags(host));
-    trust::secure_reporter(blueprint, &mut options);
+impl Sidecar {
+    pub fn of(blueprint: &Blueprint<'_>) -> Result<Self, Invalid> {
+        let agent = &blueprint.spec.agent;
+        let mut own = agent.common.alone();
+        mount_bundles(blueprint, &mut own)?;
+        let mut options = agent.options.clone();
+        options.set_default(COLLECTOR_OPTION, collector_address(blueprint, ".svc"));
+        trust::secure_reporter(blueprint, &mut options);
 
-    let common = Common {
-        resources: blueprint.merged(&own).resources,
-        volume_mounts: own.volume_mounts,
-        container_security_context: agent.sidecar_security_context.clone(),
-        ..Common::default()
-    };
-    let env = Env::default()
-        .pod_field("POD_NAME", "metadata.name")
-        .pod_field("HOST_IP", "status.hostIP");
-    let mut container = container(blueprint, &common, SIDECAR, &options, env)?;
-
-    // A probe of a port that an application holds would not reach the agent.
-    let admin = ports::AGENT_ADMIN.as_set_in(&options);
-    if !host.ports.contains(&admin.number.into()) {
-        container = workload::probed(container, admin);
+        let common = Common {
+            resources: blueprint.merged(&own).resources,
+            volume_mounts: own.volume_mounts,
+            container_security_context: agent.sidecar_security_context.clone(),
+            ..Common::default()
+        };
+        let env = Env::default()
+            .pod_field("POD_NAME", "metadata.name")
+            .pod_field("HOST_IP", "status.hostIP");
+        Ok(Self {
+            container: container(blueprint, &common, SIDECAR, &options, env)?,
+            admin: ports::AGENT_ADMIN.as_set_in(&options),
+            has_tags: options.has("agent.tags"),
+            volumes: own.volumes,
+            pull_secrets: own.image_pull_secrets,
+        })
     }
-    Ok(Sidecar {
-        container,
-        volumes: own.volumes,
-        pull_secrets: own.image_pull_secrets,
-    })
+
+    pub fn container_for(&self, host: &Host<'_>) -> Container {
+        let mut container = self.container.clone();
+        if !self.has_tags {
+            let flags = container.args.get_or_insert_default();
+            flags.push(format!("--agent.tags={}", tags(host)));
+            flags.sort();
+        }
+        // A probe of a port that an application holds would not reach the agent.
+        if host.ports.contains(&self.admin.number.into()) {
+            container
+        } else {
+            workload::probed(container, self.admin)
+        }
+    }
 }
 
 /// The default tags, with any others that the running sidecar has been given.

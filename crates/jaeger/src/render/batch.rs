@@ -9,7 +9,9 @@ use super::{
     elasticsearch::Client,
     manifest::{Head, string_map},
     openshift::trust::Bundle,
-    pod, secrets, volumes,
+    pod, secrets,
+    storage_settings::StorageSettings,
+    volumes,
 };
 use crate::{StringMap, names, spec::Common};
 
@@ -29,14 +31,20 @@ pub struct Task {
 
 impl Task {
     /// A run of the rollover tool's `action`, with `env` after the connection settings.
-    pub fn rollover(blueprint: &Blueprint<'_>, name: String, action: &str, env: &Env) -> Self {
+    pub fn rollover(
+        blueprint: &Blueprint<'_>,
+        settings: &StorageSettings<'_>,
+        name: String,
+        action: &str,
+        env: &Env,
+    ) -> Self {
         let block = &blueprint.spec.storage.es_rollover.job;
         Self {
             name,
             common: blueprint.merged(&block.common),
             image: blueprint.image(&block.image, "jaeger-es-rollover"),
-            args: vec![action.into(), elasticsearch_url(blueprint)],
-            env: elasticsearch_env(blueprint).then(env),
+            args: vec![action.into(), elasticsearch_url(blueprint, settings)],
+            env: elasticsearch_env(blueprint, settings).then(env),
             restart_policy: "OnFailure",
         }
     }
@@ -99,24 +107,20 @@ impl Task {
 }
 
 /// The one server that the Elasticsearch tools talk to.
-pub fn elasticsearch_url(blueprint: &Blueprint<'_>) -> String {
-    let given = blueprint.spec.storage.options.first("es.server-urls");
-    let provisioned = blueprint
-        .elasticsearch
-        .as_ref()
-        .map(|cluster| &*cluster.url);
-    provisioned.or(given).unwrap_or_default().into()
+pub fn elasticsearch_url(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> String {
+    let provisioned = blueprint.elasticsearch.as_ref().map(|it| it.url.clone());
+    provisioned
+        .or_else(|| settings.server("es.server-urls"))
+        .unwrap_or_default()
 }
 
 /// The storage options that the Elasticsearch tools read from their environment.
-pub fn elasticsearch_env(blueprint: &Blueprint<'_>) -> Env {
-    let mut options = blueprint.spec.storage.options.clone();
-    if blueprint.on_openshift {
-        options.set_default("skip-dependencies", "true");
-    }
-    Env::default().options(
-        &options,
-        &[
+pub fn elasticsearch_env(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> Env {
+    const SKIP: &str = "skip-dependencies";
+    let options = &blueprint.spec.storage.options;
+    let by_default = (blueprint.on_openshift && !options.has(SKIP)).then_some("true");
+    settings
+        .env(&[
             ("INDEX_PREFIX", "es.index-prefix"),
             ("INDEX_DATE_SEPARATOR", "es.index-date-separator"),
             ("ES_USERNAME", "es.username"),
@@ -126,7 +130,6 @@ pub fn elasticsearch_env(blueprint: &Blueprint<'_>) -> Env {
             ("ES_TLS_CERT", "es.tls.cert"),
             ("ES_TLS_KEY", "es.tls.key"),
             ("ES_TLS_SKIP_HOST_VERIFY", "es.tls.skip-host-verify"),
-            ("SKIP_DEPENDENCIES", "skip-dependencies"),
-        ],
-    )
+        ])
+        .given("SKIP_DEPENDENCIES", options.get(SKIP).or(by_default))
 }

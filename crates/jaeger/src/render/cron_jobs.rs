@@ -2,16 +2,19 @@
 //!
 //! They differ in which labels and job settings they honour, as the operator's do.
 
-use fleetward_engine::{Child, Invalid};
+use fleetward_engine::{Child, Halt, Invalid, Policy};
 use serde_json::{Value, json};
 
 use super::{
     Blueprint, Env,
-    batch::{self, DEFAULT_KEYSPACE, ROLLOVER_FIELD, Task},
+    batch::{self, ROLLOVER_FIELD, Task},
+    spark,
+    storage_settings::StorageSettings,
 };
 use crate::{
-    images, kinds, names,
-    spec::{Common, Scheduled, Storage, StorageType},
+    facts::Facts,
+    kinds, names,
+    spec::{Common, Scheduled, StorageType},
 };
 
 /// A Job's name is its CronJob's and eleven more characters, and must fit in a label.
@@ -19,25 +22,62 @@ const MAX_NAME: usize = names::MAX_LABEL - 11;
 const BEFORE_MIDNIGHT: &str = "55 23 * * *";
 const MIDNIGHT: &str = "0 0 * * *";
 
-pub fn render(blueprint: &Blueprint<'_>) -> Result<Vec<Child>, Invalid> {
+pub fn render(
+    blueprint: &Blueprint<'_>,
+    settings: &StorageSettings<'_>,
+) -> Result<Vec<Child>, Halt> {
     let storage = &blueprint.spec.storage;
     let mut children = Vec::new();
     if storage.kind == StorageType::Elasticsearch && storage.es_index_cleaner.enabled != Some(false)
     {
-        children.push(index_cleaner(blueprint)?);
+        children.push(index_cleaner(blueprint, settings)?);
     }
     if storage.uses_aliases() {
-        children.extend([rollover(blueprint)?, lookback(blueprint)?]);
+        children.extend([
+            rollover(blueprint, settings)?,
+            lookback(blueprint, settings)?,
+        ]);
     }
-    if let Some(backend) = spark_backend_env(storage).filter(|_| storage.computes_dependencies()) {
-        children.push(spark_dependencies(blueprint, &backend)?);
+    if let Some(backend) =
+        spark::backend_env(storage, settings).filter(|_| storage.computes_dependencies())
+    {
+        children.push(spark_dependencies(blueprint, settings, &backend)?);
     }
-    Ok(children)
+    let corrected = |child| replacing_wrong(blueprint, settings, child);
+    children.into_iter().map(corrected).collect()
 }
 
-fn index_cleaner(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
+/// Has a takeover replace the operator's pod template if that works on other indices, or runs a build
+/// of Spark that may be for another backend. A CronJob has no running pods to spare.
+fn replacing_wrong(
+    blueprint: &Blueprint<'_>,
+    settings: &StorageSettings<'_>,
+    child: Child,
+) -> Result<Child, Halt> {
+    let images = Facts::of(blueprint.context, child.reference())?.images;
+    let supersede = settings.names_indices_elsewhere()
+        || images
+            .values()
+            .any(|image| spark::is_untagged_default(image));
+    Ok(child.with_policy(Policy {
+        supersede,
+        ..Policy::default()
+    }))
+}
+
+fn index_cleaner(
+    blueprint: &Blueprint<'_>,
+    settings: &StorageSettings<'_>,
+) -> Result<Child, Invalid> {
     let storage = &blueprint.spec.storage;
     let (cleaner, block) = (&storage.es_index_cleaner, &storage.es_index_cleaner.job);
+    let rolled_over = match settings.flag("es.use-aliases") {
+        Some(flag) => Env::default().given(
+            "ROLLOVER",
+            flag.eq_ignore_ascii_case("true").then_some(true),
+        ),
+        None => settings.env(&[("ROLLOVER", "es.use-aliases")]),
+    };
     let task = Task {
         name: names::shorten(blueprint.name, "es-index-cleaner", MAX_NAME),
         common: Common {
@@ -48,11 +88,11 @@ fn index_cleaner(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
         image: blueprint.image(&block.image, "jaeger-es-index-cleaner"),
         args: vec![
             cleaner.number_of_days.unwrap_or(7).to_string(),
-            batch::elasticsearch_url(blueprint),
+            batch::elasticsearch_url(blueprint, settings),
         ],
-        env: batch::elasticsearch_env(blueprint)
+        env: batch::elasticsearch_env(blueprint, settings)
             .then(blueprint.proxy)
-            .given("ROLLOVER", storage.uses_aliases().then_some(true)),
+            .then(&rolled_over),
         restart_policy: "Never",
     };
     let field = "spec.storage.esIndexCleaner";
@@ -68,13 +108,13 @@ fn index_cleaner(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
     head.child(body(field, block, BEFORE_MIDNIGHT, None, &job)?)
 }
 
-fn rollover(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
+fn rollover(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> Result<Child, Invalid> {
     let block = &blueprint.spec.storage.es_rollover;
     let env = Env::default().given("CONDITIONS", block.conditions.get());
-    alias_upkeep(blueprint, "rollover", env, single_pod(&block.job))
+    alias_upkeep(blueprint, settings, "rollover", env, single_pod(&block.job))
 }
 
-fn lookback(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
+fn lookback(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> Result<Child, Invalid> {
     let block = &blueprint.spec.storage.es_rollover;
     let (unit, count) = block.read_ttl.seconds().map(in_largest_whole_unit).unzip();
     let env = Env::default()
@@ -82,6 +122,7 @@ fn lookback(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
         .given("UNIT_COUNT", count);
     alias_upkeep(
         blueprint,
+        settings,
         "lookback",
         env,
         json!({ "ttlSecondsAfterFinished": block.job.ttl_seconds_after_finished }),
@@ -91,15 +132,22 @@ fn lookback(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
 /// A CronJob that runs the rollover tool's `action` with the settings in `job`.
 fn alias_upkeep(
     blueprint: &Blueprint<'_>,
+    settings: &StorageSettings<'_>,
     action: &str,
     env: Env,
     mut job: Value,
 ) -> Result<Child, Invalid> {
     let name = names::shorten(blueprint.name, &format!("es-{action}"), MAX_NAME);
     let head = blueprint.head(kinds::CRON_JOB, &name, &format!("cronjob-es-{action}"));
-    let task = Task::rollover(blueprint, name, action, &env.then(blueprint.proxy))
-        .trusting(blueprint, ROLLOVER_FIELD)?
-        .certified(blueprint, ROLLOVER_FIELD)?;
+    let task = Task::rollover(
+        blueprint,
+        settings,
+        name,
+        action,
+        &env.then(blueprint.proxy),
+    )
+    .trusting(blueprint, ROLLOVER_FIELD)?
+    .certified(blueprint, ROLLOVER_FIELD)?;
     let user_labels = task.common.labels.clone();
     job["template"] = task.template(blueprint, &user_labels);
     head.child(body(
@@ -120,7 +168,11 @@ fn in_largest_whole_unit(seconds: u64) -> (&'static str, u64) {
     })
 }
 
-fn spark_dependencies(blueprint: &Blueprint<'_>, backend: &Env) -> Result<Child, Invalid> {
+fn spark_dependencies(
+    blueprint: &Blueprint<'_>,
+    settings: &StorageSettings<'_>,
+    backend: &Env,
+) -> Result<Child, Invalid> {
     let storage = &blueprint.spec.storage;
     let (spark, block) = (&storage.dependencies, &storage.dependencies.job);
     let Common {
@@ -135,7 +187,7 @@ fn spark_dependencies(blueprint: &Blueprint<'_>, backend: &Env) -> Result<Child,
             volume_mounts,
             ..blueprint.merged(&block.common)
         },
-        image: blueprint.image(&block.image, images::SPARK_DEPENDENCIES),
+        image: spark::image(blueprint, settings),
         args: Vec::new(),
         env: Env::default()
             .set("STORAGE", storage.kind.name())
@@ -150,44 +202,6 @@ fn spark_dependencies(blueprint: &Blueprint<'_>, backend: &Env) -> Result<Child,
     job["template"] = task.template(blueprint, &head.labels);
     let field = "spec.storage.dependencies";
     head.child(body(field, block, BEFORE_MIDNIGHT, Some("Forbid"), &job)?)
-}
-
-/// How Spark reaches the backend, if it is one that Spark can read.
-fn spark_backend_env(storage: &Storage) -> Option<Env> {
-    let (spark, options) = (&storage.dependencies, &storage.options);
-    let env = Env::default();
-    Some(match storage.kind {
-        StorageType::Cassandra => env
-            .given("CASSANDRA_CONTACT_POINTS", options.get("cassandra.servers"))
-            .set(
-                "CASSANDRA_KEYSPACE",
-                options
-                    .get("cassandra.keyspace")
-                    .unwrap_or(DEFAULT_KEYSPACE),
-            )
-            .given("CASSANDRA_USERNAME", options.get("cassandra.username"))
-            .given("CASSANDRA_PASSWORD", options.get("cassandra.password"))
-            .given("CASSANDRA_USE_SSL", options.get("cassandra.tls"))
-            .given("CASSANDRA_LOCAL_DC", options.get("cassandra.local-dc"))
-            .set(
-                "CASSANDRA_CLIENT_AUTH_ENABLED",
-                spark.cassandra_client_auth_enabled.to_string(),
-            ),
-        StorageType::Elasticsearch => env
-            .given("ES_NODES", options.get("es.server-urls"))
-            .given("ES_INDEX_PREFIX", options.get("es.index-prefix"))
-            .given(
-                "ES_INDEX_DATE_SEPARATOR",
-                options.get("es.index-date-separator"),
-            )
-            .given("ES_USERNAME", options.get("es.username"))
-            .given("ES_PASSWORD", options.get("es.password"))
-            .given("ES_TIME_RANGE", spark.elasticsearch_time_range.get())
-            .given("ES_USE_ALIASES", options.get("es.use-aliases"))
-            .given("ES_NODES_WAN_ONLY", spark.elasticsearch_nodes_wan_only)
-            .given("ES_CLIENT_NODE_ONLY", spark.elasticsearch_client_node_only),
-        _ => return None,
-    })
 }
 
 /// The settings of a Job that runs one pod, and retries as often as `block` says.

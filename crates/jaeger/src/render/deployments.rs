@@ -68,6 +68,7 @@ pub fn render(
     let jaeger_2 = jaeger_2.transpose()?;
 
     let mut workload = assemble(blueprint, role, flags, mounts, jaeger_2.as_ref())?;
+    let has_secrets = !credentials.env_from.is_empty();
     workload.pod.containers[0].env_from = Some(credentials.env_from);
     place(blueprint, role, &mut workload);
     accompany(blueprint, role, &mut workload)?;
@@ -93,7 +94,8 @@ pub fn render(
             .extend(digest.map(|digest| (annotation.into(), digest)));
     }
 
-    let strategy = rollout::strategy(blueprint, role)?;
+    let has_credentials = has_secrets || elasticsearch(blueprint, role).is_some();
+    let strategy = rollout::strategy(blueprint, role, &workload.pod, has_credentials)?;
     Ok(Deployment {
         role,
         child: workload.child(json!({ "replicas": replicas, "strategy": strategy }))?,

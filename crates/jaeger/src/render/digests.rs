@@ -20,6 +20,8 @@ pub fn of_task(job: &Value) -> String {
     // The operator's Jobs can set a variable twice, and the last one counts.
     let env = container["env"].as_array().into_iter().flatten();
     let env: BTreeMap<_, _> = env
+        // A reference comes and goes with its Secret, and says nothing of the value.
+        .filter(|var| var["valueFrom"].is_null())
         .filter_map(|var| Some((var["name"].as_str()?, var["value"].as_str())))
         // These say how the tool reaches storage, and were the operator's own.
         .filter(|(name, _)| !name.to_uppercase().ends_with("_PROXY"))

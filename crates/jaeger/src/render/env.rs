@@ -1,8 +1,6 @@
 //! A container's environment variables, in order.
 
-use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector};
-
-use crate::spec::Options;
+use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector, SecretKeySelector};
 
 #[derive(Clone, Default)]
 pub struct Env(Vec<EnvVar>);
@@ -33,15 +31,22 @@ impl Env {
         }
     }
 
-    /// Adds each variable whose option has a value. The pairs are a variable and its option.
-    pub fn options(self, options: &Options, pairs: &[(&str, &str)]) -> Self {
-        pairs.iter().fold(self, |env, (name, option)| {
-            env.given(name, options.get(option))
-        })
+    /// Adds a variable that holds the entry `key` of the Secret `secret`, if it has one.
+    pub fn secret_entry(self, name: &str, secret: &str, key: &str) -> Self {
+        let entry = SecretKeySelector {
+            name: secret.into(),
+            key: key.into(),
+            optional: Some(true),
+        };
+        let source = EnvVarSource {
+            secret_key_ref: Some(entry),
+            ..EnvVarSource::default()
+        };
+        self.refer(name, source)
     }
 
     /// Adds a variable that holds a field of the pod.
-    pub fn pod_field(mut self, name: &str, path: &str) -> Self {
+    pub fn pod_field(self, name: &str, path: &str) -> Self {
         // Server-side apply treats the reference as one value, so a default filled into it would
         // make every apply look like a change.
         let field = ObjectFieldSelector {
@@ -52,6 +57,10 @@ impl Env {
             field_ref: Some(field),
             ..EnvVarSource::default()
         };
+        self.refer(name, source)
+    }
+
+    fn refer(mut self, name: &str, source: EnvVarSource) -> Self {
         self.0.push(EnvVar {
             name: name.into(),
             value: None,

@@ -5,15 +5,18 @@ use std::cmp::Reverse;
 use fleetward_engine::{Child, Halt, Invalid, Query};
 use serde_json::{Value, json};
 
-use super::{Blueprint, manifest::Head, ports, services};
-use crate::{kinds, spec::Role};
+use super::{Blueprint, manifest::Head, openshift::proxy, ports, services};
+use crate::{
+    kinds,
+    spec::{MAX_EXPANDED_BYTES, Role},
+};
 
 const PATH_TYPES: [&str; 3] = ["ImplementationSpecific", "Prefix", "Exact"];
 
-/// The Ingress, unless the spec turns it off or a Route takes its place.
+/// The Ingress, unless the spec turns it off, a Route takes its place, or it would lack its login.
 pub fn render(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Halt> {
     let block = &blueprint.spec.ingress;
-    if !block.is_enabled() || blueprint.on_openshift {
+    if !block.is_enabled() || blueprint.on_openshift || proxy::is_unavailable(blueprint) {
         return Ok(None);
     }
     let head = blueprint.head(
@@ -44,6 +47,14 @@ fn routes(blueprint: &Blueprint<'_>) -> Result<Value, Invalid> {
         return Ok(json!({ "defaultBackend": backend }));
     }
 
+    if block.hosts.len() * base_path.map_or(0, str::len) > MAX_EXPANDED_BYTES {
+        let problem = format!(
+            "each repeats query.base-path, which passes the limit of {} MiB: use fewer hosts, or a \
+             shorter path",
+            MAX_EXPANDED_BYTES >> 20
+        );
+        return Err(Invalid::new("spec.ingress.hosts", problem));
+    }
     let path_type = block
         .path_type
         .one_of("spec.ingress.pathType", &PATH_TYPES)?;

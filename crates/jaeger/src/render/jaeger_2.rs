@@ -48,7 +48,7 @@ impl Configuration {
         let mut translated = v2::translate(&Jaeger1 {
             role: translated_role,
             flags,
-            variables: &credentials.variables,
+            variables: &credentials.entries.keys().cloned().collect(),
             storage: &spec.storage,
             metrics,
             tracing_enabled: spec.tracing_enabled(role),

@@ -7,6 +7,7 @@ use super::{
     Blueprint, Env,
     batch::{DEFAULT_KEYSPACE, ROLLOVER_FIELD, Task},
     digests,
+    storage_settings::StorageSettings,
 };
 use crate::{
     StringMap,
@@ -21,14 +22,17 @@ const HOUR: u64 = 3600;
 const SCHEMA_POD_DEADLINE_SECONDS: u64 = 320;
 
 /// The Job, if storage needs one.
-pub fn render(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Invalid> {
+pub fn render(
+    blueprint: &Blueprint<'_>,
+    settings: &StorageSettings<'_>,
+) -> Result<Option<Child>, Invalid> {
     let storage = &blueprint.spec.storage;
     let job = if storage.kind == StorageType::Cassandra
         && storage.cassandra_create_schema.enabled != Some(false)
     {
-        cassandra_schema(blueprint)?
+        cassandra_schema(blueprint, settings)?
     } else if storage.uses_aliases() {
-        rollover_init(blueprint)?
+        rollover_init(blueprint, settings)?
     } else {
         return Ok(None);
     };
@@ -59,43 +63,35 @@ pub fn outdated(blueprint: &Blueprint<'_>, job: &Child) -> Result<Option<Warning
     }))
 }
 
-fn cassandra_schema(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
+fn cassandra_schema(
+    blueprint: &Blueprint<'_>,
+    settings: &StorageSettings<'_>,
+) -> Result<Child, Invalid> {
     let storage = &blueprint.spec.storage;
-    let (block, options) = (&storage.cassandra_create_schema, &storage.options);
+    let block = &storage.cassandra_create_schema;
     let seconds = |text: &Text, default| {
         GoDuration::lenient(text.or(""))
             .seconds()
             .unwrap_or(default)
     };
 
+    let host = settings.server("cassandra.servers");
     let mut env = Env::default()
         .set("MODE", block.mode.or("prod"))
         .set("DATACENTER", block.datacenter.or("test"))
-        .set(
-            "CQLSH_HOST",
-            options.first("cassandra.servers").unwrap_or("cassandra"),
-        )
-        .set(
-            "CQLSH_PORT",
-            options.get("cassandra.port").unwrap_or("9042"),
-        )
-        .set(
-            "KEYSPACE",
-            options
-                .get("cassandra.keyspace")
-                .unwrap_or(DEFAULT_KEYSPACE),
-        );
-    // Even empty, these would hide the Secret's variables of the same names.
-    if storage.secret_name.get().is_none() {
-        env = env
-            .set(
-                "CASSANDRA_USERNAME",
-                options.get("cassandra.username").unwrap_or_default(),
-            )
-            .set(
-                "CASSANDRA_PASSWORD",
-                options.get("cassandra.password").unwrap_or_default(),
-            );
+        .set("CQLSH_HOST", host.as_deref().unwrap_or("cassandra"))
+        .then(&settings.env_or("CQLSH_PORT", "cassandra.port", "9042"))
+        .then(&settings.env_or("KEYSPACE", "cassandra.keyspace", DEFAULT_KEYSPACE));
+    for (variable, option) in [
+        ("CASSANDRA_USERNAME", "cassandra.username"),
+        ("CASSANDRA_PASSWORD", "cassandra.password"),
+    ] {
+        // Even empty, these would hide the Secret's variables of the same names.
+        if storage.secret_name.get().is_none() {
+            env = env.then(&settings.env_or(variable, option, ""));
+        } else if settings.secrets_lack(variable) {
+            env = env.then(&settings.env(&[(variable, option)]));
+        }
     }
     let task = Task {
         name: names::shorten(blueprint.name, "cassandra-schema-job", MAX_LABEL),
@@ -119,12 +115,15 @@ fn cassandra_schema(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
     head.child(json!({ "spec": { "activeDeadlineSeconds": seconds(&block.timeout, 24 * HOUR), "template": template } }))
 }
 
-fn rollover_init(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
+fn rollover_init(
+    blueprint: &Blueprint<'_>,
+    settings: &StorageSettings<'_>,
+) -> Result<Child, Invalid> {
     let name = names::shorten(blueprint.name, "es-rollover-create-mapping", MAX_LABEL);
     let layout = [("SHARDS", "es.num-shards"), ("REPLICAS", "es.num-replicas")];
-    let env = Env::default().options(&blueprint.spec.storage.options, &layout);
-    let task =
-        Task::rollover(blueprint, name, "init", &env).certified(blueprint, ROLLOVER_FIELD)?;
+    let env = settings.env(&layout);
+    let task = Task::rollover(blueprint, settings, name, "init", &env)
+        .certified(blueprint, ROLLOVER_FIELD)?;
     let head = task.head(blueprint, kinds::JOB, "job-es-rollover-create-mapping");
     let template = task.template(blueprint, &head.labels);
     head.child(json!({ "spec": { "template": template } }))

@@ -1,9 +1,11 @@
 //! The Kafka cluster that Strimzi runs for a streaming instance that names no brokers.
 
-use fleetward_engine::{Child, Halt, Health, Instance, Invalid, Stage};
+use fleetward_engine::{
+    Child, Halt, Health, Instance, Invalid, Object, Policy, Resource, Stage, Verdict,
+};
 use serde_json::{Value, json};
 
-use super::{Blueprint, volumes::Mount};
+use super::{Blueprint, digests, manifest::Head, stores, volumes::Mount};
 use crate::{
     kinds,
     names::{self, MAX_LABEL},
@@ -12,6 +14,12 @@ use crate::{
 
 /// The operator wrote its brokers into the spec, where only this tells them from the user's.
 const PROVISIONED_ANNOTATION: &str = "jaegertracing.io/kafka-provisioned";
+/// On a `Kafka` that Fleetward made with a node pool: the pool's name.
+const POOL_ANNOTATION: &str = "fleetward.io/node-pool";
+/// On Strimzi's other resources: the `Kafka` that they belong to.
+const CLUSTER_LABEL: &str = "strimzi.io/cluster";
+/// Strimzi 1.0 serves its kinds in this version alone. What is rendered here means the same in both.
+const STABLE_VERSION: &str = "v1";
 const TLS_PORT: u16 = 9093;
 const REPLICAS: u8 = 3;
 
@@ -75,15 +83,54 @@ pub fn stages(blueprint: &Blueprint<'_>) -> Result<Vec<Stage>, Halt> {
     }
     let remedy = "install Strimzi, or set the options kafka.producer.brokers of spec.collector \
                   and kafka.consumer.brokers of spec.ingester";
-    if let Some(missing) = blueprint.missing_api(&kinds::KAFKA, remedy)? {
+    let kafka = served(blueprint, kinds::KAFKA)?;
+    let pool = served(blueprint, kinds::KAFKA_NODE_POOL)?;
+    let missing = match blueprint.missing_api(&kafka, remedy)? {
+        None => missing_pools(blueprint, &pool)?,
+        missing => missing,
+    };
+    if let Some(missing) = missing {
         return Ok(vec![
             Stage::new("kafka", Vec::new()).awaiting(Some(missing)),
         ]);
     }
+    let kept = |child| stores::kept(blueprint, child);
+    let cluster = cluster(blueprint, kafka, pool)?.into_iter().map(kept);
     Ok(vec![
-        Stage::new("kafka", vec![cluster(blueprint)?]),
-        Stage::new("kafka-user", vec![user(blueprint)?]),
+        Stage::new("kafka", cluster.collect::<Result<_, _>>()?),
+        Stage::new("kafka-user", vec![kept(user(blueprint)?)?]),
     ])
+}
+
+/// One of Strimzi's resources, in a version that the cluster serves if there is one.
+fn served(blueprint: &Blueprint<'_>, mut resource: Resource) -> Result<Resource, Halt> {
+    let context = blueprint.context;
+    if !kinds::is_served(context, &resource)?
+        && context.serves(&resource.kind.group, STABLE_VERSION)?
+    {
+        resource.version = STABLE_VERSION.into();
+    }
+    Ok(resource)
+}
+
+/// The verdict while Strimzi's CRDs are arriving, and that of `Kafka` speaks of node pools that are
+/// not served yet. A Kafka that was made without one at that moment might never start.
+fn missing_pools(blueprint: &Blueprint<'_>, pool: &Resource) -> Result<Option<Verdict>, Halt> {
+    const FIELD: &str = "/schema/openAPIV3Schema/properties/status/properties/kafkaNodePools";
+    let Some(missing) = blueprint.missing_api(pool, "install all of Strimzi's CRDs")? else {
+        return Ok(None);
+    };
+    let definition = blueprint.context.input(kinds::definition(&kinds::KAFKA))?;
+    let definition: Value = definition
+        .and_then(|it| it.decode().ok())
+        .unwrap_or_default();
+    let mut versions = definition["spec"]["versions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    Ok(versions
+        .any(|version| version.pointer(FIELD).is_some())
+        .then_some(missing))
 }
 
 /// Judges a `Kafka` or a `KafkaUser`.
@@ -105,13 +152,73 @@ pub fn health(object: &Value) -> Health {
     Health::Waiting(why.unwrap_or("Strimzi does not report it as ready").into())
 }
 
-fn cluster(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
-    let claim = json!({ "type": "persistent-claim", "size": "100Gi", "deleteClaim": false });
-    let mut volume = claim.clone();
-    volume["id"] = 0.into();
-    let spec = json!({
+/// The `Kafka`, after its node pool if it has one of ours.
+fn cluster(blueprint: &Blueprint<'_>, kafka: Resource, pool: Resource) -> Result<Vec<Child>, Halt> {
+    let head = blueprint.head(kafka, blueprint.name, "kafka");
+    if !kinds::is_installed(blueprint.context, &pool)? {
+        return Ok(vec![with_zookeeper(head)?]);
+    }
+    Ok(match blueprint.context.input(head.reference())? {
+        Some(live) if live.annotation(POOL_ANNOTATION).is_none() => vec![as_it_is(head, live)?],
+        _ => with_kraft(blueprint, head, pool)?,
+    })
+}
+
+/// Only its owner can migrate a Kafka to node pools, with edits that must not be undone.
+fn as_it_is(mut head: Head, live: &Object) -> Result<Child, Invalid> {
+    let mut live: Value = live.decode().unwrap_or_default();
+    let api_version = live["apiVersion"].as_str().unwrap_or_default();
+    if let Some((_, version)) = api_version.split_once('/') {
+        head.resource.version = version.to_owned().into();
+    }
+    // This is applied once, if the Kafka is taken over or taken back.
+    let child = head.child(json!({ "spec": live["spec"].take() }))?;
+    Ok(child.with_policy(Policy {
+        once: true,
+        ..Policy::default()
+    }))
+}
+
+fn with_kraft(
+    blueprint: &Blueprint<'_>,
+    mut head: Head,
+    pool: Resource,
+) -> Result<Vec<Child>, Invalid> {
+    // A pod's name has both the cluster's and the pool's, and must fit in a label.
+    let name = format!("nodes-{}", &digests::of(blueprint.name)[..6]);
+    let mut pool = blueprint.head(pool, &name, "kafkanodepool");
+    pool.labels
+        .insert(CLUSTER_LABEL.into(), blueprint.name.into());
+    let nodes =
+        json!({ "replicas": REPLICAS, "roles": ["controller", "broker"], "storage": disks() });
+
+    head.annotations.insert(POOL_ANNOTATION.into(), name);
+    // Strimzi needs these until 0.47.
+    for switch in ["strimzi.io/kraft", "strimzi.io/node-pools"] {
+        head.annotations.insert(switch.into(), "enabled".into());
+    }
+    let mut spec = shared_spec();
+    spec["kafka"]["config"]["default.replication.factor"] = REPLICAS.into();
+    spec["kafka"]["config"]["min.insync.replicas"] = 2.into();
+    Ok(vec![
+        pool.child(json!({ "spec": nodes }))?,
+        head.child(json!({ "spec": spec }))?,
+    ])
+}
+
+fn with_zookeeper(head: Head) -> Result<Child, Invalid> {
+    let mut spec = shared_spec();
+    spec["kafka"]["replicas"] = REPLICAS.into();
+    spec["kafka"]["storage"] = disks();
+    spec["kafka"]["config"]["log.message.format.version"] = "2.3".into();
+    spec["zookeeper"] = json!({ "replicas": REPLICAS, "storage": claim() });
+    head.child(json!({ "spec": spec }))
+}
+
+/// What a `Kafka` says with or without a node pool.
+fn shared_spec() -> Value {
+    json!({
         "kafka": {
-            "replicas": REPLICAS,
             "listeners": [
                 { "name": "plain", "type": "internal", "port": 9092, "tls": false },
                 { "name": "tls", "type": "internal", "port": TLS_PORT, "tls": true },
@@ -120,20 +227,26 @@ fn cluster(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
                 "offsets.topic.replication.factor": REPLICAS,
                 "transaction.state.log.replication.factor": REPLICAS,
                 "transaction.state.log.min.isr": 2,
-                "log.message.format.version": "2.3",
             },
-            "storage": { "type": "jbod", "volumes": [volume] },
         },
-        "zookeeper": { "replicas": REPLICAS, "storage": claim },
         "entityOperator": { "topicOperator": {}, "userOperator": {} },
-    });
-    let head = blueprint.head(kinds::KAFKA, blueprint.name, "kafka");
-    head.child(json!({ "spec": spec }))
+    })
 }
 
-fn user(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
-    let mut head = blueprint.head(kinds::KAFKA_USER, blueprint.name, "kafkauser");
+fn claim() -> Value {
+    json!({ "type": "persistent-claim", "size": "100Gi", "deleteClaim": false })
+}
+
+fn disks() -> Value {
+    let mut volume = claim();
+    volume["id"] = 0.into();
+    json!({ "type": "jbod", "volumes": [volume] })
+}
+
+fn user(blueprint: &Blueprint<'_>) -> Result<Child, Halt> {
+    let resource = served(blueprint, kinds::KAFKA_USER)?;
+    let mut head = blueprint.head(resource, blueprint.name, "kafkauser");
     head.labels
-        .insert("strimzi.io/cluster".into(), blueprint.name.into());
-    head.child(json!({ "spec": { "authentication": { "type": "tls" } } }))
+        .insert(CLUSTER_LABEL.into(), blueprint.name.into());
+    Ok(head.child(json!({ "spec": { "authentication": { "type": "tls" } } }))?)
 }

@@ -23,6 +23,9 @@ mod processes;
 mod rollout;
 mod secrets;
 mod services;
+pub mod spark;
+mod storage_settings;
+pub mod stores;
 mod volumes;
 mod workload;
 
@@ -36,6 +39,7 @@ pub use self::{blueprint::Blueprint, env::Env};
 use self::{
     elasticsearch::Certificates,
     openshift::{proxy, route, trust::Bundle},
+    storage_settings::StorageSettings,
 };
 use crate::{kinds, spec::Role};
 
@@ -52,8 +56,8 @@ impl Rendering {
     /// Renders the instance. Storage comes first, in the order in which its parts need each other.
     pub fn of(blueprint: &Blueprint<'_>) -> Result<Self, Halt> {
         let mut rendering = Self::default();
-        let surprises = blueprint.spec.surprises(blueprint.on_openshift);
-        rendering.warnings.extend(surprises);
+        rendering.warnings.extend(proxy::warning(blueprint));
+        rendering.warnings.extend(blueprint.spec.surprises());
         let mut certificate = None;
         if let Some(cluster) = &blueprint.elasticsearch {
             let certificates = Certificates::of(blueprint, cluster)?;
@@ -71,7 +75,8 @@ impl Rendering {
         accounts.extend(proxy::account(blueprint)?);
         rendering.stages.push(Stage::new("accounts", accounts));
 
-        let job = jobs::render(blueprint)?;
+        let settings = StorageSettings::of(blueprint)?;
+        let job = jobs::render(blueprint, &settings)?;
         if let Some(job) = &job {
             rendering.warnings.extend(jobs::outdated(blueprint, job)?);
         }
@@ -79,7 +84,7 @@ impl Rendering {
             .stages
             .push(Stage::new("storage", Vec::from_iter(job)));
 
-        rendering.add_workloads(blueprint, certificate.as_deref())?;
+        rendering.add_workloads(blueprint, &settings, certificate.as_deref())?;
         Ok(rendering)
     }
 
@@ -88,6 +93,7 @@ impl Rendering {
     fn add_workloads(
         &mut self,
         blueprint: &Blueprint<'_>,
+        settings: &StorageSettings<'_>,
         certificate: Option<&str>,
     ) -> Result<(), Halt> {
         let mut configuration = Vec::from_iter(proxy::delegation(blueprint)?);
@@ -117,7 +123,7 @@ impl Rendering {
         });
 
         let services = services::render(blueprint)?;
-        configuration.extend(cron_jobs::render(blueprint)?);
+        configuration.extend(cron_jobs::render(blueprint, settings)?);
         configuration.extend(services.steady);
         workloads.extend(route::render(blueprint)?);
         workloads.extend(ingress::render(blueprint)?);

@@ -1,7 +1,8 @@
 //! The Secrets whose entries become a container's variables.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use fleetward_engine::{Halt, ObjectRef};
 use k8s_openapi::api::core::v1::{EnvFromSource, SecretEnvSource};
 use serde_json::Value;
@@ -16,11 +17,19 @@ use crate::{
 #[derive(Default)]
 pub struct Credentials {
     pub env_from: Vec<EnvFromSource>,
-    /// The names of the variables.
-    pub variables: BTreeSet<String>,
+    /// The variables, by their names.
+    pub entries: BTreeMap<String, Entry>,
     /// Changes with their values. `None` if there is no Secret, or one is missing.
     pub digest: Option<String>,
     pub missing: Option<ObjectRef>,
+}
+
+/// What is known of a variable without its value.
+pub struct Entry {
+    /// The Secret that gives it: the last that has it.
+    pub secret: String,
+    /// Whether the value has a comma.
+    pub is_list: bool,
 }
 
 impl Credentials {
@@ -44,12 +53,21 @@ impl Credentials {
             };
             content.push(secret["data"].to_string());
             // Only a manifest given to `render` still has `stringData`.
-            let entries = ["data", "stringData"]
-                .into_iter()
-                .filter_map(|field| secret[field].as_object());
-            credentials
-                .variables
-                .extend(entries.flat_map(|entries| entries.keys().cloned()));
+            for field in ["data", "stringData"] {
+                for (key, value) in secret[field].as_object().into_iter().flatten() {
+                    let text = value.as_str().unwrap_or_default();
+                    let is_list = match field {
+                        "data" => BASE64_STANDARD
+                            .decode(text)
+                            .is_ok_and(|it| it.contains(&b',')),
+                        _ => text.contains(','),
+                    };
+                    let secret = name.into();
+                    credentials
+                        .entries
+                        .insert(key.clone(), Entry { secret, is_list });
+                }
+            }
         }
         if credentials.missing.is_none() && !credentials.env_from.is_empty() {
             credentials.digest = Some(digests::of(&content.join("/")));

@@ -203,9 +203,13 @@ fn query(blueprint: &Blueprint<'_>) -> Result<Service, Invalid> {
         ],
         role.field(),
     )?;
-    let service_type = block
+    let service_type = match block
         .service_type
-        .one_of("spec.query.serviceType", &TYPES)?;
+        .one_of("spec.query.serviceType", &TYPES)?
+    {
+        _ if proxy::is_unavailable(blueprint) => "ClusterIP",
+        given => given,
+    };
     if service_type == "NodePort" {
         for (port, node_port) in ports
             .iter_mut()

@@ -2,10 +2,12 @@
 //!
 //! They are made on its JSON, so that fields which this release does not know survive.
 
-use fleetward_engine::{Context, Halt, ObjectRef};
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleetward_engine::{Context, Halt, Invalid, ObjectRef};
 use serde_json::{Value, json};
 
-use super::mark::{MARK, Mark};
+use super::mark::{FullName, MARK, Mark, ORIGIN};
 use crate::{
     kinds, names,
     render::{
@@ -16,6 +18,24 @@ use crate::{
     },
 };
 
+/// Each Deployment gets a copy, so the spec's own limits do not bound the work.
+const MAX_SIDECAR_BYTES: usize = 64 << 10;
+
+/// The sidecar that `blueprint` gives other people's Deployments.
+pub fn sidecar(blueprint: &Blueprint<'_>) -> Result<Sidecar, Invalid> {
+    let sidecar = Sidecar::of(blueprint)?;
+    let size = json!(sidecar).to_string().len();
+    if size > MAX_SIDECAR_BYTES {
+        let problem = format!(
+            "gives a sidecar of {} KiB, and the limit is {} KiB: use fewer options or volumes",
+            size.div_ceil(1 << 10),
+            MAX_SIDECAR_BYTES >> 10
+        );
+        return Err(Invalid::new("spec.agent", problem));
+    }
+    Ok(sidecar)
+}
+
 /// A Deployment as it should be.
 pub struct Injection {
     pub wanted: Value,
@@ -24,19 +44,24 @@ pub struct Injection {
 }
 
 impl Injection {
-    /// `live` with the sidecar that `blueprint` gives it. `None` if it is to stay as it is.
+    /// `live` with `sidecar`. `None` if it is to stay as it is.
     pub fn of(
         blueprint: &Blueprint<'_>,
+        sidecar: &Sidecar,
         deployment: &ObjectRef,
         live: &Value,
     ) -> Result<Option<Self>, Halt> {
         let (metadata, pod) = (&live["metadata"], &live["spec"]["template"]["spec"]);
+        if metadata["labels"]["name"] == "jaeger-operator" {
+            // The operator's webhook passes over its own Deployment by this label.
+            return Ok(None);
+        }
         let running = items(&pod["containers"]).find(|it| it["name"] == SIDECAR);
         if running.is_some() && metadata["labels"][INJECTED_LABEL].is_null() {
             // Its author wrote this agent in.
             return Ok(None);
         }
-        let rendered = render(blueprint, deployment, pod, running)?;
+        let rendered = render(sidecar, deployment, pod, running);
         let digest = digests::of(&rendered.to_string());
         let generation = metadata["generation"].as_i64().unwrap_or_default();
         let old = metadata["annotations"][MARK].as_str().and_then(Mark::parse);
@@ -47,16 +72,20 @@ impl Injection {
             generation: Some(generation),
         };
         // Nobody has touched it since, so any difference is an admission webhook's doing.
-        if old == Some(mark) {
+        let is_untouched = old == Some(mark);
+        let origin = FullName::of(blueprint.context.instance).to_origin();
+        if is_untouched && metadata["annotations"][ORIGIN] == origin {
             return Ok(None);
         }
 
         let mut wanted = live.clone();
+        wanted["metadata"]["annotations"][ORIGIN] = origin.into();
         let is_operators = old.is_none() || current.is_some_and(|it| it.generation.is_none());
         if running.is_some() && is_operators {
             mark.generation = None;
         } else {
-            let is_intact = running.is_some_and(|it| covers(it, &rendered["container"]));
+            let is_intact =
+                is_untouched || running.is_some_and(|it| covers(it, &rendered["container"]));
             if !(is_intact && current.is_some()) {
                 put_container(&mut wanted, &rendered["container"]);
             }
@@ -76,8 +105,10 @@ impl Injection {
     pub fn removed(instance: &str, live: &Value) -> Self {
         let mut wanted = live.clone();
         wanted["metadata"]["labels"][INJECTED_LABEL].take();
-        if !live["metadata"]["annotations"][MARK].is_null() {
-            wanted["metadata"]["annotations"][MARK].take();
+        for key in [MARK, ORIGIN] {
+            if !live["metadata"]["annotations"][key].is_null() {
+                wanted["metadata"]["annotations"][key].take();
+            }
         }
         let pod = &mut wanted["spec"]["template"]["spec"];
         drop_named(pod, "containers", SIDECAR);
@@ -97,11 +128,11 @@ impl Injection {
 
 /// The sidecar's `container`, with the `volumes` and `imagePullSecrets` that it needs.
 fn render(
-    blueprint: &Blueprint<'_>,
+    sidecar: &Sidecar,
     deployment: &ObjectRef,
     pod: &Value,
     running: Option<&Value>,
-) -> Result<Value, Halt> {
+) -> Value {
     let applications = || items(&pod["containers"]).filter(|it| it["name"] != SIDECAR);
     let ports = applications().flat_map(|container| items(&container["ports"]));
     let flags = running.into_iter().flat_map(|it| items(&it["args"]));
@@ -117,15 +148,13 @@ fn render(
             .collect(),
         tags: tags.next().unwrap_or_default(),
     };
-    let Sidecar {
-        container,
-        volumes,
-        pull_secrets,
-    } = agent::sidecar(blueprint, &host)?;
-    let mut rendered =
-        json!({ "container": container, "volumes": volumes, "imagePullSecrets": pull_secrets });
+    let mut rendered = json!({
+        "container": sidecar.container_for(&host),
+        "volumes": sidecar.volumes,
+        "imagePullSecrets": sidecar.pull_secrets,
+    });
     manifest::drop_unset(&mut rendered);
-    Ok(rendered)
+    rendered
 }
 
 fn put_container(deployment: &mut Value, sidecar: &Value) {
@@ -133,7 +162,7 @@ fn put_container(deployment: &mut Value, sidecar: &Value) {
     let position = items(containers).position(|it| it["name"] == SIDECAR);
     match position {
         Some(index) => containers[index] = sidecar.clone(),
-        None => add_missing(containers, sidecar),
+        None => add_missing(containers, [sidecar]),
     }
 }
 
@@ -167,15 +196,15 @@ fn complete(
     let variables = service.map(|service| agent::client_env(service, namespace));
     let pod = &mut template["spec"];
     for list in ["volumes", "imagePullSecrets"] {
-        for item in items(&rendered[list]) {
-            add_missing(&mut pod[list], item);
+        if !rendered[list].is_null() {
+            add_missing(&mut pod[list], items(&rendered[list]));
         }
     }
     let containers = pod["containers"].as_array_mut().into_iter().flatten();
     for container in containers.filter(|it| it["name"] != SIDECAR) {
         for variable in variables.iter().flatten() {
             if !has_variable(blueprint.context, namespace, container, &variable.name)? {
-                add_missing(&mut container["env"], &json!(variable));
+                add_missing(&mut container["env"], [&json!(variable)]);
             }
         }
     }
@@ -212,7 +241,16 @@ fn covers(live: &Value, wanted: &Value) -> bool {
         Value::Object(fields) => fields
             .iter()
             .all(|(name, field)| name == "resources" || covers(&live[name], field)),
-        Value::Array(all) => all.iter().all(|one| items(live).any(|it| covers(it, one))),
+        Value::Array(all) => {
+            let mut by_name = BTreeMap::<_, Vec<_>>::new();
+            for item in items(live) {
+                by_name.entry(name_of(item)).or_default().push(item);
+            }
+            all.iter().all(|one| {
+                let mut namesakes = by_name.get(name_of(one)).into_iter().flatten();
+                namesakes.any(|it| covers(it, one))
+            })
+        }
         _ => live == wanted || (live.is_null() && (wanted == false || wanted == 0 || wanted == "")),
     }
 }
@@ -221,10 +259,18 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn add_missing(list: &mut Value, item: &Value) {
-    if items(list).all(|other| other["name"] != item["name"]) {
-        *list = items(list).chain([item]).cloned().collect();
-    }
+/// What tells an item of a pod's list from the others. A flag is its own name.
+fn name_of(item: &Value) -> &str {
+    item.as_str().or(item["name"].as_str()).unwrap_or_default()
+}
+
+fn add_missing<'a>(list: &mut Value, more: impl IntoIterator<Item = &'a Value>) {
+    let present: BTreeSet<&str> = items(list).map(name_of).collect();
+    let missing = more
+        .into_iter()
+        .filter(|item| !present.contains(name_of(item)));
+    let all = items(list).cloned().chain(missing.cloned()).collect();
+    *list = all;
 }
 
 fn drop_named(pod: &mut Value, list: &str, name: &str) {

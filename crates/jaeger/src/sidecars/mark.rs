@@ -2,8 +2,51 @@
 
 use std::fmt;
 
+use fleetward_engine::Instance;
+
 /// On a Deployment: `v1:<Jaeger's UID>:<sidecar's digest>:<generation, or "kept">`.
 pub const MARK: &str = "fleetward.io/sidecar";
+
+/// On a Deployment: `v1:<Jaeger's namespace>/<its name>`. Unlike the UID, this holds for a Jaeger that
+/// is restored from a backup, and it stays when the Jaeger is deleted.
+pub const ORIGIN: &str = "fleetward.io/sidecar-origin";
+
+/// A Jaeger's namespace and name, written `namespace/name`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FullName<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> FullName<'a> {
+    pub fn of(instance: &'a Instance) -> Self {
+        Self {
+            namespace: instance.namespace().unwrap_or_default(),
+            name: instance.name(),
+        }
+    }
+
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let (namespace, name) = text.split_once('/')?;
+        Some(Self { namespace, name })
+    }
+
+    /// Reads the value of [`ORIGIN`].
+    pub fn in_origin(text: &'a str) -> Option<Self> {
+        Self::parse(text.strip_prefix("v1:")?)
+    }
+
+    /// The value of [`ORIGIN`].
+    pub fn to_origin(self) -> String {
+        format!("v1:{self}")
+    }
+}
+
+impl fmt::Display for FullName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark<'a> {

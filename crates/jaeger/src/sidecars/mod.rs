@@ -7,6 +7,7 @@ mod backoff;
 mod choice;
 mod injection;
 mod mark;
+mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,9 +19,10 @@ use serde_json::Value;
 
 use self::{
     backoff::{Admission, Backoff},
-    choice::{Duty, Jaegers, Request},
+    choice::{Duty, Jaegers, Objection},
     injection::Injection,
-    mark::{MARK, Mark},
+    mark::{FullName, MARK, Mark, ORIGIN},
+    request::Request,
 };
 use crate::{
     kinds, names,
@@ -60,7 +62,7 @@ impl<'a> Sidecars<'a> {
             Survey::of(kinds::DEPLOYMENT.kind)
                 .not_labelled("app", "jaeger")
                 .not_labelled("app.kubernetes.io/managed-by", "jaeger-operator")
-                .keeping(&[INJECT_ANNOTATION, INJECTED_LABEL, MARK])
+                .keeping(&[INJECT_ANNOTATION, INJECTED_LABEL, MARK, ORIGIN])
                 .only_keyed_or_in(by_namespace.keys().map(|&name| name.into()).collect()),
         )?;
         let requests = deployments
@@ -74,10 +76,11 @@ impl<'a> Sidecars<'a> {
                     of_namespace: by_namespace.get(namespace).copied(),
                     label: sighting.label(INJECTED_LABEL),
                     injector: sighting.annotation(MARK).and_then(Mark::injector),
+                    origin: sighting.annotation(ORIGIN).and_then(FullName::in_origin),
                 };
                 (deployment, sighting, request)
             });
-        let name = context.instance.name();
+        let name = FullName::of(context.instance);
         let requests: Vec<_> = requests.filter(|it| it.2.may_concern(name)).collect();
         // Most instances stop here, and so do not wake whenever another Jaeger comes or goes.
         if requests.is_empty() {
@@ -101,7 +104,7 @@ impl<'a> Sidecars<'a> {
     /// failure, and costs the others nothing.
     fn load(&self, context: &Context<'_>) -> Result<(), Halt> {
         let readable = self.0.iter().filter(|target| {
-            !matches!(target.duty, Duty::Blocked(_)) && context.failure(target.deployment).is_none()
+            !matches!(target.duty, Duty::Refuse(_)) && context.failure(target.deployment).is_none()
         });
         context.load_inputs(readable.map(|target| target.deployment.clone()))
     }
@@ -110,7 +113,7 @@ impl<'a> Sidecars<'a> {
     pub fn stage(&self, blueprint: &Blueprint<'_>) -> Result<Stage, Halt> {
         let mut has_operators_copies = BTreeMap::new();
         for target in &self.0 {
-            if target.namespace() != blueprint.namespace && !matches!(target.duty, Duty::Blocked(_))
+            if target.namespace() != blueprint.namespace && !matches!(target.duty, Duty::Refuse(_))
             {
                 let is_inherited = target.sighting.label(INJECTED_LABEL).is_some()
                     && target.sighting.annotation(MARK).is_none();
@@ -135,12 +138,12 @@ impl<'a> Sidecars<'a> {
         let mut backoff = Backoff::of(context.record, context.now);
         let (mut refused, mut contested) = (Vec::new(), Vec::new());
         self.load(context)?;
+        let injects = self.0.iter().any(|target| target.duty == Duty::Inject);
+        let sidecar = injects.then(|| injection::sidecar(blueprint)).transpose()?;
         for target in &self.0 {
             let deployment = target.deployment;
-            if let Duty::Blocked(holder) = target.duty {
-                refused.push(format!(
-                    "{deployment} has the sidecar of Jaeger {holder}; set its annotation to false first"
-                ));
+            if let Duty::Refuse(objection) = target.duty {
+                refused.push(target.explain(objection, FullName::of(context.instance)));
                 continue;
             }
             decision.needs_finalizing();
@@ -151,11 +154,11 @@ impl<'a> Sidecars<'a> {
             let Some(live) = target.read(context)? else {
                 continue;
             };
-            let change = match target.duty {
-                Duty::Inject if target.can_mount_bundles(blueprint)? => {
-                    Injection::of(blueprint, deployment, &live)?
+            let change = match (target.duty, &sidecar) {
+                (Duty::Inject, Some(sidecar)) if target.can_mount_bundles(blueprint)? => {
+                    Injection::of(blueprint, sidecar, deployment, &live)?
                 }
-                Duty::Remove => Some(Injection::removed(context.instance.name(), &live)),
+                (Duty::Remove, _) => Some(Injection::removed(context.instance.name(), &live)),
                 _ => None,
             };
             let Some(Injection { wanted, digest }) = change else {
@@ -192,7 +195,7 @@ pub fn finalize(context: &Context<'_>) -> Result<Decision, Halt> {
         let sidecars = Sidecars::find(context)?;
         sidecars.load(context)?;
         for target in sidecars.0 {
-            if matches!(target.duty, Duty::Blocked(_)) {
+            if matches!(target.duty, Duty::Refuse(_)) {
                 continue;
             }
             if let Some(failure) = context.failure(target.deployment) {
@@ -201,9 +204,19 @@ pub fn finalize(context: &Context<'_>) -> Result<Decision, Halt> {
             }
             // The survey may not show the latest injection yet, and there is no later chance.
             let live = context.input(target.deployment.clone())?;
-            let live = live.filter(|live| live.label(INJECTED_LABEL) == Some(&label));
+            let live = live.filter(|live| {
+                let mark = live.annotation(MARK);
+                live.label(INJECTED_LABEL) == Some(&label)
+                    && (mark == target.sighting.annotation(MARK)
+                        || mark.and_then(Mark::injector) == Some(context.instance.uid()))
+            });
             if let Some(Ok(live)) = live.map(Object::decode::<Value>) {
-                let wanted = Injection::removed(context.instance.name(), &live).wanted;
+                let mut wanted = Injection::removed(context.instance.name(), &live).wanted;
+                if target.duty != Duty::Remove {
+                    // The request stands, and must not fall to whichever Jaeger is left.
+                    wanted["metadata"]["annotations"][ORIGIN] =
+                        FullName::of(context.instance).to_origin().into();
+                }
                 let patch = context.amendment(target.deployment, &live, &wanted);
                 decision.actions.extend(patch);
             }
@@ -221,11 +234,39 @@ impl Target<'_> {
         self.deployment.namespace.as_deref().unwrap_or_default()
     }
 
+    /// Why the Deployment does not get the sidecar of `jaeger`, and how it would.
+    fn explain(&self, objection: Objection<'_>, jaeger: FullName<'_>) -> String {
+        let deployment = self.deployment;
+        let remedy = format!("set its annotation {INJECT_ANNOTATION} to");
+        match objection {
+            Objection::Taken(label) => {
+                let origin = self
+                    .sighting
+                    .annotation(ORIGIN)
+                    .and_then(FullName::in_origin);
+                let holder = origin.map_or(label.into(), |origin| origin.to_string());
+                format!(
+                    "{deployment} has the sidecar of Jaeger {holder}; for this one's, {remedy} \
+                     false, and then to {jaeger}"
+                )
+            }
+            Objection::Ambiguous => format!(
+                "the request of {deployment} for a sidecar is ambiguous, as several Jaegers fit it; \
+                 for this one's, {remedy} {jaeger}"
+            ),
+            Objection::Predecessor(origin) => format!(
+                "{deployment} had the sidecar of Jaeger {origin}; for this one's, {remedy} {jaeger}"
+            ),
+        }
+    }
+
     /// The whole Deployment, if it still says what the survey saw. If not, the survey will soon.
     fn read(&self, context: &Context<'_>) -> Result<Option<Value>, Halt> {
         let live = context.input(self.deployment.clone())?.filter(|live| {
             live.uid() == self.sighting.uid
-                && live.annotation(INJECT_ANNOTATION) == self.sighting.annotation(INJECT_ANNOTATION)
+                && [INJECT_ANNOTATION, ORIGIN]
+                    .iter()
+                    .all(|key| live.annotation(key) == self.sighting.annotation(key))
                 && live.label(INJECTED_LABEL) == self.sighting.label(INJECTED_LABEL)
         });
         Ok(live.and_then(|live| live.decode().ok()))

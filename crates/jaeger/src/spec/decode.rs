@@ -4,11 +4,12 @@ use fleetward_engine::Invalid;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Common, FreeForm, Scalable, Scheduled, Server, Spec};
+use super::{Common, FreeForm, Scalable, Scheduled, Server, Spec, size};
 
 impl Spec {
     pub fn decode(fields: FreeForm) -> Result<Self, Invalid> {
         let mut json = Value::Object(fields);
+        size::check(&json)?;
         drop_nulls(&mut json);
         let mut spec: Self = decode("spec", &json).map_err(|coarse| sharpen(coarse, &json))?;
         spec.unknown_fields = unknown_fields("spec", &json, &json!(spec));
@@ -53,7 +54,7 @@ fn unknown_fields(path: &str, given: &Value, kept: &Value) -> Vec<String> {
         (Value::Object(given), Value::Object(kept)) => {
             let within = |(name, value): (&String, &Value)| match kept.get(name) {
                 None => vec![format!("{path}.{name}")],
-                Some(_) if name == "options" => Vec::new(),
+                Some(_) if size::is_free_form(name) => Vec::new(),
                 Some(kept) => unknown_fields(&format!("{path}.{name}"), value, kept),
             };
             given.iter().flat_map(within).collect()

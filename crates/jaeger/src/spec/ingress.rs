@@ -16,7 +16,7 @@ pub struct Ingress {
     pub secret_name: Text,
     #[serde(rename = "ingressClassName")]
     pub class_name: Text,
-    // These three configure OpenShift's oauth-proxy, and mean nothing elsewhere.
+    // These three configure OpenShift's oauth-proxy.
     pub security: Text,
     pub options: Options,
     pub openshift: OpenShift,
@@ -25,6 +25,19 @@ pub struct Ingress {
 impl Ingress {
     pub fn is_enabled(&self) -> bool {
         self.enabled != Some(false)
+    }
+
+    /// Whether the spec itself says that the UI needs a login, which is also OpenShift's default.
+    pub fn asks_for_login(&self) -> bool {
+        let login = &self.openshift;
+        match self.security.get() {
+            Some(security) => security != "none",
+            None => {
+                login.sar.is_some()
+                    || login.delegate_urls.get().is_some()
+                    || login.htpasswd_file.get().is_some()
+            }
+        }
     }
 }
 

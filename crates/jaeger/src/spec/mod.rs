@@ -8,6 +8,7 @@ mod decode;
 mod duration;
 mod ingress;
 mod options;
+mod size;
 mod storage;
 mod surprises;
 mod text;
@@ -20,6 +21,7 @@ pub use self::{
     components::{MetricsStorage, Scalable, Server},
     duration::GoDuration,
     options::Options,
+    size::MAX_EXPANDED_BYTES,
     storage::{Scheduled, Storage, StorageType},
     text::Text,
 };

@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::MAX_EXPANDED_BYTES;
+
 /// Options by their dotted names.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(try_from = "Value")]
@@ -42,6 +44,11 @@ impl Options {
             Setting::One(value) if !value.is_empty() => Some(value),
             _ => None,
         }
+    }
+
+    /// The value of each of the option's flags.
+    pub fn values(&self, name: &str) -> &[String] {
+        self.0.get(name).map_or(&[], Setting::values)
     }
 
     pub fn is_true(&self, name: &str) -> bool {
@@ -106,30 +113,6 @@ impl Options {
         options
     }
 
-    fn flatten(&mut self, name: String, value: Value) -> Result<(), String> {
-        let setting = match value {
-            Value::Null => return Ok(()),
-            Value::Array(items) if items.is_empty() => return Ok(()),
-            Value::Object(members) => {
-                return members
-                    .into_iter()
-                    .try_for_each(|(key, value)| self.flatten(format!("{name}.{key}"), value));
-            }
-            Value::Array(_) => Setting::Many(
-                Vec::deserialize(value).map_err(|_| format!("{name} must list only strings"))?,
-            ),
-            Value::String(text) => Setting::One(text),
-            Value::Bool(switch) => Setting::One(switch.to_string()),
-            // Unlike its JSON form, a float's `Display` never has an exponent.
-            Value::Number(number) => Setting::One(match number.as_f64() {
-                Some(float) if number.is_f64() => float.to_string(),
-                _ => number.to_string(),
-            }),
-        };
-        self.0.insert(name, setting);
-        Ok(())
-    }
-
     /// Jaeger refuses TLS settings while TLS is off. The operator's webhook turned it on in any
     /// block that has such settings and no `tls.enabled` at all.
     fn imply_tls(&mut self) {
@@ -159,12 +142,62 @@ impl TryFrom<Value> for Options {
         let Value::Object(members) = value else {
             return Err("must be a map".into());
         };
-        let mut options = Self::default();
+        let mut flattener = Flattener::default();
         for (name, value) in members {
-            options.flatten(name, value)?;
+            flattener.name = name;
+            flattener.add(value)?;
         }
-        options.imply_tls();
-        Ok(options)
+        flattener.options.imply_tls();
+        Ok(flattener.options)
+    }
+}
+
+/// Joins nested keys into dotted names.
+#[derive(Default)]
+struct Flattener {
+    options: Options,
+    /// The name of the value in hand. It is only copied for a flag, which pays for it.
+    name: String,
+    flag_bytes: usize,
+}
+
+impl Flattener {
+    fn add(&mut self, value: Value) -> Result<(), String> {
+        let setting = match value {
+            Value::Null => return Ok(()),
+            Value::Array(items) if items.is_empty() => return Ok(()),
+            Value::Object(members) => {
+                let parent = self.name.len();
+                for (key, value) in members {
+                    self.name.extend([".", &key]);
+                    self.add(value)?;
+                    self.name.truncate(parent);
+                }
+                return Ok(());
+            }
+            Value::Array(_) => Setting::Many(
+                Vec::deserialize(value)
+                    .map_err(|_| format!("{} must list only strings", self.name))?,
+            ),
+            Value::String(text) => Setting::One(text),
+            Value::Bool(switch) => Setting::One(switch.to_string()),
+            // Unlike its JSON form, a float's `Display` never has an exponent.
+            Value::Number(number) => Setting::One(match number.as_f64() {
+                Some(float) if number.is_f64() => float.to_string(),
+                _ => number.to_string(),
+            }),
+        };
+        for value in setting.values() {
+            self.flag_bytes += "--=".len() + self.name.len() + value.len();
+            if self.flag_bytes > MAX_EXPANDED_BYTES {
+                return Err(format!(
+                    "its flags pass the limit of {} MiB: use fewer options, or shorter names",
+                    MAX_EXPANDED_BYTES >> 20
+                ));
+            }
+        }
+        self.options.0.insert(self.name.clone(), setting);
+        Ok(())
     }
 }
 

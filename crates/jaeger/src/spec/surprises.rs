@@ -6,7 +6,7 @@ use super::{GoDuration, Spec, Strategy};
 
 impl Spec {
     /// A warning for each kind of thing that is written and not done.
-    pub fn surprises(&self, on_openshift: bool) -> impl Iterator<Item = Warning> {
+    pub fn surprises(&self) -> impl Iterator<Item = Warning> {
         let strategy = self
             .why_strategy_is_ignored()
             .map(|cause| format!("spec.strategy: {cause}, so the instance runs as allInOne"));
@@ -16,7 +16,6 @@ impl Spec {
             ("StrategyIgnored", strategy),
             ("FieldIgnored", self.ignored_storage_options()),
             ("FieldIgnored", self.ignored_agent_strategy()),
-            ("FieldIgnored", self.ignored_security(on_openshift)),
             (
                 "FieldIgnored",
                 ignored_duration("traceTTL", schema.trace_ttl.get()),
@@ -74,23 +73,6 @@ impl Spec {
                  DaemonSet"
             )
         })
-    }
-
-    fn ignored_security(&self, on_openshift: bool) -> Option<String> {
-        let (security, login) = (self.ingress.security.get(), &self.ingress.openshift);
-        let asks_for_login = match security {
-            Some(security) => security != "none",
-            None => {
-                login.sar.is_some()
-                    || login
-                        .delegate_urls
-                        .over(&login.htpasswd_file)
-                        .get()
-                        .is_some()
-            }
-        };
-        (asks_for_login && !on_openshift)
-            .then(|| "spec.ingress: outside OpenShift, the UI has no login".into())
     }
 }
 

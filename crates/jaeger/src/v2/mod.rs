@@ -2,12 +2,14 @@
 //!
 //! [`translate`] is the only entry point. It works from the container's final flags, so whatever
 //! generates flags for Jaeger 1 (provisioned storage, OpenShift's TLS) needs no second version.
-//! An option that no table reads is reported as having no equivalent.
+//! An option that no table reads is reported as having no equivalent, unless it is among the
+//! `losses`, which are refused.
 
 mod cassandra;
 mod elasticsearch;
 mod kafka;
 mod listeners;
+mod losses;
 mod mapping;
 mod options;
 mod pipeline;
@@ -78,6 +80,7 @@ pub struct Jaeger2 {
 /// Translates one container. An error names the option at fault, and never its value.
 pub fn translate(old: &Jaeger1<'_>) -> Result<Jaeger2, Invalid> {
     let mut options = Options::of(old);
+    losses::check(old, &mut options)?;
     let mut listeners = Listeners::default();
     let config = pipeline::config(old, &mut options, &mut listeners)?;
     // Unquoted, Go's parser would take a date layout for a time and a TLS version for a number.

@@ -14,6 +14,7 @@ use super::{
     mapping::{self, Kind, Row},
     text::Text,
 };
+use crate::names::variable_of;
 
 pub struct Options<'a> {
     container: &'a Jaeger1<'a>,
@@ -208,10 +209,4 @@ impl<'a> Options<'a> {
         let fallback = self.fallbacks.get(name).filter(|_| !is_set);
         fallback.map_or(name, String::as_str).into()
     }
-}
-
-fn variable_of(option: &str) -> String {
-    option
-        .to_ascii_uppercase()
-        .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }

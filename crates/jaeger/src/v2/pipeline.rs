@@ -71,10 +71,6 @@ fn extensions(
     }
     if old.role.receives_spans() {
         extensions["remote_sampling"] = receivers::sampling(options, listeners)?;
-        // Queries go on demanding a tenant, but this pipeline records none.
-        for (option, ..) in query::TENANCY {
-            options.report(option);
-        }
     }
     extensions["healthcheckv2"] =
         json!({ "use_v2": true, "http": listeners.open(options, HEALTH)? });

@@ -22,10 +22,13 @@ impl Text {
     pub fn of_argument(argument: &str, variables: &BTreeSet<String>) -> Self {
         let mut text = Self::default();
         let mut rest = argument;
+        // In this many bytes at the end, each search for a parenthesis would be in vain.
+        let unclosed = argument.rsplit(')').next().map_or(0, str::len);
         while let Some((before, after)) = rest.split_once('$') {
             text.push(before);
             let reference = after
                 .strip_prefix('(')
+                .filter(|inner| inner.len() > unclosed)
                 .and_then(|inner| inner.split_once(')'));
             rest = match reference {
                 Some((name, tail)) if variables.contains(name) => {

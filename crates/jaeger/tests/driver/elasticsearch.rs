@@ -181,7 +181,7 @@ fn one_that_is_not_to_be_provisioned_is_awaited_and_gives_its_node_count() {
 }
 
 #[test]
-fn it_is_pruned_only_when_the_spec_has_no_more_use_for_it() {
+fn it_is_released_only_when_the_spec_has_no_more_use_for_it() {
     let mut rig = running(json!({}));
     assert_eq!(
         rig.edit(provisioned(

@@ -117,3 +117,20 @@ fn the_class_defaults_to_the_clusters_newest_default() {
         assert_eq!(rig.get(INGRESS)["spec"]["ingressClassName"], expected);
     }
 }
+
+#[test]
+fn a_ui_that_cannot_have_its_login_is_not_exposed() {
+    for login in [
+        json!({ "security": "oauth-proxy" }),
+        json!({ "openshift": { "delegateUrls": "{}" } }),
+    ] {
+        let mut spec = json!({ "query": { "serviceType": "LoadBalancer" } });
+        let mut rig = Rig::running(spec.clone());
+        assert!(rig.has("Ingress/traces-query"));
+        spec["ingress"] = login;
+        rig.edit(spec);
+        assert!(!rig.has("Ingress/traces-query"));
+        assert_eq!(rig.get("Service/traces-query")["spec"]["type"], "ClusterIP");
+        assert_eq!(rig.0.verdict().warnings[0].reason, "LoginUnavailable");
+    }
+}

@@ -75,14 +75,6 @@ fn what_is_written_to_no_effect_is_warned_of() {
             "spec.agent.strategy: \"deamonset\" is not one of sidecar, DaemonSet, so there is no DaemonSet",
         ),
         (
-            json!({ "ingress": { "security": "oauth-proxy" } }),
-            "spec.ingress: outside OpenShift, the UI has no login",
-        ),
-        (
-            json!({ "ingress": { "openshift": { "delegateUrls": "{}" } } }),
-            "spec.ingress: outside OpenShift, the UI has no login",
-        ),
-        (
             json!({ "storage": { "type": "cassandra", "cassandraCreateSchema": { "traceTTL": "7d" } } }),
             "spec.storage.cassandraCreateSchema.traceTTL: must be a duration such as 90s, 1h30m or 168h, so the default is used",
         ),

@@ -39,6 +39,12 @@ impl Rig {
         self
     }
 
+    /// The same instance, in a cluster that also has `object`.
+    pub fn beside(mut self, object: &Value) -> Self {
+        self.0.provide(object).unwrap();
+        self
+    }
+
     pub fn reconciled(mut self) -> Self {
         self.reconcile();
         self
@@ -51,6 +57,7 @@ impl Rig {
                 Action::Create(..) => "create",
                 Action::Update(..) => "update",
                 Action::Delete(..) => "delete",
+                Action::Release(..) => "release",
                 _ => "amend",
             };
             format!("{verb} {}", short_name(action.target()))

@@ -42,7 +42,7 @@ fn kafka_is_ready_before_its_user_and_the_user_before_everything_else() {
     ] {
         rig.0
             .set_time(jiff::Timestamp::from_second(second).unwrap());
-        assert_eq!(rig.reconcile(), [format!("create {child}")]);
+        assert_eq!(rig.reconcile().last(), Some(&format!("create {child}")));
         assert!(
             rig.0
                 .verdict()

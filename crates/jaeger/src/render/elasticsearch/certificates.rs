@@ -14,7 +14,7 @@ use super::{Client, Elasticsearch};
 use crate::{
     StringMap, kinds,
     pki::{self, AlternativeName, Signer, Subject},
-    render::{Blueprint, digests, manifest::Head},
+    render::{Blueprint, digests, manifest::Head, stores},
 };
 
 /// Elasticsearch takes a peer for a node if its certificate has this ID.
@@ -219,7 +219,9 @@ impl Issuance<'_> {
         let result = &mut self.result;
         if let Some(Data(data)) = data {
             let body = json!({ "type": "Opaque", "data": data });
-            result.secrets.push(head.child(body)?);
+            result
+                .secrets
+                .push(stores::kept(self.blueprint, head.child(body)?)?);
         } else if result.obstacle.is_none() {
             let secret = head.reference();
             result.obstacle = Some(if result.warning.is_some() {

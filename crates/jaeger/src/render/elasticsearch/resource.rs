@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Client, Elasticsearch};
 use crate::{
     kinds, names,
-    render::{Blueprint, deployments},
+    render::{Blueprint, deployments, stores},
     spec::Role,
 };
 
@@ -28,12 +28,13 @@ pub fn stage(blueprint: &Blueprint<'_>, cluster: &Elasticsearch) -> Result<Stage
     let reference = child.reference().clone();
     if !blueprint.spec.storage.elasticsearch.do_not_provision {
         let obstacle = missing_nodes(blueprint, cluster, &reference)?;
-        return Ok(Stage::new(STAGE, vec![child]).awaiting(obstacle));
+        return Ok(Stage::new(STAGE, vec![stores::kept(blueprint, child)?]).awaiting(obstacle));
     }
     Ok(if context.child(&reference)?.is_some() {
-        // The spec still needs the one that we made, so it is left as it is and not pruned.
+        // The spec still needs the one that we made, so it is left as it is and not released.
         let frozen = Policy {
             once: true,
+            keep: true,
             ..Policy::default()
         };
         Stage::new(STAGE, vec![child.with_policy(frozen)])

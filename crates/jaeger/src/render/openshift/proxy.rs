@@ -1,6 +1,6 @@
 //! The oauth-proxy, which puts OpenShift's login in front of the UI.
 
-use fleetward_engine::{Child, Halt, Invalid};
+use fleetward_engine::{Child, Halt, Invalid, Warning};
 use k8s_openapi::api::core::v1::Container;
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Value, json};
@@ -23,6 +23,22 @@ const SIGN_IN_PATH: &str = "/oauth/sign_in";
 
 pub fn is_wanted(blueprint: &Blueprint<'_>) -> bool {
     blueprint.on_openshift && blueprint.spec.ingress.security.get() != Some("none")
+}
+
+/// Whether the spec asks for a login that this cluster cannot give. The UI then stays inside it.
+pub fn is_unavailable(blueprint: &Blueprint<'_>) -> bool {
+    !blueprint.on_openshift && blueprint.spec.ingress.asks_for_login()
+}
+
+/// Says so if the login [is unavailable](is_unavailable).
+pub fn warning(blueprint: &Blueprint<'_>) -> Option<Warning> {
+    is_unavailable(blueprint).then(|| Warning {
+        reason: "LoginUnavailable",
+        message: "spec.ingress: the oauth-proxy needs OpenShift, so the UI gets no Ingress, node \
+                  port or load balancer; set spec.ingress.security to none to expose it without a \
+                  login"
+            .into(),
+    })
 }
 
 /// The Secret that OpenShift makes when the query Service asks for it.

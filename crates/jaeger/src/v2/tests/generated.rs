@@ -20,7 +20,7 @@ const OPTIONS: &[&str] = &[
     "cassandra.keyspace",
     "cassandra.password",
     "cassandra.tls.ca",
-    "collector.tags",
+    "collector.queue-size",
     "es.index-prefix",
     "es.password",
     "es.send-get-body-as",

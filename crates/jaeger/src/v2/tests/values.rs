@@ -188,7 +188,7 @@ fn queries_keep_their_guards() {
         "query.additional-headers=vary:Accept",
         "query.bearer-token-propagation=true",
     ];
-    let case = Case::new(Role::AllInOne, "elasticsearch", &flags);
+    let case = Case::new(Role::Query, "elasticsearch", &flags);
     let query = case.at("/extensions/jaeger_query");
     assert_eq!(query["multi_tenancy"], json!({ "enabled": true }));
     assert_eq!(
@@ -200,7 +200,43 @@ fn queries_keep_their_guards() {
         case.store("primary")["auth"],
         json!({ "bearer_token": { "from_context": true } })
     );
-    assert_eq!(case.listed(), ["multi-tenancy.enabled"]);
+    assert_eq!(case.listed(), NONE);
+}
+
+#[test]
+fn an_option_whose_loss_would_cost_spans_or_protection_is_refused_unless_it_is_idle() {
+    for (role, option, active, idle) in [
+        (Role::AllInOne, "multi-tenancy.enabled", "true", "false"),
+        (Role::StreamingCollector, "multi-tenancy.enabled", "1", "0"),
+        (Role::Collector, "downsampling.ratio", "0.1", "1.0"),
+        (Role::Ingester, "downsampling.ratio", "0", "1"),
+        (Role::Collector, "collector.tags", "region=eu", ""),
+        (Role::Query, "admin.http.tls.enabled", "true", "false"),
+        (Role::Ingester, "es.sniffer-tls-enabled", "true", "false"),
+        (
+            Role::Query,
+            "es-archive.sniffer-tls-enabled",
+            "true",
+            "false",
+        ),
+        (Role::Collector, "span-storage.type", "kafka", ""),
+        (Role::Query, "config-file", "/etc/jaeger.yaml", ""),
+    ] {
+        let case = |value| Case::new(role, "elasticsearch", &[format!("{option}={value}")]);
+        let refusal = case(active).refusal();
+        assert!(
+            refusal.contains(&format!(".options.{option}: has no equivalent")),
+            "{refusal}"
+        );
+        assert_eq!(case(idle).listed(), NONE, "{option}");
+    }
+    let with = |variable| Case::new(Role::Collector, "cassandra", NONE).with_variables(&[variable]);
+    assert!(
+        with("DOWNSAMPLING_RATIO")
+            .refusal()
+            .contains("remove it from the Secret")
+    );
+    assert_eq!(with("SPAN_STORAGE_TYPE").listed(), NONE);
 }
 
 #[test]
