@@ -257,6 +257,46 @@ async fn waiting_fails_with_what_holds_a_plan_up_or_ends_it() {
 }
 
 #[tokio::test]
+async fn a_mended_version_is_installed_over_a_stuck_plan_and_the_changes_that_wait_for_it() {
+    const OPERATOR: &str = "
+name: db
+operatorVersion: 1.0.0
+tasks: [{ name: start, kind: Dummy, spec: { done: false } }]
+plans: { deploy: { phases: [{ name: main, steps: [{ name: all, tasks: [start] }] }] }, resize: {}, rotate: {} }";
+    const PARAMETERS: &str = "
+parameters:
+  - { name: SIZE, default: small, trigger: resize }
+  - { name: KEY, default: old, trigger: rotate }
+  - { name: ZONES, type: array }";
+    let user = User::new().await;
+    let folder = user.home.path().join("db");
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("operator.yaml"), OPERATOR).unwrap();
+    fs::write(folder.join("params.yaml"), PARAMETERS).unwrap();
+    for words in ["db --create-namespace", "db -p SIZE=large", "db -p KEY=new"] {
+        let output = user.try_install(words).await;
+        assert!(output.succeeded, "{output:#?}");
+        let is_seen =
+            |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+        user.space.until("Instance", "db-instance", is_seen).await;
+    }
+
+    user.edit("db/operator.yaml", "done: false", "done: true");
+    user.edit("db/operator.yaml", "1.0.0", "1.0.1");
+    user.install("db", "rotate").await;
+    let plans = user
+        .field("Instance", "db-instance", "/status/planStatus")
+        .await;
+    for plan in ["deploy", "resize"] {
+        assert_eq!(plans[plan]["status"], "COMPLETE");
+    }
+
+    user.edit("db/operator.yaml", "name: db", "name: fork");
+    let words = "db --instance db-instance --allow-other-operator";
+    user.install(words, "deploy").await;
+}
+
+#[tokio::test]
 async fn a_dry_run_needs_no_cluster_and_can_be_rendered() {
     let cache = Path::new(EXAMPLES).join("cache");
     let mut install = command(&[

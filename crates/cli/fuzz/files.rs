@@ -97,7 +97,7 @@ fn manifests_are_written_as_they_were_read() {
 fn fuzz_manifests() {
     let objects = |text: &str| {
         let found = manifests::parse("f", text).ok()?.into_iter();
-        Some(found.map(|it| it.object).collect::<Vec<_>>())
+        Some(found.map(|it| it.object()).collect::<Vec<_>>())
     };
     fuzz(
         1000,

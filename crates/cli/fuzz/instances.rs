@@ -24,9 +24,10 @@ fn examples(kind: &str) -> Vec<Vec<Value>> {
     paths.sort();
     let files = paths.iter().filter(|path| path.is_file()).map(|path| {
         let found = manifests::parse("f", &fs::read_to_string(path).unwrap()).unwrap();
-        let in_default = |mut it: manifests::Manifest| {
-            it.object["metadata"]["namespace"] = "default".into();
-            it.object
+        let in_default = |it: manifests::Manifest| {
+            let mut object = it.object();
+            object["metadata"]["namespace"] = "default".into();
+            object
         };
         found.into_iter().map(in_default).collect::<Vec<_>>()
     });

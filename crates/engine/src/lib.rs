@@ -53,5 +53,5 @@ pub use fleetward_cluster::{
     accounts::rule,
 };
 pub use fleetward_core::{State, yaml_slip};
-pub use rehearsal::{Rehearsal, looks_namespaced};
+pub use rehearsal::{Rehearsal, RehearsalInputs, looks_namespaced};
 pub use run::{Attempt, Engine, InHand, Notice, Pool, Precautions, Resynced, Settings};

@@ -3,7 +3,7 @@
 use fleetward_engine::{Child, Context, Halt, Link, ObjectRef, Observed, Policy};
 use serde_json::Value;
 
-use crate::{decorate, kinds, spec::INSTANCE};
+use crate::{api_versions, decorate, kinds, spec::INSTANCE};
 
 /// A longer annotation would crowd out the object's own, or have it refused.
 const MAX_LAST_APPLIED_BYTES: usize = 192 * 1024;
@@ -34,6 +34,7 @@ pub fn child(
         reference.kind == kinds::JOB && live.is_none_or(|live| run_of(live).as_deref() == run);
 
     let mut manifest = manifest.clone();
+    api_versions::convert(context, &reference.kind, &mut manifest)?;
     if reference.kind == INSTANCE.kind && decorate::annotation(&manifest, decorate::RUN).is_none() {
         policy.link = Link::Owner;
     } else {

@@ -1,18 +1,20 @@
-//! What a client can tell of an Instance: which plan a change will start, and how that has ended.
+//! What a client can tell of an Instance: whether a change will start a plan, and how that has ended.
 //!
 //! It uses the driver's own rules, so the two cannot disagree.
 
 use std::collections::BTreeSet;
 
 use fleetward_engine::{Invalid, Record};
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     memory::{Accepted, Memory},
-    schedule::change,
+    schedule::{Refusal, Schedule},
     spec::{
-        InstanceSpec, InstanceStatus, OPERATOR_VERSION, OperatorVersionSpec, PlanStatus, Status,
+        InstanceSpec, InstanceStatus, OPERATOR_VERSION, OperatorVersionSpec, PlanStatus, Reference,
+        Status,
     },
     status,
     version::Version,
@@ -29,36 +31,38 @@ pub enum Outcome {
     Pending(String),
 }
 
-/// The plan that starts when the `live` Instance, or a new one, is given `spec`. The spec refers
-/// to the version `after`, and the Instance to the one `before`.
+/// The OperatorVersion that the Instance's plans run from. Its spec may refer to another, if an
+/// upgrade waits or was refused.
+pub fn accepted_version(instance: &Value) -> Option<Reference> {
+    Some(memory(instance).accepted?.operator_version)
+}
+
+/// Whether a plan has yet to end once the `live` Instance, or a new one, is given `spec`. The spec
+/// refers to the version `wanted`, and `accepted` is the [`accepted_version`], if that exists.
 pub fn foresee(
     live: Option<&Value>,
-    before: Option<&OperatorVersionSpec>,
+    accepted: Option<&OperatorVersionSpec>,
     spec: &InstanceSpec,
-    after: &OperatorVersionSpec,
-) -> Result<Option<String>, Invalid> {
-    let version = |accepted: &Accepted, spec: &OperatorVersionSpec| Version {
-        reference: (OPERATOR_VERSION.kind).object(None, &accepted.operator_version.name),
+    wanted: &OperatorVersionSpec,
+) -> Result<bool, Invalid> {
+    let version = |reference: &Reference, spec: &OperatorVersionSpec| Version {
+        reference: OPERATOR_VERSION.kind.object(None, &reference.name),
         spec: spec.clone(),
     };
-    let new = Accepted::of(spec);
-    let after = version(&new, after);
-    let change = match live.and_then(|live| memory(live).accepted) {
-        None => change::creation(new, &after),
-        Some(old) if old == new => return Ok(None),
-        Some(old) if old.operator_version == new.operator_version => {
-            change::update(&old, new, &after)
-        }
-        Some(old) => {
-            let is_accepted =
-                live.is_some_and(|it| spec_of(it).operator_version == old.operator_version);
-            let before = before
-                .filter(|_| is_accepted)
-                .map(|spec| version(&old, spec));
-            change::upgrade(&old, new, before.as_ref(), &after)
-        }
+    let memory = live.map(memory).unwrap_or_default();
+    let current = match memory.accepted.as_ref().map(|it| &it.operator_version) {
+        Some(before) if *before != spec.operator_version => accepted
+            .map(|accepted| version(before, accepted))
+            .ok_or_else(|| format!("OperatorVersion {} does not exist", before.name)),
+        _ => Ok(version(&spec.operator_version, wanted)),
     };
-    Ok(change?.plan)
+    let wanted = Ok(version(&spec.operator_version, wanted));
+    let mut schedule = Schedule::new(spec.clone(), memory, Timestamp::UNIX_EPOCH, 0);
+    match schedule.follow_spec(&wanted, &current) {
+        Ok(()) => Ok(!schedule.memory.is_at_rest(&schedule.spec)),
+        Err(Refusal::Invalid(invalid)) => Err(invalid),
+        Err(Refusal::NoVersion(why)) => Err(Invalid::new("spec.operatorVersion", why)),
+    }
 }
 
 /// The latest run of each plan, as the Instance's status shows it, in the order of their progress.

@@ -3,6 +3,7 @@
 //! `turn` holds one decision: `schedule` says which plan runs, `execution` makes a pass over its
 //! `tasks`, and between plans the `inventory` repairs drift.
 
+mod api_versions;
 mod children;
 pub mod client;
 mod decorate;

@@ -103,9 +103,10 @@ impl<'a> Turn<'a> {
         let verdict = &mut self.decision.verdict;
         match followed {
             Ok(()) if is_running && !is_accepted => {
-                verdict
-                    .message
-                    .push_str("; a change to the spec waits for this plan");
+                verdict.message.push_str(
+                    "; a change to the spec waits for this plan, which you can end by setting \
+                     spec.planExecution.status to FATAL_ERROR",
+                );
             }
             Ok(()) => {}
             Err(Refusal::Invalid(invalid)) => {

@@ -2,6 +2,7 @@
 
 mod forms;
 mod limits;
+mod render;
 
 use crate::support::{Fleet, Output, command, run};
 

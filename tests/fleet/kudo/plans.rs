@@ -96,34 +96,64 @@ async fn a_slow_job_is_written_once_however_often_its_step_is_reconciled() {
 
 #[tokio::test]
 async fn a_kind_that_the_cluster_lacks_counts_as_gone_and_cannot_be_applied() {
-    const BUDGETS: &str = r"
+    const UNSERVED: &str = r"
 parameters: [{ name: wanted }]
 tasks:
-  - { name: custom, kind: Toggle, spec: { parameter: wanted, resources: [custom] } }
+  - { name: toggle, kind: Toggle, spec: { parameter: wanted, resources: [custom] } }
 templates:
   custom: '{ apiVersion: absent.test/v1, kind: Monitor, metadata: { name: app } }'
-  budget: '{ apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: { name: app } }'
-plans: { deploy: [custom], protect: [budget] }";
-    let space = shared().await.members[0].namespace("unserved").await;
-    install(
-        &space,
-        version("app-1", BUDGETS),
-        &json!({ "wanted": "false" }),
-    )
-    .await;
-    until_ready(&space, "app").await;
+  ingress: '{ apiVersion: extensions/v1beta1, kind: Ingress, metadata: { name: app } }'
+  crd: '{ apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition, metadata: { name: app } }'
+plans: { deploy: [toggle], custom: [custom], ingress: [ingress], crd: [crd] }";
+    let member = &shared().await.members[0];
+    let trial = async |(name, explanation): (&str, &str)| {
+        let space = member.namespace("unserved").await;
+        let parameters = json!({ "wanted": "false" });
+        install(&space, version("app-1", UNSERVED), &parameters).await;
+        until_ready(&space, "app").await;
 
-    let request = json!({ "spec": { "planExecution": { "planName": "protect" } } });
-    space.edit("Instance", "app", &request).await;
-    let failed = until_reason(&space, "app", "PlanInFatalError").await;
-    let message = &plan(&failed, "protect")["phases"][0]["steps"][0]["message"];
-    assert_eq!(
-        message,
-        "task protect.budget.budget.budget: the cluster serves no PodDisruptionBudget in policy/v1beta1"
-    );
-    assert_eq!(
-        &until_events(&space, "TaskEnhancementError").await[0]["message"],
-        message
+        let request = json!({ "spec": { "planExecution": { "planName": name } } });
+        space.edit("Instance", "app", &request).await;
+        let failed = until_reason(&space, "app", "PlanInFatalError").await;
+        let message = &plan(&failed, name)["phases"][0]["steps"][0]["message"];
+        assert!(message.as_str().unwrap().contains(explanation), "{message}");
+        let events = until_events(&space, "TaskEnhancementError").await;
+        assert_eq!(&events[0]["message"], message);
+    };
+    let trials = [
+        ("custom", "no Monitor in absent.test/v1; install its CRD"),
+        ("ingress", "move the template to networking.k8s.io/v1,"),
+        ("crd", "move the template to apiextensions.k8s.io/v1,"),
+    ];
+    join_all(trials.map(trial)).await;
+}
+
+#[tokio::test]
+async fn a_removed_api_version_gives_way_to_its_equivalent_and_an_event_says_so() {
+    const DATED: &str = r"
+templates:
+  all: |
+    { apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: { name: app },
+      spec: { maxUnavailable: 1, selector: { matchLabels: { app: app } } } }
+    ---
+    { apiVersion: rbac.authorization.k8s.io/v1beta1, kind: Role, metadata: { name: app } }
+    ---
+    { apiVersion: rbac.authorization.k8s.io/v1beta1, kind: RoleBinding, metadata: { name: app },
+      roleRef: { kind: Role, name: app }, subjects: [{ kind: ServiceAccount, name: app }] }
+plans: { deploy: [all] }";
+    let fleet = shared().await;
+    let space = fleet.members[0].namespace("dated").await;
+    install(&space, version("app-1", DATED), &json!({})).await;
+    until_ready(&space, "app").await;
+    for kind in ["PodDisruptionBudget", "Role", "RoleBinding"] {
+        space.delete_and_await_repair(kind, "app").await;
+    }
+    assert_eq!(fleet.resync(&space).await, 0);
+    let events = until_events(&space, "ApiVersionConverted").await;
+    let message = events[0]["message"].as_str().unwrap();
+    assert!(
+        events.len() == 1 && message.contains("as policy/v1, in place of policy/v1beta1"),
+        "{events:#?}"
     );
 }
 

@@ -96,7 +96,7 @@ fn samples() -> Vec<Value> {
     EXAMPLES
         .into_iter()
         .flat_map(parse)
-        .map(|manifest| manifest.object)
+        .map(|manifest| manifest.object())
         .collect()
 }
 

@@ -9,7 +9,7 @@ use fleetward_kudo::{
     package::Package,
     spec::{
         INSTANCE, InstanceSpec, OPERATOR, OPERATOR_VERSION, OperatorSpec, OperatorVersionSpec,
-        Values,
+        Reference, Values,
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -31,6 +31,10 @@ pub struct Consent {
     /// Move the Instance even to a lower version
     #[arg(long)]
     allow_downgrade: bool,
+
+    /// Move the Instance even to a package of another name
+    #[arg(long)]
+    allow_other_operator: bool,
 }
 
 pub struct Namespace {
@@ -59,10 +63,16 @@ impl Namespace {
         let operator = self
             .compare::<OperatorSpec>(OPERATOR, package.operator_object())
             .await?;
-        let version = self
+        let mut version = self
             .compare::<OperatorVersionSpec>(OPERATOR_VERSION, package.version_object())
             .await?;
-        if let Some(live) = &version.live {
+        if let Some(live) = &mut version.live {
+            let mut spec: OperatorVersionSpec = spec_of(live)?;
+            // This is how KUDO's own client writes that a collection has no default.
+            for parameter in spec.parameters.iter_mut().filter(|it| it.is_collection()) {
+                parameter.default.take_if(|text| text == "null\n");
+            }
+            live["spec"] = json!(spec);
             ensure!(
                 consent.replace || live["spec"] == version.wanted["spec"],
                 "{} is installed already, with other content; give the package a higher \
@@ -86,7 +96,7 @@ impl Namespace {
             .compare::<InstanceSpec>(INSTANCE, package.instance_object(name, given.clone()))
             .await?;
         let mut spec = package.instance_spec(Values::new());
-        let mut before = None;
+        let mut accepted = None;
         if let Some(live) = &write.live {
             let is_deleted = live["metadata"].get("deletionTimestamp").is_some();
             ensure!(
@@ -95,16 +105,14 @@ impl Namespace {
             );
             let old: InstanceSpec = spec_of(live)?;
             let reference = &old.operator_version;
-            let home = Some(&*reference.namespace).filter(|it| !it.is_empty());
-            let home = home.unwrap_or(&self.name);
-            if !reference.name.is_empty() {
-                let version = self.get(&OPERATOR_VERSION, home, &reference.name).await?;
-                before = version.as_ref().map(spec_of).transpose()?;
+            if let Some(reference) = client::accepted_version(live) {
+                accepted = self.version(&reference).await?;
             }
             // Any change to the reference is an upgrade, even one that only spells it otherwise.
-            if (home, &reference.name) == (&self.name, &spec.operator_version.name) {
+            if self.home_of(reference) == self.name && reference.name == spec.operator_version.name
+            {
                 spec.operator_version = old.operator_version;
-            } else if let Some(before) = &before {
+            } else if let Some(before) = &self.version(reference).await? {
                 check_move(name, before, package, consent)?;
             }
             (spec.parameters, spec.plan_execution) = (old.parameters, old.plan_execution);
@@ -119,15 +127,31 @@ impl Namespace {
         spec.parameters.extend(given);
 
         let live = write.live.as_ref();
-        let plan = client::foresee(live, before.as_ref(), &spec, &package.version)
+        let runs_plan = client::foresee(live, accepted.as_ref(), &spec, &package.version)
             .with_context(|| format!("Instance {name} would be invalid"))?;
-        let superseded = live.filter(|_| plan.is_some()).map(client::finished_runs);
+        let superseded = live.filter(|_| runs_plan).map(client::finished_runs);
         write.wanted["spec"] = json!(spec);
         Ok(InstanceChange {
             write,
             parameters: spec.parameters,
             superseded: superseded.unwrap_or_default(),
         })
+    }
+
+    fn home_of<'a>(&'a self, reference: &'a Reference) -> &'a str {
+        match &*reference.namespace {
+            "" => &self.name,
+            other => other,
+        }
+    }
+
+    async fn version(&self, reference: &Reference) -> Result<Option<OperatorVersionSpec>> {
+        if reference.name.is_empty() {
+            return Ok(None);
+        }
+        let home = self.home_of(reference);
+        let found = self.get(&OPERATOR_VERSION, home, &reference.name).await?;
+        found.as_ref().map(spec_of).transpose()
     }
 
     /// Creates this namespace, unless it exists.
@@ -233,10 +257,14 @@ fn check_move(
     consent: &Consent,
 ) -> Result<()> {
     let (operator, after) = (&before.operator.name, &package.version);
-    ensure!(
-        operator.is_empty() || operator == package.name(),
-        "Instance {name} is of the operator {operator}; choose another name with --instance"
-    );
+    if !operator.is_empty() && operator != package.name() {
+        ensure!(
+            consent.allow_other_operator,
+            "Instance {name} is of the operator {operator}; choose another name with --instance, \
+             or pass --allow-other-operator"
+        );
+        return Ok(());
+    }
     for (field, old, new) in [
         ("operatorVersion", &before.version, &after.version),
         ("appVersion", &before.app_version, &after.app_version),

@@ -14,7 +14,7 @@ use self::{
     pursue::{Outcome, Pursuit},
 };
 use crate::{
-    dependencies,
+    api_versions, dependencies,
     inventory::Inventory,
     memory::Run,
     progress::{self, Position},
@@ -192,6 +192,12 @@ impl<'a> Pass<'a> {
         for ((phase, step), asked) in steps {
             let step_status = &mut status.phases[phase].steps[step];
             let (phase, step) = (&plan.phases[phase], &plan.phases[phase].steps[step]);
+            if step_status.status == Status::Pending {
+                pursuit
+                    .decision
+                    .events
+                    .extend(conversions(context, &asked)?);
+            }
             let mut outcome = Outcome::Done;
             for (task, asked) in step.tasks.iter().zip(asked) {
                 let path = format!("{}.{}.{}.{task}", run.plan, phase.name, step.name);
@@ -213,6 +219,26 @@ impl<'a> Pass<'a> {
         progress::advance(status, plan);
         Ok(detail.unwrap_or_else(|| "a step has completed".into()))
     }
+}
+
+/// Tells of the objects that a step applies in another API version than their template's.
+fn conversions(context: &Context<'_>, asked: &[Asked]) -> Result<Option<Event>, Halt> {
+    let mut converted = Vec::new();
+    for work in asked {
+        let Ok(Work::Apply(objects)) = work else {
+            continue;
+        };
+        for object in objects {
+            let (reference, manifest) = (object.reference(), object.manifest());
+            if let Some(new) = api_versions::equivalent(context, &reference.kind, manifest)? {
+                let old = manifest["apiVersion"].as_str().unwrap_or_default();
+                converted.push(format!(
+                    "{reference} is applied as {new}, in place of {old}"
+                ));
+            }
+        }
+    }
+    Ok((!converted.is_empty()).then(|| Event::normal("ApiVersionConverted", converted.join("; "))))
 }
 
 /// The outcome of the task at `path`, with that in its message.

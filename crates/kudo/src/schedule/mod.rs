@@ -110,10 +110,13 @@ impl Schedule {
             (_, None) => true,
             (None, _) => next.is_none_or(|next| next.after_change),
             // A plan whose OperatorVersion is gone would never end.
-            (Some(_), _) => current.is_err(),
+            (Some(run), Some(plan)) => run.plan == *plan || current.is_err(),
         };
         let refusal = match (change, request) {
             (Ok(change), Ok(_)) if is_its_turn(&change) => {
+                if let (true, Ok(version)) = (change.is_upgrade, wanted) {
+                    self.memory.queue.retain(|it| version.has_plan(&it.plan));
+                }
                 self.accept(change);
                 None
             }
@@ -268,8 +271,10 @@ impl Schedule {
         self.spec.parameters.clone_from(&spec.parameters);
         if let Some(plan) = plan {
             self.memory.accepted = Some(spec);
+            // The values that these waited with are accepted too, and their plans are still due.
             for request in &mut self.memory.queue {
                 request.after_change = false;
+                request.parameters.clear();
             }
             self.start(&plan);
         }

@@ -27,7 +27,7 @@ pub struct Parameter {
     /// Its type, as it was written; see [`ValueType::named`].
     #[serde(rename = "value-type", skip_serializing_if = "is_default")]
     pub value_type: String,
-    /// Whether it needs a value that is not empty, unless it has a default.
+    /// Whether it needs a value that is not empty, unless it has a default or is a collection.
     #[serde(skip_serializing_if = "is_default")]
     pub required: Option<bool>,
     /// Whether only an upgrade may change it.
@@ -98,10 +98,17 @@ impl Parameter {
         self.immutable == Some(true)
     }
 
+    /// Whether it is an array or a map, which is empty if it has no default.
+    pub fn is_collection(&self) -> bool {
+        let value_type = ValueType::named(&self.value_type);
+        matches!(value_type, ValueType::Array | ValueType::Map)
+    }
+
     /// Checks the value that an Instance gives it, if any. Defaults are not checked.
     pub fn check(&self, given: Option<&str>) -> Result<(), ValueError> {
         let Some(text) = given.filter(|text| !text.is_empty()) else {
-            let is_missing = self.required == Some(true) && self.default.is_none();
+            let is_missing =
+                self.required == Some(true) && self.default.is_none() && !self.is_collection();
             return if is_missing {
                 Err(ValueError::Missing)
             } else {

@@ -10,6 +10,7 @@ use super::{
     pipe,
 };
 use crate::{
+    api_versions,
     decorate::Decoration,
     memory::Run,
     spec::{Plan, Values},
@@ -172,15 +173,10 @@ impl<'a> Scene<'a> {
     /// The object as it is applied, but for the hash of its dependencies.
     pub fn decorate(&self, object: &Child, place: Place<'_>) -> Result<Child, Setback> {
         let (written, mut manifest) = (object.reference(), object.manifest().clone());
-        let api_version = object.manifest()["apiVersion"].as_str().unwrap_or_default();
-        let version = api_version.rsplit('/').next().unwrap_or_default();
         let reference = match self.situate(written)? {
-            Some(reference) if self.context.serves_kind(&written.kind, version)? => reference,
+            Some(it) if api_versions::is_served(self.context, &it.kind, &manifest)? => it,
             _ => {
-                let problem = format!(
-                    "the cluster serves no {} in {api_version}",
-                    written.kind.kind
-                );
+                let problem = api_versions::explain(self.context, &written.kind, &manifest)?;
                 return Err(Setback::missing(ENHANCEMENT, problem));
             }
         };

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod api_versions;
 mod dependencies;
 mod execution;
 mod guards;

@@ -1,6 +1,7 @@
 //! Which plan a change starts, and which changes are refused.
 
 use fleetward_engine::{Health, State};
+use fleetward_kudo::client;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -230,6 +231,80 @@ fn changes_that_wait_stay_apart_and_one_that_is_taken_back_runs_nothing() {
     rig.release("app-job");
     assert_eq!(rig.started, ["update", "resize", "upgrade"]);
     assert_eq!(rig.child("ConfigMap", "app")["data"]["greeting"], "hi");
+}
+
+#[test]
+fn an_array_or_a_map_with_no_default_is_empty() {
+    let yaml = r#"
+parameters:
+  - { name: list, value-type: array, required: true }
+  - { name: map, value-type: map, required: true }
+templates:
+  it: |
+    apiVersion: v1
+    kind: ConfigMap
+    metadata: { name: app }
+    data: { items: "{{ len .Params.list }}{{ range .Params.map }}x{{ else }} and none{{ end }}" }
+plans: { deploy: [it] }"#;
+    let rig = Rig::settled(&[version("app-1", yaml)], &json!({}));
+    assert_eq!(rig.child("ConfigMap", "app")["data"]["items"], "0 and none");
+}
+
+/// An Instance whose only general plan is stuck, and a version `app-2` that mends it.
+fn stuck() -> (Rig, [Value; 2]) {
+    let versions = [("app-1", "stuck"), ("app-2", "done")].map(|(name, task)| {
+        let parameters = "[{ name: size, trigger: resize }, { name: cert, trigger: rotate }]";
+        let plans = format!("{{ deploy: [{task}], resize: [], rotate: [] }}");
+        version(
+            name,
+            &format!("{{ parameters: {parameters}, plans: {plans} }}"),
+        )
+    });
+    (Rig::settled(&versions, &json!({})), versions)
+}
+
+#[test]
+fn a_mended_version_restarts_the_stuck_plan_and_what_waited_still_follows() {
+    let (mut rig, _) = stuck();
+    assert_eq!(rig.set(&json!({ "size": "2" })), NOTHING);
+    let started = rig.change(&json!({ "operatorVersion": { "name": "app-2" } }));
+    assert_eq!(started, ["deploy", "resize"]);
+    assert_eq!(rig.ready(), "True ResourcesReady");
+}
+
+#[test]
+fn a_client_accepts_exactly_the_changes_that_the_driver_does() {
+    let changes = [
+        json!({ "parameters": { "size": "2" } }),
+        json!({ "parameters": { "cert": "a" } }),
+        json!({ "parameters": { "size": "3", "cert": "b" } }),
+        json!({ "parameters": { "stray": "x" } }),
+        json!({ "operatorVersion": { "name": "app-2" } }),
+        json!({ "planExecution": { "planName": "rotate" } }),
+    ];
+    let mut outcomes = std::collections::BTreeSet::new();
+    for (first, second) in changes
+        .iter()
+        .flat_map(|a| changes.iter().map(move |b| (a, b)))
+    {
+        let (mut rig, versions) = stuck();
+        let find = |name: &str| {
+            let found = versions.iter().find(|it| it["metadata"]["name"] == name);
+            serde_json::from_value(found.unwrap()["spec"].clone()).unwrap()
+        };
+        rig.change(first);
+        let live: Value = rig.instance().decode().unwrap();
+        rig.edit(&json!({ "spec": second }));
+        let spec: fleetward_kudo::spec::InstanceSpec = rig.instance().spec().unwrap();
+        let accepted = find(&client::accepted_version(&live).unwrap().name);
+        let wanted = find(&spec.operator_version.name);
+        let foreseen = client::foresee(Some(&live), Some(&accepted), &spec, &wanted);
+        rig.run();
+        let is_refused = rig.verdict().reason == "InvalidSpec";
+        assert_eq!(foreseen.is_err(), is_refused, "{first}, then {second}");
+        outcomes.insert(is_refused);
+    }
+    assert_eq!(outcomes.len(), 2);
 }
 
 #[test]

@@ -1,22 +1,30 @@
 //! `fleetward render`.
 
+mod spelling;
+
 use std::{
     collections::BTreeMap,
     io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetward_cluster::text;
-use fleetward_engine::{Child, Drivers, Rehearsal, State, looks_namespaced};
+use fleetward_engine::{Child, Drivers, Rehearsal, RehearsalInputs, State, looks_namespaced};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use self::spelling::Spellings;
 use crate::{
     drivers,
-    manifests::{self, Manifest},
+    manifests::{self, Listing, Manifest},
     output::{self, Format},
 };
+
+const MAX_INSTANCES: usize = 20_000;
+/// Nothing is printed unless every instance renders, so all of it is held until then.
+const MAX_OUTPUT_MIB: usize = 512;
 
 /// Print the children that instances ask for, without any cluster
 #[derive(clap::Args)]
@@ -121,10 +129,9 @@ impl Render {
         for path in &self.filename {
             manifests.extend(read(path)?);
         }
-        let children = render(&drivers::all(), &self.capabilities, manifests)?
-            .with_context(|| self.no_instance())?;
-        let objects = children.iter().map(Child::manifest);
-        output::print(&manifests::show(objects, self.output))
+        let scene = Scene::new(drivers::all(), &self.capabilities, manifests)?;
+        ensure!(!scene.instances.is_empty(), self.no_instance());
+        output::print(&scene.render(self.output)?)
     }
 
     fn no_instance(&self) -> String {
@@ -163,98 +170,110 @@ fn read(path: &Path) -> Result<Vec<Manifest>> {
     manifests::parse(&file, &text.with_context(|| format!("cannot read {file}"))?)
 }
 
-/// The children of the instances among `manifests`, or `None` if there is no instance.
-fn render(
-    drivers: &Drivers,
-    capabilities: &Capabilities,
-    manifests: Vec<Manifest>,
-) -> Result<Option<Vec<Child>>> {
-    let (instances, mut inputs): (Vec<_>, Vec<_>) = manifests.into_iter().partition(|manifest| {
-        manifest.object["kind"]
-            .as_str()
-            .is_some_and(|kind| drivers.for_kind(kind).is_some())
-    });
-    for input in &inputs {
-        check_spelling(drivers, input)?;
-    }
-    if instances.is_empty() {
-        return Ok(None);
-    }
-    for input in &mut inputs {
-        default_namespace(drivers, &mut input.object);
-    }
-    let mut children = Vec::new();
-    let mut seen = BTreeMap::new();
-    for Manifest { mut object, place } in instances {
-        default_namespace(drivers, &mut object);
-        let name = Child::new(object.clone())
-            .context(place.clone())?
-            .reference()
-            .clone();
-        if let Some(first) = seen.insert(name.clone(), place.clone()) {
-            bail!("{place}: {name} is also in {first}");
+/// What the files hold.
+struct Scene<'a> {
+    drivers: Drivers,
+    capabilities: &'a Capabilities,
+    spellings: Spellings,
+    instances: Vec<Manifest>,
+    inputs: Arc<RehearsalInputs>,
+}
+
+impl<'a> Scene<'a> {
+    fn new(
+        drivers: Drivers,
+        capabilities: &'a Capabilities,
+        manifests: Vec<Manifest>,
+    ) -> Result<Self> {
+        let spellings = Spellings::new(&drivers);
+        let (mut instances, mut inputs) = (Vec::new(), RehearsalInputs::default());
+        let mut seen = BTreeMap::new();
+        for mut manifest in manifests {
+            let (mut object, place) = (manifest.object(), manifest.place.clone());
+            spellings.check(&object, &place)?;
+            default_namespace(&drivers, &mut object);
+            let name = Child::reference_in(&object).context(place.clone())?;
+            if drivers.for_kind(&name.kind.kind).is_none() {
+                inputs.add(&object).context(place)?;
+                continue;
+            }
+            ensure!(
+                instances.len() < MAX_INSTANCES,
+                "{place}: there are more than {MAX_INSTANCES} instances; render fewer at a time"
+            );
+            if let Some(first) = seen.insert(name.clone(), place.clone()) {
+                bail!("{place}: {name} is also in {first}");
+            }
+            manifest.place = format!("{place} ({name})");
+            instances.push(manifest);
         }
-        children.extend(rehearse(
+        Ok(Self {
             drivers,
             capabilities,
-            object,
-            &format!("{place} ({name})"),
-            &inputs,
-        )?);
+            spellings,
+            instances,
+            inputs: inputs.into(),
+        })
     }
-    Ok(Some(children))
-}
 
-fn rehearse(
-    drivers: &Drivers,
-    capabilities: &Capabilities,
-    instance: Value,
-    place: &str,
-    inputs: &[Manifest],
-) -> Result<Vec<Child>> {
-    let mut rehearsal = Rehearsal::new(drivers, instance).context(place.to_owned())?;
-    // Someone may apply the output, so its certificates must be valid and its secrets unguessable.
-    rehearsal.set_time(Timestamp::now());
-    rehearsal.set_seed(rand::random());
-    rehearsal.skip_waits();
-    rehearsal.forget_history();
-    for (group, version) in capabilities.served() {
-        rehearsal.serve(group, version);
-    }
-    for input in inputs {
-        rehearsal
-            .provide(&input.object)
-            .with_context(|| input.place.clone())?;
-    }
-    rehearsal.reconcile().context(place.to_owned())?;
-    let verdict = rehearsal.verdict();
-    let remark = output::printable(&format!("{place}: {}", verdict.message));
-    ensure!(
-        !matches!(verdict.state, State::Failed | State::Paused),
-        "{remark}{}",
-        capabilities.hint(&verdict.message)
-    );
-    if verdict.state == State::Ready {
-        for warning in &verdict.warnings {
-            let warning = output::printable(&format!("{place}: {}", warning.message));
-            output::note(format_args!("warning: {warning}"));
+    /// The children of all instances.
+    fn render(&self, format: Format) -> Result<String> {
+        let mut listing = Listing::new(format);
+        for instance in &self.instances {
+            let (place, rehearsal) = (&instance.place, self.rehearse(instance)?);
+            let children = rehearsal.children().iter();
+            for child in children.filter(|child| !child.policy().bookkeeping) {
+                let of_child = format!("{place}: {}", child.reference());
+                self.spellings.check(child.manifest(), &of_child)?;
+                listing.add(child.manifest());
+                ensure!(
+                    listing.size() <= MAX_OUTPUT_MIB << 20,
+                    "{place}: the output passes {MAX_OUTPUT_MIB} MiB; render fewer at a time"
+                );
+            }
         }
-    } else {
-        output::note(format_args!("warning: {remark}; children may be missing"));
+        Ok(listing.into_text())
     }
-    let mut children = rehearsal.children().to_vec();
-    children.retain(|child| !child.policy().bookkeeping);
-    Ok(children)
-}
 
-/// An instance with a misspelt kind would pass for an input, and its children would be missing.
-fn check_spelling(drivers: &Drivers, Manifest { place, object }: &Manifest) -> Result<()> {
-    let written = object["kind"].as_str().unwrap_or_default();
-    let bare = written.trim_matches(|c: char| !c.is_alphanumeric());
-    let mut kinds = drivers.iter().map(|driver| driver.resource().kind.kind);
-    match kinds.find(|kind| kind.eq_ignore_ascii_case(bare)) {
-        Some(kind) => bail!("{place}: kind: {written:?} must be written {kind}"),
-        None => Ok(()),
+    fn rehearse(&self, instance: &Manifest) -> Result<Rehearsal> {
+        let (mut object, place) = (instance.object(), &instance.place);
+        default_namespace(&self.drivers, &mut object);
+        let driver = object["kind"]
+            .as_str()
+            .and_then(|it| self.drivers.for_kind(it));
+        // What follows from a history can only be previewed, and a preview is for comparing.
+        let is_preview = driver.is_some_and(|driver| driver.depends_on_history());
+        let mut rehearsal = Rehearsal::new(&self.drivers, object).context(place.clone())?;
+        if !is_preview {
+            // Someone may apply it, so its certificates must be valid and its secrets unguessable.
+            rehearsal.set_time(Timestamp::now());
+            rehearsal.set_seed(rand::random());
+        }
+        rehearsal.skip_waits();
+        rehearsal.forget_history();
+        rehearsal.share(self.inputs.clone());
+        for (group, version) in self.capabilities.served() {
+            rehearsal.serve(group, version);
+        }
+        rehearsal.reconcile().context(place.clone())?;
+
+        let verdict = rehearsal.verdict();
+        let remark = |text: &str| output::printable(&format!("{place}: {text}"));
+        let warn = |text: &str| output::note(format_args!("warning: {}", remark(text)));
+        match verdict.state {
+            State::Failed | State::Paused => {
+                let hint = self.capabilities.hint(&verdict.message);
+                bail!("{}{hint}", remark(&verdict.message));
+            }
+            State::Ready => verdict.warnings.iter().for_each(|it| warn(&it.message)),
+            _ => warn(&format!("{}; children may be missing", verdict.message)),
+        }
+        let is_secret =
+            |it: &Child| it.reference().kind.kind == "Secret" && !it.policy().bookkeeping;
+        if is_preview && rehearsal.children().iter().any(is_secret) {
+            warn("this is a preview, and any random value in its Secrets is the same for everyone");
+        }
+        Ok(rehearsal)
     }
 }
 
@@ -277,13 +296,13 @@ mod tests {
     use super::*;
 
     const JAEGER: &str = "apiVersion: jaegertracing.io/v1\nkind: Jaeger\nmetadata: {name: a}\n";
+    const KUDO: &str = include_str!("../../../../deploy/examples/kudo-instance.yaml");
 
-    fn children(text: &str) -> Result<Option<Vec<Child>>> {
-        render(
-            &drivers::all(),
-            &Capabilities::default(),
-            manifests::parse("f", text)?,
-        )
+    fn children(text: &str) -> Result<Vec<Value>> {
+        let capabilities = Capabilities::default();
+        let scene = Scene::new(drivers::all(), &capabilities, manifests::parse("f", text)?)?;
+        let printed = manifests::parse("output", &scene.render(Format::Yaml)?)?;
+        Ok(printed.iter().map(Manifest::object).collect())
     }
 
     #[test]
@@ -294,26 +313,42 @@ mod tests {
                 "---\n{{apiVersion: v1, kind: Secret, metadata: {metadata}, data: {{k: dg==}}}}"
             )
         };
-        let with = |metadata| {
-            children(&format!("{jaeger}{}", secret(metadata)))
-                .unwrap()
-                .unwrap()
-        };
+        let with = |metadata| children(&format!("{jaeger}{}", secret(metadata))).unwrap();
         assert_eq!(with("{name: s}"), with("{name: s, namespace: default}"));
         assert_ne!(with("{name: s}"), with("{name: s, namespace: other}"));
-        assert_eq!(children(&secret("{name: s}")).unwrap(), None);
+        assert!(children(&secret("{name: s}")).unwrap().is_empty());
     }
 
     #[test]
     fn a_kudo_instance_gives_what_it_deploys_even_if_it_has_done_so() {
-        let example = include_str!("../../../deploy/examples/kudo-instance.yaml");
         for status in ["", "status: {planStatus: {deploy: {status: COMPLETE}}}"] {
-            let children = children(&format!("{example}{status}")).unwrap().unwrap();
-            let kinds: Vec<_> = children
-                .iter()
-                .map(|it| &*it.reference().kind.kind)
-                .collect();
+            let children = children(&format!("{KUDO}{status}")).unwrap();
+            let kinds: Vec<_> = children.iter().map(|it| &it["kind"]).collect();
             assert_eq!(kinds, ["Job", "ConfigMap", "Deployment"]);
+        }
+    }
+
+    #[test]
+    fn a_kudo_instance_renders_the_same_each_time() {
+        let varying = "{{ randAlpha 9 }}-{{ uuidv4 }}-{{ now }}{{ .Params.greeting";
+        let text = KUDO.replace("{{ .Params.greeting", varying);
+        assert_ne!(children(&text).unwrap(), children(KUDO).unwrap());
+        assert_eq!(children(&text).unwrap(), children(&text).unwrap());
+    }
+
+    #[test]
+    fn a_kind_in_the_wrong_case_is_refused_in_an_input_and_in_a_child() {
+        let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: s}}";
+        for (right, wrong) in [
+            ("OperatorVersion", "Operatorversion"),
+            ("Secret", "secret"),
+            ("ConfigMap", "Configmap"),
+        ] {
+            let text = format!("{KUDO}{secret}");
+            let text = text.replace(&format!("kind: {right}"), &format!("kind: {wrong}"));
+            let error = output::explain(&children(&text).unwrap_err());
+            let expected = format!("kind: {wrong:?} must be written {right}");
+            assert!(error.ends_with(&expected), "{error}");
         }
     }
 

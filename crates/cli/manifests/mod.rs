@@ -1,27 +1,42 @@
 //! Reads and writes Kubernetes objects as YAML or JSON, as kubectl does.
 
-use anyhow::{Context, Result, anyhow, bail};
+mod compact;
+mod listing;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use fleetward_cluster::text;
 use fleetward_core::{is_too_deep, yaml_slip};
-use serde_json::{Deserializer, Value, json};
+use serde_json::{Deserializer, Value, value::RawValue};
 use serde_saphyr::{DuplicateKeyPolicy, Error};
 
-use crate::{
-    output::{self, Format},
-    table::table,
-};
+use self::compact::{Compact, count_values};
+pub use self::listing::{Listing, show};
 
 /// Keys count too. A whole fleet's instances may be in one file.
 const MAX_VALUES: usize = 5_000_000;
 /// Below the 128 levels that `serde_json` reads, with room for an envelope.
 const MAX_DEPTH: usize = 100;
 
+const MAX_OBJECTS: usize = 200_000;
+/// An API server takes no larger request.
+const MAX_OBJECT_MIB: usize = 3;
+/// Drivers work on an object as a tree, and on several copies of it.
+const MAX_OBJECT_VALUES: usize = 250_000;
+
 /// An object, and where it was found.
 #[derive(Debug)]
 pub struct Manifest {
     /// Such as `fleet.yaml, document 2, item 1`. Empty documents are not counted.
     pub place: String,
-    pub object: Value,
+    json: String,
+}
+
+impl Manifest {
+    pub fn object(&self) -> Value {
+        serde_json::from_str(&self.json).expect("it was written as JSON, within the same depth")
+    }
 }
 
 /// The objects in `text`, with lists unpacked. Errors name `file` and never quote it, since it may
@@ -29,40 +44,15 @@ pub struct Manifest {
 pub fn parse(file: &str, text: &str) -> Result<Vec<Manifest>> {
     let documents = json_stream(text).map_or_else(|| yaml_stream(text), Ok);
     let mut manifests = Vec::new();
-    for (number, mut document) in (1..).zip(documents.with_context(|| file.to_owned())?) {
-        simplify_numbers(&mut document);
-        unpack(
-            format!("{file}, document {number}"),
-            document,
-            &mut manifests,
-        )?;
+    for (number, Compact(json)) in (1..).zip(documents.with_context(|| file.to_owned())?) {
+        let place = format!("{file}, document {number}");
+        unpack(place, &json, None, &mut manifests)?;
     }
     Ok(manifests)
 }
 
-/// The objects as YAML documents, a JSON `List`, or a table of their names.
-pub fn show<'a>(objects: impl IntoIterator<Item = &'a Value>, format: Format) -> String {
-    let objects = objects.into_iter();
-    let row = |object: &Value| {
-        let cells = [
-            &object["kind"],
-            &object["metadata"]["namespace"],
-            &object["metadata"]["name"],
-        ];
-        cells.map(|cell| cell.as_str().unwrap_or_default().to_owned())
-    };
-    match format {
-        Format::Yaml => objects.map(output::yaml).collect::<Vec<_>>().join("---\n"),
-        Format::Json => {
-            let items: Vec<&Value> = objects.collect();
-            output::json(&json!({ "apiVersion": "v1", "kind": "List", "items": items }))
-        }
-        Format::Table => table(["KIND", "NAMESPACE", "NAME"], objects.map(row)),
-    }
-}
-
 /// JSON objects may follow each other with nothing between them, which YAML does not allow.
-fn json_stream(text: &str) -> Option<Vec<Value>> {
+fn json_stream(text: &str) -> Option<Vec<Compact>> {
     // Every value but the first follows one of these. YAML's parser makes an exact count.
     if text.bytes().filter(|byte| b"{[,:".contains(byte)).count() > MAX_VALUES {
         return None;
@@ -71,7 +61,7 @@ fn json_stream(text: &str) -> Option<Vec<Value>> {
     documents.map(Result::ok).collect()
 }
 
-fn yaml_stream(text: &str) -> Result<Vec<Value>> {
+fn yaml_stream(text: &str) -> Result<Vec<Compact>> {
     let options = serde_saphyr::options! {
         // kubectl reads YAML 1.1, where the file mode 0644 is octal.
         legacy_octal_numbers: true,
@@ -119,59 +109,70 @@ fn describe(error: &Error, text: &str) -> anyhow::Error {
     anyhow!("line {}, column {}: {problem}", at.line(), at.column())
 }
 
-/// kubectl sends `2.0` and `1e3` as integers, so a cluster accepts them where it needs one.
-fn simplify_numbers(value: &mut Value) {
-    match value {
-        Value::Number(number) if number.is_f64() => {
-            let whole = number
-                .as_f64()
-                .and_then(|float| float.to_string().parse::<i64>().ok());
-            if let Some(whole) = whole {
-                *number = whole.into();
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(simplify_numbers),
-        Value::Object(fields) => fields.values_mut().for_each(simplify_numbers),
-        _ => {}
-    }
+/// What an API server's `SecretList` leaves out of its items.
+#[derive(Clone, Copy)]
+struct ItemType<'a> {
+    api_version: Option<&'a str>,
+    kind: &'a str,
 }
 
-fn unpack(place: String, mut object: Value, manifests: &mut Vec<Manifest>) -> Result<()> {
-    if !object.is_object() {
+fn unpack(
+    place: String,
+    json: &str,
+    item_type: Option<ItemType<'_>>,
+    manifests: &mut Vec<Manifest>,
+) -> Result<()> {
+    let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) else {
         bail!("{place}: expected an object with apiVersion, kind and metadata");
-    }
-    let kind = object["kind"].as_str().unwrap_or_default();
-    let (Some(item_kind), Some(_)) = (
-        kind.strip_suffix("List").map(String::from),
-        object.get("items"),
-    ) else {
-        manifests.push(Manifest { place, object });
-        return Ok(());
     };
-    let items = match object["items"].take() {
-        Value::Array(items) => items,
-        Value::Null => Vec::new(),
-        _ => bail!("{place}: items: must be a list"),
-    };
-    for (number, mut item) in (1..).zip(items) {
-        // An API server's `SecretList` leaves out what its items have in common.
-        if item.is_object() && item["kind"].is_null() {
-            item["kind"] = item_kind.as_str().into();
-            item["apiVersion"] = object["apiVersion"].clone();
+    let text = |name| serde_json::from_str::<String>(fields.get(name)?.get()).ok();
+    let (api_version, kind) = (text("apiVersion"), text("kind"));
+    if let Some(kind) = kind.as_deref().and_then(|kind| kind.strip_suffix("List"))
+        && let Some(items) = fields.get("items")
+    {
+        let Ok(items) = serde_json::from_str::<Option<Vec<&RawValue>>>(items.get()) else {
+            bail!("{place}: items: must be a list");
+        };
+        let api_version = api_version.as_deref();
+        for (number, item) in (1..).zip(items.into_iter().flatten()) {
+            let place = format!("{place}, item {number}");
+            let item_type = ItemType { api_version, kind };
+            unpack(place, item.get(), Some(item_type), manifests)?;
         }
-        unpack(format!("{place}, item {number}"), item, manifests)?;
+        return Ok(());
     }
+
+    ensure!(
+        json.len() <= MAX_OBJECT_MIB << 20 && count_values(json) <= MAX_OBJECT_VALUES,
+        "{place}: one object has more than {MAX_OBJECT_VALUES} values or {MAX_OBJECT_MIB} MiB"
+    );
+    ensure!(
+        manifests.len() < MAX_OBJECTS,
+        "{place}: there are more than {MAX_OBJECTS} objects; split the file"
+    );
+    let mut manifest = Manifest {
+        place,
+        json: json.into(),
+    };
+    if let Some(of_list) = item_type.filter(|_| kind.is_none()) {
+        let mut object = manifest.object();
+        (object["apiVersion"], object["kind"]) = (of_list.api_version.into(), of_list.kind.into());
+        manifest.json = object.to_string();
+    }
+    manifests.push(manifest);
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::output::{explain, yaml};
 
     fn objects(text: &str) -> Vec<Value> {
         let manifests = parse("f", text).unwrap();
-        manifests.into_iter().map(|found| found.object).collect()
+        manifests.iter().map(Manifest::object).collect()
     }
 
     #[test]
@@ -207,9 +208,18 @@ mod tests {
         .unwrap();
         assert_eq!(found[1].place, "f, document 2, item 1");
         assert_eq!(
-            found[1].object,
+            found[1].object(),
             json!({ "apiVersion": "v1", "kind": "Secret" })
         );
+    }
+
+    #[test]
+    fn punctuation_in_a_text_counts_as_no_value() {
+        let commas = format!(r#"\"{}"#, ",".repeat(MAX_OBJECT_VALUES));
+        assert_eq!(objects(&format!(r#"{{"a": "{commas}"}}"#)).len(), 1);
+        let zeros = "0,".repeat(MAX_OBJECT_VALUES);
+        let error = parse("f", &format!(r#"{{"a": [{zeros}0]}}"#)).unwrap_err();
+        assert!(explain(&error).starts_with("f, document 1: one object has more than"));
     }
 
     #[test]

@@ -1,19 +1,20 @@
 //! Runs a driver against an imaginary cluster, where every write succeeds and every child is
 //! healthy at once unless it is told otherwise.
 
+mod inputs;
+
 use std::{
     cell::{LazyCell, RefCell},
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use fleetward_cluster::{
-    Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, definitions::CRDS,
-};
+use fleetward_cluster::{Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef};
 use fleetward_core::tenancy::Tenancy;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use self::inputs::RehearsalInputs;
 use crate::{
     Action, Child, Context, Decision, Driver, Drivers, Event, Halt, Health, Instance, Invalid,
     Observed, Record, Verdict,
@@ -58,7 +59,9 @@ pub struct Rehearsal {
     driver: Arc<dyn Driver>,
     /// The instance, with everything that reconciles have stored on it.
     manifest: Value,
-    inputs: BTreeMap<ObjectRef, Object>,
+    inputs: RehearsalInputs,
+    /// Those that `inputs` has no object in place of.
+    shared_inputs: Arc<RehearsalInputs>,
     /// The live children, in the order of their creation.
     children: Vec<Child>,
     unhealthy: BTreeMap<ObjectRef, Health>,
@@ -77,7 +80,7 @@ impl Rehearsal {
     /// An empty cluster that holds only the instance `manifest`. A namespaced instance that names
     /// no namespace is put into `default`.
     pub fn new(drivers: &Drivers, mut manifest: Value) -> Result<Self, Invalid> {
-        let reference = Child::new(manifest.clone())?.reference().clone();
+        let reference = Child::reference_in(&manifest)?;
         let driver = drivers
             .for_kind(&reference.kind.kind)
             .filter(|driver| driver.resource().kind == reference.kind);
@@ -107,7 +110,8 @@ impl Rehearsal {
             drivers: drivers.clone(),
             driver: driver.clone(),
             manifest,
-            inputs: BTreeMap::new(),
+            inputs: RehearsalInputs::default(),
+            shared_inputs: Arc::default(),
             children: Vec::new(),
             unhealthy: BTreeMap::new(),
             verdict: Verdict::ready(),
@@ -185,14 +189,19 @@ impl Rehearsal {
 
     /// Adds or replaces an object that the driver can read.
     pub fn provide(&mut self, manifest: &Value) -> Result<(), Invalid> {
-        let reference = Child::new(manifest.clone())?.reference().clone();
-        self.inputs.insert(reference, to_object(manifest)?);
-        Ok(())
+        self.inputs.add(manifest)
+    }
+
+    /// Provides all of `inputs`, without copying them. Amendments stay within this rehearsal.
+    pub fn share(&mut self, inputs: Arc<RehearsalInputs>) {
+        self.shared_inputs = inputs;
     }
 
     /// An object that was provided, with the driver's amendments.
     pub fn provided(&self, reference: &ObjectRef) -> Option<Value> {
-        self.inputs.get(reference)?.decode().ok()
+        let layers = [&self.inputs, &self.shared_inputs];
+        let object = layers.iter().find_map(|it| it.objects.get(reference));
+        object?.decode().ok()
     }
 
     /// Makes the cluster serve this version of an API group.
@@ -200,6 +209,7 @@ impl Rehearsal {
         let reference = api_service(group, version);
         let object = to_object(&json!({ "metadata": { "name": reference.name } }));
         self.inputs
+            .objects
             .insert(reference, object.expect("a name is valid metadata"));
     }
 
@@ -338,8 +348,9 @@ impl Rehearsal {
                     world.children.insert(reference, None);
                 }
                 Need::Input(query) => {
-                    let found = objects.iter().filter(|(name, _)| query.finds(name));
-                    let found = found.map(|(_, object)| object.clone()).collect();
+                    let mut found: BTreeMap<_, _> = self.shared_inputs.find(&query).collect();
+                    found.extend(objects.iter().filter(|(name, _)| query.finds(name)));
+                    let found = found.into_values().cloned().collect();
                     world.inputs.insert(query, found);
                 }
                 Need::Preparation(name, work) => {
@@ -362,11 +373,14 @@ impl Rehearsal {
                     world.exits.insert(command, Ok(exit));
                 }
                 Need::Survey(survey) => {
-                    let found = objects
-                        .iter()
-                        .filter(|(name, _)| name.kind == survey.kind)
-                        .filter_map(|(name, object)| Some((name.clone(), survey.sight(object)?)));
-                    let found = Arc::new(found.collect());
+                    let mut found = self.shared_inputs.survey(&survey);
+                    for (name, object) in objects.iter().filter(|(it, _)| it.kind == survey.kind) {
+                        if let Some(sighting) = survey.sight(object) {
+                            Arc::make_mut(&mut found).insert(name.clone(), sighting);
+                        } else if found.contains_key(name) {
+                            Arc::make_mut(&mut found).remove(name);
+                        }
+                    }
                     world.add_survey(survey, found);
                 }
             }
@@ -375,28 +389,20 @@ impl Rehearsal {
     }
 
     fn is_namespaced(&self, kind: &GroupKind) -> bool {
-        let crds = self
-            .inputs
-            .iter()
-            .filter(|(name, _)| name.kind == CRDS.kind);
-        crds.filter_map(|(_, crd)| crd.decode::<Value>().ok())
-            .find(|crd| {
-                crd["spec"]["group"] == *kind.group && crd["spec"]["names"]["kind"] == *kind.kind
-            })
-            .map_or_else(
-                || looks_namespaced(&kind.kind),
-                |crd| crd["spec"]["scope"] != "Cluster",
-            )
+        let layers = [&self.inputs, &self.shared_inputs];
+        let defined = layers.iter().find_map(|it| it.scopes.get(kind).copied());
+        defined.unwrap_or_else(|| looks_namespaced(&kind.kind))
     }
 
-    /// All that the cluster holds: the instance, its children, and what was provided.
+    /// All that the cluster holds besides the shared inputs: the instance, its children, and what
+    /// was provided.
     fn objects(&self) -> BTreeMap<ObjectRef, Object> {
         let instance = self.instance();
         let children = self.children.iter().filter_map(|child| {
             let object = to_object(&child.stamp(&instance).manifest).ok()?;
             Some((child.reference().clone(), object))
         });
-        let mut objects = self.inputs.clone();
+        let mut objects = self.inputs.objects.clone();
         objects.extend(children);
         objects.insert(instance.reference(), Object::clone(&instance));
         objects
