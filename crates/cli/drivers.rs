@@ -5,7 +5,7 @@ use fleetward_engine::Drivers;
 /// Every driver.
 pub fn all() -> Drivers {
     Drivers::default()
-        .with(fleetward_jaeger::Jaeger::from_env())
+        .with(fleetward_jaeger::Jaeger::default())
         .with(fleetward_kudo::Kudo)
         .with(fleetward_tekton::Tekton)
 }

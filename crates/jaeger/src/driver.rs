@@ -15,7 +15,7 @@ use crate::{
     kinds,
     layout::Layout,
     pki,
-    render::{Blueprint, Env, Rendering, kafka, stores},
+    render::{Blueprint, Rendering, kafka, stores},
     sidecars::{self, Sidecars},
     spec::Spec,
     status,
@@ -23,52 +23,25 @@ use crate::{
     upgrade, version,
 };
 
-/// The driver for `jaegers.jaegertracing.io`. The default one gives pods no proxy variables.
+/// The driver for `jaegers.jaegertracing.io`.
 #[derive(Clone)]
 pub struct Jaeger {
-    pub(crate) proxy: Env,
     pub(crate) generate_key: fn() -> String,
 }
 
 impl Default for Jaeger {
     fn default() -> Self {
         Self {
-            proxy: Env::default(),
             generate_key: pki::generate_key,
         }
     }
 }
 
 impl Jaeger {
-    /// A driver that passes this process's HTTP proxy variables, as they are now, on to pods.
-    pub fn from_env() -> Self {
-        Self::with_environment(|name| std::env::var(name).ok())
-    }
-
-    /// A driver that passes on `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` as `lookup` gives them,
-    /// each in upper and lower case.
-    pub fn with_environment(lookup: impl Fn(&str) -> Option<String>) -> Self {
-        let mut proxy = Env::default();
-        for name in ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"] {
-            let value = lookup(name);
-            proxy = proxy
-                .given(name, value.as_ref())
-                .given(&name.to_lowercase(), value);
-        }
-        Self {
-            proxy,
-            ..Self::default()
-        }
-    }
-
     /// Takes the keys for Elasticsearch's certificates from `generate_key`, as PEM text. By default
     /// they are RSA-4096 keys.
-    #[must_use]
-    pub fn with_keys(self, generate_key: fn() -> String) -> Self {
-        Self {
-            generate_key,
-            ..self
-        }
+    pub fn with_keys(generate_key: fn() -> String) -> Self {
+        Self { generate_key }
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Stage {
     awaited: Option<Verdict>,
     awaits_health: bool,
     in_order: bool,
+    /// The reason of the warning for a child that the instance can do without.
+    optional: Option<&'static str>,
 }
 
 impl Stage {
@@ -42,6 +44,7 @@ impl Stage {
             awaited: None,
             awaits_health: true,
             in_order: false,
+            optional: None,
         }
     }
 
@@ -64,6 +67,15 @@ impl Stage {
     pub fn in_order(self) -> Self {
         Self {
             in_order: true,
+            ..self
+        }
+    }
+
+    /// Makes a child that is stuck a warning with `reason`, which holds nothing back.
+    #[must_use]
+    pub fn optional(self, reason: &'static str) -> Self {
+        Self {
+            optional: Some(reason),
             ..self
         }
     }
@@ -150,7 +162,7 @@ pub fn plan(context: &Context<'_>, stages: Vec<Stage>) -> Result<Decision, Halt>
         ..Record::default()
     };
     let mut decision = Decision::new(record, Verdict::ready());
-    let (mut gate, mut held_back) = (Gate::Open, Vec::new());
+    let (mut gate, mut held_back, mut warnings) = (Gate::Open, Vec::new(), Vec::new());
     for stage in stages {
         let mut next_gate = gate;
         let obstacle = |child, verdict| Obstacle {
@@ -172,6 +184,9 @@ pub fn plan(context: &Context<'_>, stages: Vec<Stage>) -> Result<Decision, Halt>
                 }
                 Standing::Done => {}
                 Standing::Unhealthy(_) if !stage.awaits_health => {}
+                Standing::Stuck(verdict) if let Some(reason) = stage.optional => {
+                    warnings.push((reason, verdict.message));
+                }
                 Standing::Unhealthy(verdict) | Standing::Stuck(verdict) => {
                     let child = Some(reference.clone());
                     decision.obstacles.push(obstacle(child, verdict));
@@ -229,6 +244,9 @@ pub fn plan(context: &Context<'_>, stages: Vec<Stage>) -> Result<Decision, Halt>
     decision.stops_at_failure = decision.in_order;
     let verdicts = decision.obstacles.iter().map(|it| it.verdict.clone());
     decision.verdict = sum_up(verdicts.collect()).unwrap_or_else(Verdict::ready);
+    for (reason, message) in warnings.into_iter().take(NAMED_OBSTACLES) {
+        decision.verdict.warn(reason, message);
+    }
     Ok(decision)
 }
 

@@ -194,7 +194,7 @@ impl<'a> Pass<'a> {
         if self.is_forced() {
             self.read_instance().await?;
         }
-        if let Some(verdict) = self.observe().await? {
+        if let Some(verdict) = self.reason_to_observe().await? {
             return Ok(verdict);
         }
         if let Some(verdict) = self.prepare().await? {

@@ -229,7 +229,7 @@ fn container(
     args.sort();
     Ok(Container {
         args: Some(args),
-        env: Some(env.then(blueprint.proxy).into_vars()),
+        env: Some(env.then(&blueprint.proxy).into_vars()),
         ports: Some(listeners.map(Port::of_container).into()),
         ..pod::container(
             common,

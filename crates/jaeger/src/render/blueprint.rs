@@ -18,7 +18,7 @@ pub struct Blueprint<'a> {
     pub namespace: &'a str,
     pub spec: &'a Spec,
     /// The HTTP proxy variables that pods get.
-    pub proxy: &'a Env,
+    pub proxy: Env,
     pub generate_key: fn() -> String,
     pub on_openshift: bool,
     /// The Elasticsearch that is provisioned, if one is.
@@ -45,7 +45,7 @@ impl<'a> Blueprint<'a> {
             name,
             namespace,
             spec,
-            proxy: &driver.proxy,
+            proxy: proxy_variables(context)?,
             generate_key: driver.generate_key,
             on_openshift: kinds::is_served(context, &kinds::ROUTE)?,
             elasticsearch: Elasticsearch::of(context, spec)?,
@@ -109,4 +109,14 @@ impl<'a> Blueprint<'a> {
     pub(super) fn live(&self, head: &Head) -> Result<Facts, Halt> {
         Facts::of(self.context, &head.reference())
     }
+}
+
+/// The cluster's proxy variables, in the operator's order, each in upper and lower case.
+fn proxy_variables(context: &Context<'_>) -> Result<Env, Halt> {
+    let given = context.pod_proxy()?;
+    let names = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"].into_iter();
+    Ok(names.fold(Env::default(), |env, name| {
+        let value = given.get(name);
+        env.given(name, value).given(&name.to_lowercase(), value)
+    }))
 }

@@ -91,7 +91,7 @@ fn index_cleaner(
             batch::elasticsearch_url(blueprint, settings),
         ],
         env: batch::elasticsearch_env(blueprint, settings)
-            .then(blueprint.proxy)
+            .then(&blueprint.proxy)
             .then(&rolled_over),
         restart_policy: "Never",
     };
@@ -144,7 +144,7 @@ fn alias_upkeep(
         settings,
         name,
         action,
-        &env.then(blueprint.proxy),
+        &env.then(&blueprint.proxy),
     )
     .trusting(blueprint, ROLLOVER_FIELD)?
     .certified(blueprint, ROLLOVER_FIELD)?;
@@ -194,7 +194,7 @@ fn spark_dependencies(
             .given("SPARK_MASTER", spark.spark_master.get())
             .given("JAVA_OPTS", spark.java_opts.get())
             .then(backend)
-            .then(blueprint.proxy),
+            .then(&blueprint.proxy),
         restart_policy: "Never",
     };
     let head = task.head(blueprint, kinds::CRON_JOB, "spark-dependencies");

@@ -93,7 +93,7 @@ impl Configuration {
         });
         let env = Env::from(self.translated.env.clone())
             .given("OTEL_EXPORTER_OTLP_ENDPOINT", collector)
-            .then(blueprint.proxy);
+            .then(&blueprint.proxy);
         let container = Container {
             image: Some(blueprint.image(&spec.server(self.role).image, "jaeger")),
             args: Some(vec![format!("--config={DIRECTORY}/{FILE}")]),

@@ -35,7 +35,8 @@ use fleetward_engine::{Halt, Stage, State, Verdict, Warning};
 use jiff::Timestamp;
 use serde_json::json;
 
-pub use self::{blueprint::Blueprint, env::Env};
+pub use self::blueprint::Blueprint;
+use self::env::Env;
 use self::{
     elasticsearch::Certificates,
     openshift::{proxy, route, trust::Bundle},

@@ -67,7 +67,7 @@ fn listeners(role: Role, admin: Port, options: &Options) -> Vec<Port> {
 
 /// The variables after `SPAN_STORAGE_TYPE`.
 fn env(blueprint: &Blueprint<'_>, role: Role) -> Env {
-    let (spec, proxy) = (blueprint.spec, blueprint.proxy);
+    let (spec, proxy) = (blueprint.spec, &blueprint.proxy);
     let options = &spec.server(role).options;
     let untraced = (spec.tracing_enabled(role) == Some(false)).to_string();
     match role {

@@ -129,7 +129,7 @@ impl<'a> Sidecars<'a> {
                 }));
             }
         }
-        Ok(Stage::new("sidecars", copies))
+        Ok(Stage::new("sidecars", copies).optional("SidecarRefused"))
     }
 
     /// Adds the patches that are due to `decision`, and warns of Deployments that cannot have theirs.

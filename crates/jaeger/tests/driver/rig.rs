@@ -153,7 +153,7 @@ impl Rig {
 
 /// The driver, with keys that take no time to make.
 pub fn driver() -> Jaeger {
-    Jaeger::default().with_keys(|| rcgen::KeyPair::generate().unwrap().serialize_pem())
+    Jaeger::with_keys(|| rcgen::KeyPair::generate().unwrap().serialize_pem())
 }
 
 pub fn manifest(name: &str, spec: Value) -> Value {

@@ -1,9 +1,8 @@
 //! What a spec puts into Deployments, the DaemonSet and the files that they mount.
 
-use fleetward_jaeger::Jaeger;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, column, manifest, production};
+use crate::rig::{Rig, column, production};
 
 const ALL_IN_ONE: &str = "Deployment/traces";
 const COLLECTOR: &str = "Deployment/traces-collector";
@@ -177,8 +176,10 @@ fn an_otlp_option_replaces_the_variables_and_can_close_the_ports() {
 
 #[test]
 fn metrics_storage_and_proxy_variables_keep_their_order() {
-    let driver =
-        Jaeger::with_environment(|name| (name == "HTTP_PROXY").then(|| "http://proxy".into()));
+    let settings = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "data": { "HTTP_PROXY": "http://proxy" },
+        "metadata": { "namespace": "fleetward-system", "name": "pod-proxy" },
+    });
     let metrics = json!({ "type": "prometheus", "server-url": "http://prometheus" });
     let spec =
         production(json!({ "query": { "metricsStorage": metrics, "tracingEnabled": false } }));
@@ -191,9 +192,7 @@ fn metrics_storage_and_proxy_variables_keep_their_order() {
         "http_proxy=http://proxy",
     ];
     assert_eq!(
-        Rig::of(driver, manifest("traces", spec))
-            .reconciled()
-            .env(QUERY),
+        Rig::new(spec).beside(&settings).reconciled().env(QUERY),
         expected
     );
 }

@@ -18,7 +18,7 @@ const RELEASED_ALONE: &str = "Released";
 impl Pass<'_> {
     /// Returns why the instance is only observed, if it is. Neither its children nor its status are
     /// then written.
-    pub(super) async fn observe(&mut self) -> Result<Option<Verdict>, Interrupt> {
+    pub(super) async fn reason_to_observe(&mut self) -> Result<Option<Verdict>, Interrupt> {
         let unmanaged = guarded(|| Unmanaged::of(&**self.driver, &self.instance, self.control()));
         let would_write = self.pause().is_none() && matches!(unmanaged, Ok(None));
         let failure = match self.sync_backup(would_write).await {
