@@ -25,6 +25,7 @@ mod kudo_packages;
 mod observability;
 mod page;
 mod recovery;
+mod released;
 mod requests;
 mod sharding;
 mod sidecars;

@@ -79,7 +79,10 @@ async fn assert_taken_back(fleet: &Fleet, space: &Space, restored: &[Value]) {
 #[tokio::test]
 async fn a_restored_instance_takes_back_the_children_that_were_restored_before_it() {
     let (fleet, space) = with_finished_job("restored").await;
-    let (instance, children) = back_up_and_lose(&space).await;
+    let (instance, mut children) = back_up_and_lose(&space).await;
+    // A backup can catch a child between an edit and its repair.
+    let labels = children[0]["metadata"]["labels"].as_object_mut().unwrap();
+    labels.remove("fleetward.io/slot");
     let restored = restore_all(&space, &children).await;
     backup::restore(&space, &instance).await.unwrap();
     assert_taken_back(fleet, &space, &restored).await;
@@ -184,8 +187,14 @@ async fn a_child_that_is_replaced_without_its_marks_is_restored_as_the_same_obje
     for field in ["/metadata/uid", "/metadata/ownerReferences", "/spec"] {
         assert_eq!(after.pointer(field), before.pointer(field));
     }
+    // New annotations are a new generation, which the status follows.
+    until(
+        "it is at rest",
+        async || fleet.resync(&space).await,
+        |writes| *writes == 0,
+    )
+    .await;
     space.until_ready(NAME).await;
-    assert_eq!(fleet.resync(&space).await, 0);
 }
 
 #[tokio::test]

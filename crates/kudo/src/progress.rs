@@ -32,6 +32,17 @@ pub fn conform(status: &mut PlanStatus, plan: &Plan) {
     }
 }
 
+/// Counts the plan as complete, with all its phases and steps.
+pub fn complete(status: &mut PlanStatus) {
+    status.status = Status::Complete;
+    for phase in &mut status.phases {
+        phase.status = Status::Complete;
+        for step in &mut phase.steps {
+            step.status = Status::Complete;
+        }
+    }
+}
+
 fn take<T>(items: &mut Vec<T>, test: impl Fn(&T) -> bool) -> Option<T> {
     items.iter().position(test).map(|index| items.remove(index))
 }

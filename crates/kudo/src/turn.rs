@@ -17,7 +17,7 @@ use crate::{
     inventory::{self, Inventory, Stored},
     memory::{Memory, Run},
     progress,
-    schedule::{CLEANUP, Refusal, Schedule},
+    schedule::{CLEANUP, DEPLOY, Refusal, Schedule},
     secrets,
     spec::{InstanceSpec, InstanceStatus, Status},
     status,
@@ -31,7 +31,7 @@ pub const FINALIZER: &str = "kudo.dev.instance.cleanup";
 pub struct Turn<'a> {
     context: &'a Context<'a>,
     live_spec: InstanceSpec,
-    stored: Option<Stored<'a>>,
+    stored: Option<Stored>,
     schedule: Schedule,
     decision: Decision,
 }
@@ -240,6 +240,19 @@ impl<'a> Turn<'a> {
         inventory.objects.retain(|it, _| context.may_touch(it));
         let pass = Pass::prepare(context, version, &values, run, &before, inventory)?;
         context.admit(pass.objects())?;
+        if run.plan == DEPLOY
+            && context.record.predecessors.is_empty()
+            && let Some((uid, restored)) = inventory::restored::find(context, pass.objects())?
+        {
+            let revision = inventory.revision;
+            return self.succeed(
+                uid,
+                Inventory {
+                    revision,
+                    ..restored
+                },
+            );
+        }
         if let Some(obstacle) = self.save(inventory)? {
             return Ok(obstacle);
         }
@@ -264,6 +277,22 @@ impl<'a> Turn<'a> {
             Some(_) => status::running(&run.plan, &detail),
             None => self.between_runs(),
         })
+    }
+
+    /// Ends `deploy`, which the Instance with the UID `predecessor` has run already. Going on would
+    /// make its passwords anew.
+    fn succeed(&mut self, predecessor: String, inventory: Inventory) -> Result<Verdict, Halt> {
+        if let Some(obstacle) = self.save(&inventory)? {
+            return Ok(obstacle);
+        }
+        let record = &mut self.decision.record;
+        (record.children).insert(inventory::secret_of(self.context, &predecessor));
+        record.predecessors.push(predecessor);
+        let memory = &mut self.schedule.memory;
+        memory.accepted = inventory.accepted.or(memory.accepted.take());
+        progress::complete(memory.touch(DEPLOY, self.context.now));
+        self.schedule.mirror();
+        Ok(self.between_runs())
     }
 
     fn rest(&mut self, inventory: &Inventory) -> Result<Verdict, Halt> {
@@ -336,17 +365,18 @@ impl<'a> Turn<'a> {
         }
         self.context.admit(inventory.objects.keys())?;
         let secret = inventory.secret(self.context, self.stored.as_ref(), known);
-        Ok(match self.context.ensure(&secret)? {
+        let mut standing = self.context.ensure(&secret)?;
+        if let (Standing::Done, Some(uid)) = (&standing, self.context.record.predecessors.last()) {
+            let earlier = inventory::secret_of(self.context, uid);
+            if self.decision.record.children.contains(&earlier) {
+                standing = self.context.ensure_absent(&earlier)?;
+            }
+        }
+        Ok(match standing {
             Standing::Done => {
                 self.schedule.memory.inventory = inventory.revision;
-                let children = &mut self.decision.record.children;
-                children.extend(
-                    inventory
-                        .objects
-                        .keys()
-                        .chain([secret.reference()])
-                        .cloned(),
-                );
+                let objects = inventory.objects.keys().chain([secret.reference()]);
+                self.decision.record.children.extend(objects.cloned());
                 None
             }
             Standing::Due { action, .. } => {

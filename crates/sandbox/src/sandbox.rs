@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     fmt,
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -94,6 +95,11 @@ impl Sandbox {
             Some(cluster) => cluster,
             None => panic!("the sandbox has no cluster called {name:?}"),
         }
+    }
+
+    /// Where etcd serves its clients. Each cluster's keys start with `/` and its name.
+    pub fn etcd_address(&self) -> SocketAddr {
+        self.etcd.address()
     }
 
     /// Takes a backup of etcd, which restarts for that.

@@ -51,7 +51,7 @@ const TABLE: &[Row] = &[
     ("Fleet/WatchInstances",   VIEWERS,      false, "{}", Code::Ok),
     ("Fleet/Resync",           OPERATORS,    true,  ALL,  Code::Ok),
     ("Fleet/StreamResync",     OPERATORS,    true,  ALL,  Code::Ok),
-    ("Fleet/Diff",             OPERATORS,    true,  ALL,  Code::Ok),
+    ("Fleet/Diff",             OPERATORS,    true,  ONE,  Code::Ok),
     ("Fleet/Pause",            OPERATORS,    true,  ONE,  Code::Ok),
     ("Fleet/Resume",           OPERATORS,    true,  ONE,  Code::Ok),
     ("Fleet/Release",          ADMINS,       true,  ALL,  Code::Ok),

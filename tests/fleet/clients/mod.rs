@@ -9,6 +9,7 @@ use std::{fs, process::Command};
 use clap::Parser;
 use fleetward_api::v1::State;
 use fleetward_sandbox::tools;
+use secrecy::ExposeSecret;
 use serde_json::json;
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
         pki::{Authority, subject},
         token_of,
     },
-    support::{Fleet, Output, run, shared},
+    support::{Fleet, Output, admin_token, run},
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -57,7 +58,8 @@ async fn run_documented_lines(fleet: &Fleet, marker: &str, namespace: &str) {
         shell.args(["-c", &format!("\"$0\" {line}")]);
         shell.arg(tools::grpcurl().unwrap());
         shell.env("HUB", fleet.hub_address().to_string());
-        shell.env("TOKEN", token_of("viewer"));
+        let token = (fleet.token.clone()).or_else(|| admin_token(fleet.hub_address()));
+        shell.env("TOKEN", token.unwrap().expose_secret());
         shell.current_dir(fleet.path(""));
         let output = run(shell).await;
         assert!(
@@ -69,7 +71,8 @@ async fn run_documented_lines(fleet: &Fleet, marker: &str, namespace: &str) {
 
 #[tokio::test]
 async fn the_examples_list_resync_and_watch() {
-    let fleet = shared().await;
+    // With one worker, no handover can show the instance as pending.
+    let fleet = &Fleet::start(&["shared"], 1).await;
     let space = fleet.members[0].namespace("clients").await;
     space.jaeger("traces", &json!({})).await;
     (fleet.until_instance(&space, "traces", |it| it.state() == State::Ready)).await;

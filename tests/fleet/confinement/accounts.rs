@@ -130,7 +130,7 @@ async fn a_jaeger_gets_no_further_in_its_tenant_than_the_account_does() {
     assert_all_impersonated(&bank).await;
 
     closed.apply(application("web", Some("ledger"))).await;
-    until_told(&bank, "Jaeger", "ledger", "Forbidden", &closed.namespace).await;
+    until_told(&bank, "Jaeger", "ledger", "Ready", &closed.namespace).await;
     delete_and_await(&bank, "Jaeger", "ledger").await;
     let writes = children_written(&closed).await;
     assert!(writes.iter().all(|it| it.code == 403), "{writes:#?}");

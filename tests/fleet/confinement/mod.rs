@@ -59,10 +59,11 @@ async fn until_told(space: &Space, kind: &str, name: &str, reason: &str, text: &
     space.until(kind, name, is_told).await;
 }
 
-/// What workers have tried to write in `space`, apart from instances and their Events.
+/// What workers have tried to write in `space`, apart from instances, their Events and their records.
 async fn children_written(space: &Space) -> Vec<fleetward_sandbox::AuditEntry> {
     let mut writes = audit::worker_writes(&fleet().await.members[0], space, Timestamp::UNIX_EPOCH);
     writes.retain(|it| !["jaegers", "instances", "events"].contains(&&*it.resource));
+    writes.retain(|it| !it.name.starts_with("fleetward-record-"));
     writes
 }
 

@@ -40,6 +40,10 @@ impl Driver for Slow {
         self.0.permissions()
     }
 
+    fn allowances(&self) -> fleetward_engine::Allowances {
+        self.0.allowances()
+    }
+
     fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
         BLOCKED_THREADS.fetch_add(IS_SLOW.load(Ordering::SeqCst).into(), Ordering::SeqCst);
         while IS_SLOW.load(Ordering::SeqCst) {

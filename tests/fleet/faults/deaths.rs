@@ -46,6 +46,10 @@ impl Driver for Fragile {
         self.0.permissions()
     }
 
+    fn allowances(&self) -> fleetward_engine::Allowances {
+        self.0.allowances()
+    }
+
     fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
         let spec: Value = context.instance.spec()?;
         match spec["allInOne"]["options"]["log-level"].as_str() {

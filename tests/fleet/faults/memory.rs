@@ -13,7 +13,7 @@ use crate::{
 const INSTANCES: usize = 30;
 /// In each template. A map takes some 700 bytes in memory, and a decision has several copies.
 const MAPS: usize = 100_000;
-const MEMORY_CAP: usize = 1500 << 20;
+const MEMORY_CAP: usize = 768 << 20;
 
 #[tokio::test]
 async fn many_large_decisions_fit_in_bounded_memory_and_hold_up_no_other_namespace() {
@@ -29,7 +29,6 @@ async fn many_large_decisions_fit_in_bounded_memory_and_hold_up_no_other_namespa
         member.namespace("loud").await,
         member.namespace("quiet").await,
     );
-    // The server refuses the field, so nothing large is stored.
     let template = format!(
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {{ name: {{{{ .Name }}}} }}\n\
          maps: [{{{{ repeat {MAPS} \"{{a: 1}},\" }}}}]"
@@ -45,35 +44,14 @@ async fn many_large_decisions_fit_in_bounded_memory_and_hold_up_no_other_namespa
         .await;
     }
 
-    let t0 = std::time::Instant::now();
     let refused = async || {
         assert_eq!(worker.try_wait(), None, "{}", worker.log_tail());
-        let is_refused = |it: &&v1::Instance| it.message.contains("maps");
+        let is_refused = |it: &&v1::Instance| it.message.contains("more than 500000 values");
         fleet.instances().await.iter().filter(is_refused).count()
     };
     quiet.jaeger("traces", &json!({})).await;
     quiet.until_ready("traces").await;
-    eprintln!("quiet {:?}", t0.elapsed());
     assert!(refused().await < INSTANCES);
-    for n in 1..=3 {
-        until("the next is refused", &refused, |count| *count >= n).await;
-        let status = std::fs::read_to_string(format!("/proc/{}/status", worker.pid())).unwrap();
-        eprintln!(
-            "{n} {:?} {:?}",
-            t0.elapsed(),
-            status
-                .lines()
-                .filter(|l| l.starts_with("VmHWM") || l.starts_with("VmData"))
-                .collect::<Vec<_>>()
-        );
-    }
-    eprintln!(
-        "{:?}",
-        fleet
-            .instances()
-            .await
-            .iter()
-            .map(|it| &it.message)
-            .collect::<Vec<_>>()
-    );
+    // All at once, they would have passed the cap before the first came to its end.
+    until("some are refused", &refused, |count| *count >= 3).await;
 }

@@ -4,45 +4,17 @@ use fleetward_api::v1::{self, State};
 use fleetward_sandbox::{ApiProxy, proxy::Request};
 use futures::FutureExt;
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::is_from;
 use crate::{
     kudo::{self, shorthand},
-    support::{Fleet, Member, Space, audit, until},
+    support::{Fleet, Member, audit, policy, until},
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 type Matcher = fn(&Request) -> bool;
-
-/// Has a policy refuse the Deployments of `space`, as invalid, which is how policies do by default.
-async fn deny_deployments(space: &Space) {
-    let object = |kind: &str, spec: Value| json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": space.namespace }, "spec": spec });
-    let rule = json!({ "apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["deployments"] });
-    let here = json!({ "matchLabels": { "kubernetes.io/metadata.name": space.namespace } });
-    let policy = json!({
-        "matchConstraints": { "resourceRules": [rule], "namespaceSelector": here },
-        "validations": [{ "expression": "false", "message": "a freeze is on" }],
-    });
-    let binding = json!({ "policyName": space.namespace, "validationActions": ["Deny"] });
-    (space.apply(object("ValidatingAdmissionPolicy", policy))).await;
-    (space.apply(object("ValidatingAdmissionPolicyBinding", binding))).await;
-
-    let labels = json!({ "app": "probe" });
-    let pod = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "a", "image": "a.test" }] } });
-    let probe = Patch::Apply(json!({
-        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "probe" },
-        "spec": { "selector": { "matchLabels": labels }, "template": pod },
-    }));
-    let (api, params) = (
-        space.api("Deployment"),
-        PatchParams::apply("tests").dry_run(),
-    );
-    let answer = async || format!("{:?}", api.patch("probe", &params, &probe).await);
-    until("the policy is in force", answer, |it| it.contains("freeze")).await;
-}
 
 #[tokio::test]
 async fn what_a_policy_refused_is_made_once_it_is_lifted_and_the_retries_write_nothing_else() {
@@ -51,12 +23,12 @@ async fn what_a_policy_refused_is_made_once_it_is_lifted_and_the_retries_write_n
         &fleet.members[0],
         fleet.members[0].namespace("freeze").await,
     );
-    deny_deployments(&space).await;
+    policy::ban_images(&space, "").await;
     space.jaeger("traces", &json!({})).await;
     let package = shorthand::application("app-1", "{ deploy: [config, server] }");
     kudo::install(&space, package, &json!({})).await;
     space.until_reason("traces", "Rejected").await;
-    kudo::until_saying(&space, "app", "freeze").await;
+    kudo::until_saying(&space, "app", policy::REFUSAL).await;
 
     let writes_since = async |since| audit::worker_writes(member, &space, since);
     let until_retried = async || {
@@ -76,7 +48,7 @@ async fn what_a_policy_refused_is_made_once_it_is_lifted_and_the_retries_write_n
         "{writes:#?}"
     );
 
-    (space.delete("ValidatingAdmissionPolicyBinding", &space.namespace)).await;
+    policy::lift_ban(&space).await;
     space.until_ready("traces").await;
     kudo::until_ready(&space, "app").await;
 }

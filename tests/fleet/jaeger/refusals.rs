@@ -148,9 +148,11 @@ async fn a_small_spec_that_expands_to_gigabytes_fails_alone() {
     let space = shared().await.members[0].namespace("expanding").await;
     let leaves: Value = (0..10_000).map(|n| (format!("k{n}"), 1)).collect();
     let options = json!({ "n".repeat(100_000): leaves });
-    space
-        .jaeger("huge", &json!({ "allInOne": { "options": options } }))
-        .await;
+    // An apply is read as YAML, whose keys are shorter.
+    let huge = crate::support::jaeger("huge", &json!({ "allInOne": { "options": options } }));
+    crate::support::backup::restore(&space, &huge)
+        .await
+        .unwrap();
     space.jaeger("small", &json!({})).await;
     let message = space.until_reason("huge", "InvalidSpec").await;
     assert!(

@@ -3,6 +3,7 @@
 mod children;
 mod ownership;
 mod plans;
+mod recovery;
 #[path = "../../../crates/kudo/tests/driver/shorthand.rs"]
 pub mod shorthand;
 mod takeover;

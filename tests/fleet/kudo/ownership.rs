@@ -115,6 +115,7 @@ async fn an_operator_version_wakes_only_the_instances_that_refer_to_it() {
     let collector = Collector::start().await;
     let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
     fleet.env = collector.env();
+    fleet.unconfine();
     fleet.launch(&[], 1).await;
     let (near, far) = (
         fleet.members[0].namespace("near").await,

@@ -23,13 +23,21 @@ pub fn worker_writes(member: &Member, space: &Space, since: Timestamp) -> Vec<Au
     writes
 }
 
+/// [`assert_one_writer_at_a_time`] for all that workers have written to `member`.
+#[track_caller]
+pub fn assert_no_interleaving(member: &Member) {
+    let writes = member.writes();
+    let has_written = writes.iter().any(|entry| account(entry).is_some());
+    assert!(has_written, "workers wrote nothing to {}", member.name);
+    assert_one_writer_at_a_time(&writes);
+}
+
 /// Asserts that, for each instance, no write of one account was accepted while another account's
 /// was under way, and that nobody wrote to one except in its turn in the ledger.
 ///
 /// Instances must have names without a dash, by which their children's names are cut.
 #[track_caller]
-pub fn assert_no_interleaving(member: &Member) {
-    let writes = member.writes();
+pub fn assert_one_writer_at_a_time(writes: &[AuditEntry]) {
     let ledger_writes: Vec<&AuditEntry> = writes
         .iter()
         .filter(|entry| entry.name == "fleetward-ledger" && entry.succeeded())
@@ -39,16 +47,14 @@ pub fn assert_no_interleaving(member: &Member) {
         .iter()
         .filter(|entry| account(entry).is_some() && entry.succeeded() && entry.resource != "events")
     {
-        by_instance
-            .entry((&entry.namespace, entry.name.split('-').next()))
-            .or_default()
-            .push(entry);
+        // The copy of a record is named by a digest, so it is judged by itself.
+        let instance = match entry.name.split_once('-') {
+            Some(("fleetward", _)) | None => &entry.name,
+            Some((instance, _)) => instance,
+        };
+        let key = (&entry.namespace, instance);
+        by_instance.entry(key).or_default().push(entry);
     }
-    assert!(
-        !by_instance.is_empty(),
-        "workers wrote nothing to {}",
-        member.name
-    );
     for mut entries in by_instance.into_values() {
         entries.sort_by_key(|entry| entry.received);
         let turns: Vec<&[&AuditEntry]> = entries.chunk_by(|a, b| a.user == b.user).collect();

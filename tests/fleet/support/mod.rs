@@ -26,7 +26,13 @@ use tokio::time::{Instant, sleep};
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
 /// Polls `check` until it succeeds. At the deadline, panics with its last error.
-pub async fn eventually<T, E: Debug>(
+pub async fn eventually<T, E: Debug>(what: &str, check: impl AsyncFnMut() -> Result<T, E>) -> T {
+    within(DEADLINE, what, check).await
+}
+
+/// As [`eventually`], for what may rightly take longer than [`DEADLINE`].
+pub async fn within<T, E: Debug>(
+    deadline: Duration,
     what: &str,
     mut check: impl AsyncFnMut() -> Result<T, E>,
 ) -> T {
@@ -35,7 +41,7 @@ pub async fn eventually<T, E: Debug>(
         match check().await {
             Ok(value) => return value,
             Err(last) => assert!(
-                started.elapsed() < DEADLINE,
+                started.elapsed() < deadline,
                 "timed out waiting until {what}; last seen: {last:#?}"
             ),
         }

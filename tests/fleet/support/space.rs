@@ -34,7 +34,7 @@ fn describe(kind: &str) -> (&'static str, bool) {
         | "Secret"
         | "Service"
         | "ServiceAccount" => ("", true),
-        "Namespace" => ("", false),
+        "Namespace" | "PersistentVolume" => ("", false),
         "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => ("apps", true),
         "CronJob" | "Job" => ("batch", true),
         "HorizontalPodAutoscaler" => ("autoscaling", true),
@@ -52,7 +52,7 @@ fn describe(kind: &str) -> (&'static str, bool) {
         "Instance" | "Operator" | "OperatorVersion" => ("kudo.dev/v1beta1", true),
         "TektonInstallerSet" => ("operator.tekton.dev/v1alpha1", false),
         "Elasticsearch" => ("logging.openshift.io", true),
-        "Kafka" | "KafkaUser" => ("kafka.strimzi.io/v1beta2", true),
+        "Kafka" | "KafkaNodePool" | "KafkaUser" => ("kafka.strimzi.io/v1beta2", true),
         "Route" => ("route.openshift.io", true),
         "ConsoleLink" => ("console.openshift.io", false),
         "Bundle" => ("example.test", false),

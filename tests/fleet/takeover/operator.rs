@@ -49,7 +49,7 @@ pub async fn install_with(space: &Space, name: &str, spec: &Value, apis: &[(&str
     let mut manifest = jaeger(name, spec);
     manifest["metadata"]["namespace"] = json!(space.namespace);
     let quick_key = || rcgen::KeyPair::generate().unwrap().serialize_pem();
-    let drivers = Drivers::default().with(Jaeger::default().with_keys(quick_key));
+    let drivers = Drivers::default().with(Jaeger::with_keys(quick_key));
     let mut rehearsal = Rehearsal::new(&drivers, manifest.clone()).unwrap();
     rehearsal.set_time(Timestamp::now());
     rehearsal.skip_waits();

@@ -185,3 +185,17 @@ async fn a_kind_that_is_not_served_fails_the_set_until_someone_installs_its_crd(
     set.until("Ready", "True").await;
     assert!(space.get("Gizmo", "one").await.is_some());
 }
+
+#[tokio::test]
+async fn text_that_yaml_would_refuse_or_fold_arrives_as_it_is() {
+    let (_, space, set) = Set::in_shared("text").await;
+    let mut settings = config_map(&space, "app");
+    settings["data"]["text"] = "a\u{7f}b \u{85} c\u{9b}d \u{2028} e\u{feff}\u{ffff}😀".into();
+    let manifest = set.manifest(std::slice::from_ref(&settings));
+    crate::support::backup::restore(&space, &manifest)
+        .await
+        .unwrap();
+    set.until("Ready", "True").await;
+    let live = space.get("ConfigMap", "app").await.unwrap();
+    assert_eq!(live["data"], settings["data"]);
+}

@@ -96,7 +96,9 @@ impl Set {
         let args = [
             "resync", "--kind", KIND, "--name", &self.name, "--wait", "-o", "json",
         ];
-        let result = fleet.cli(&args).await.json()["results"][0].take();
+        // The command fails for a set that has failed, and still prints the result.
+        let reply: Value = fleet.cli(&args).await.stdout.parse().unwrap();
+        let result = &reply["results"][0];
         assert_eq!(result["outcome"], "RESYNC_OUTCOME_COMPLETED", "{result}");
         result["writes"].as_u64().unwrap_or(0)
     }

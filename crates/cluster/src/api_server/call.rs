@@ -1,5 +1,7 @@
 //! Sends one request. Each has a deadline, a span, and an error that names it.
 
+use std::fmt::Write;
+
 use fleetward_telemetry::TraceParent;
 use futures::future::OptionFuture;
 use http::{Method, StatusCode, header};
@@ -54,6 +56,16 @@ impl<'a> Call<'a> {
         Self {
             query: format!("fieldManager={FIELD_MANAGER}"),
             ..self.carrying(content_type, body)
+        }
+    }
+
+    /// A server-side apply that takes over the fields that it sets.
+    pub fn applying(self, manifest: &Value) -> Self {
+        let body = as_yaml(to_json(manifest)).into_bytes();
+        Self {
+            query: format!("fieldManager={FIELD_MANAGER}&force=true"),
+            body: Some(("application/apply-patch+yaml", body)),
+            ..self
         }
     }
 
@@ -226,6 +238,29 @@ impl ApiServer {
         Span::current().record("http.response.status_code", i64::from(status.as_u16()));
         answer.decode().await
     }
+}
+
+/// The server reads an apply as YAML, which refuses some characters that JSON has bare, and takes
+/// others for line breaks.
+fn as_yaml(json: String) -> String {
+    let needs_escape = |it| {
+        matches!(
+            it,
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
+    };
+    if !json.contains(needs_escape) {
+        return json;
+    }
+    let mut yaml = String::with_capacity(json.len());
+    for character in json.chars() {
+        if needs_escape(character) {
+            write!(yaml, "\\u{:04x}", u32::from(character)).expect("a string takes any write");
+        } else {
+            yaml.push(character);
+        }
+    }
+    yaml
 }
 
 #[cfg(test)]

@@ -266,13 +266,7 @@ impl ApiServer {
         const MERGE: &str = "application/merge-patch+json";
         let call = |verb| Call::new(verb, Method::PATCH, resource, namespace, Some(name));
         self.call(match patch {
-            Patch::Apply(manifest) => {
-                let call = call("apply").writing("application/apply-patch+yaml", manifest);
-                Call {
-                    query: format!("{}&force=true", call.query),
-                    ..call
-                }
-            }
+            Patch::Apply(manifest) => call("apply").applying(manifest),
             Patch::Merge(patch) => call("patch").writing(MERGE, patch),
             Patch::MergeStatus(patch) => Call {
                 subresource: Some("status"),

@@ -57,7 +57,7 @@ pub fn possible_predecessor<'a>(
     let is_namesakes = owner.kind == instance.kind()
         && owner.uid != instance.uid()
         && !live.is_collected()
-        && object.label(SLOT_LABEL) == Some(&instance.slot().to_string());
+        && (object.label(SLOT_LABEL)).is_none_or(|slot| slot == instance.slot().to_string());
     is_namesakes.then_some(&owner.uid)
 }
 

@@ -53,7 +53,9 @@ impl Pass<'_> {
 
         let found = || self.world.children.values().flatten();
         // What is kept outlives its instance, so it is no sign of a restore.
-        let is_restored = found().any(|live| !live.keep && live.predecessor() == Some(predecessor));
+        let is_restored = found()
+            .filter(|live| !live.keep)
+            .any(|live| live.predecessor() == Some(predecessor) || live.is_held_by_nobody());
         let was_deleted = found().any(|live| live.controller() == Some(predecessor));
         // Backups leave out what has finished.
         let is_due = |child: &ObjectRef| !["Job", "Pod"].contains(&&*child.kind.kind);

@@ -7,6 +7,7 @@
 mod encoding;
 mod recover;
 mod repair;
+pub mod restored;
 
 use std::collections::BTreeMap;
 
@@ -22,6 +23,7 @@ use crate::{
 };
 
 const SECRET_TYPE: &str = "fleetward.io/kudo-inventory";
+const NAME_PREFIX: &str = "fleetward-kudo-";
 const KEY: &str = "inventory.json.gz";
 
 /// Decorated manifests, by the name of their object.
@@ -41,21 +43,27 @@ pub struct Inventory {
 }
 
 /// An inventory as it is in the cluster.
-pub struct Stored<'a> {
+pub struct Stored {
     pub inventory: Inventory,
-    encoded: &'a str,
+    encoded: String,
 }
 
-impl<'a> Stored<'a> {
-    /// The instance's inventory. One that is damaged counts as lost.
-    pub fn read(context: &Context<'a>) -> Result<Result<Option<Self>, NewerFormat>, Halt> {
+impl Stored {
+    /// The instance's inventory, or else its predecessor's. One that is damaged counts as lost.
+    pub fn read(context: &Context<'_>) -> Result<Result<Option<Self>, NewerFormat>, Halt> {
         let secret = secret(context);
         context.locate([&secret])?;
-        let Some(encoded) = context.child(&secret)?.and_then(Observed::facts::<&str>) else {
-            return Ok(Ok(None));
-        };
-        let stored = |inventory| Self { inventory, encoded };
-        Ok(encoding::decode(encoded).map(|decoded| decoded.map(stored)))
+        match context.child(&secret)?.and_then(Observed::facts::<&str>) {
+            Some(encoded) => Ok(Self::decode(encoded)),
+            None => restored::of_predecessor(context),
+        }
+    }
+
+    fn decode(encoded: &str) -> Result<Option<Self>, NewerFormat> {
+        Ok(encoding::decode(encoded)?.map(|inventory| Self {
+            inventory,
+            encoded: encoded.into(),
+        }))
     }
 }
 
@@ -70,13 +78,13 @@ impl Inventory {
     }
 
     /// The Secret that holds this in place of `stored`, at a revision after `known` if they differ.
-    pub fn secret(&self, context: &Context<'_>, stored: Option<&Stored<'_>>, known: u64) -> Child {
-        let changed = |stored: &Stored<'_>| {
+    pub fn secret(&self, context: &Context<'_>, stored: Option<&Stored>, known: u64) -> Child {
+        let changed = |stored: &Stored| {
             // What had to be left out would otherwise look new each time.
             stored.inventory != *self && stored.inventory != encoding::fit(self.clone()).0
         };
         let encoded = match stored {
-            Some(stored) if !changed(stored) => stored.encoded.into(),
+            Some(stored) if !changed(stored) => stored.encoded.clone(),
             _ => {
                 let revision = self.revision.max(known).saturating_add(1);
                 encoding::fit(Self {
@@ -106,10 +114,14 @@ impl Inventory {
     }
 }
 
-/// Named by the UID, so that a later Instance of the same name never meets it.
+/// Named by the UID, so that a later Instance of the same name does not take it for its own.
 pub fn secret(context: &Context<'_>) -> ObjectRef {
-    let name = format!("fleetward-kudo-{}", context.instance.uid());
-    kinds::SECRET.object(context.instance.namespace(), &name)
+    secret_of(context, context.instance.uid())
+}
+
+/// The Secret of the Instance that has, or had, this UID.
+pub fn secret_of(context: &Context<'_>, uid: &str) -> ObjectRef {
+    kinds::SECRET.object(context.instance.namespace(), &format!("{NAME_PREFIX}{uid}"))
 }
 
 /// What the engine must keep of a Secret for [`Stored::read`].

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Child, Context, Halt, Object, ObjectRef};
+use fleetward_engine::{Child, Context, Halt, Object, ObjectRef, is_volume};
 use serde_json::{Value, json};
 
 use super::Manifests;
@@ -18,21 +18,26 @@ pub fn recover(
     let mut manifests = Manifests::new();
     for reference in candidates {
         let live = context.input(reference.clone())?;
-        let live = live.filter(|live| !live.is_terminating() && is_ours(context, live));
+        let live = live.filter(|live| !live.is_terminating() && is_ours(context, &reference, live));
         let manifest = live.and_then(|live| last_applied(&reference, &live.decode().ok()?));
         manifests.extend(manifest.map(|manifest| (reference, manifest)));
     }
     Ok(manifests)
 }
 
-/// A label proves nothing, but a cluster-scoped object that is taken on its word is never deleted.
-fn is_ours(context: &Context<'_>, live: &Object) -> bool {
-    let instance = context.instance;
-    let mut owners = live.metadata.owner_references.iter().flatten();
-    match live.namespace() {
-        Some(_) => owners.any(|owner| owner.uid == instance.uid()),
-        None => live.label(decorate::INSTANCE) == Some(instance.name()),
-    }
+/// A label proves nothing, but what is taken on its word is never deleted.
+fn is_ours(context: &Context<'_>, reference: &ObjectRef, live: &Object) -> bool {
+    let (instance, predecessors) = (context.instance, &context.record.predecessors);
+    let owners = live
+        .metadata
+        .owner_references
+        .as_deref()
+        .unwrap_or_default();
+    let needs_no_owner = reference.namespace.is_none()
+        || is_volume(&reference.kind)
+        || (owners.is_empty() && !predecessors.is_empty());
+    owners.iter().any(|owner| owner.uid == instance.uid())
+        || (needs_no_owner && live.label(decorate::INSTANCE) == Some(instance.name()))
 }
 
 fn last_applied(reference: &ObjectRef, live: &Value) -> Option<Value> {

@@ -1,0 +1,60 @@
+//! Finds the inventory of an Instance that has come back under another UID, as from a backup.
+
+use fleetward_engine::{Context, Halt, Object, ObjectRef, Query, is_volume};
+use serde_json::Value;
+
+use super::{Inventory, NAME_PREFIX, Stored, facts, secret_of};
+use crate::{decorate, kinds, memory::NewerFormat, spec::INSTANCE};
+
+/// The inventory of the predecessor that the record names.
+pub fn of_predecessor(context: &Context<'_>) -> Result<Result<Option<Stored>, NewerFormat>, Halt> {
+    let Some(uid) = context.record.predecessors.last() else {
+        return Ok(Ok(None));
+    };
+    let secret = context.input(secret_of(context, uid))?;
+    Ok(secret.map_or(Ok(None), decode))
+}
+
+/// For an Instance that came without its record: the UID and the inventory of an earlier one of
+/// its name, if that has left any of `objects`.
+pub fn find<'r>(
+    context: &Context<'_>,
+    objects: impl Iterator<Item = &'r ObjectRef>,
+) -> Result<Option<(String, Inventory)>, Halt> {
+    // The others have no controller at the best of times.
+    let has_controller = |it: &&ObjectRef| {
+        it.namespace.is_some() && it.kind != INSTANCE.kind && !is_volume(&it.kind)
+    };
+    let objects: Vec<&ObjectRef> = objects.filter(has_controller).collect();
+    context.locate(objects.iter().copied())?;
+    let mut orphans = Vec::new();
+    for object in objects {
+        if (context.existing(object)?).is_some_and(|live| live.controller().is_none()) {
+            orphans.push(object);
+        }
+    }
+    if orphans.is_empty() {
+        return Ok(None);
+    }
+    let secrets = context.inputs(Query {
+        kind: kinds::SECRET,
+        namespace: context.instance.namespace().map(Into::into),
+        name: None,
+    })?;
+    let is_namesakes = |manifest: &Value| {
+        manifest["metadata"]["labels"][decorate::INSTANCE] == context.instance.name()
+    };
+    let found = secrets.iter().filter_map(|secret| {
+        let uid = secret.name().strip_prefix(NAME_PREFIX)?;
+        let has_owner = secret.metadata.owner_references.iter().flatten().count() > 0;
+        let inventory = decode(secret).ok()??.inventory;
+        let mut manifests = orphans.iter().filter_map(|it| inventory.objects.get(it));
+        (!has_owner && manifests.any(is_namesakes)).then(|| (uid.to_owned(), inventory.clone()))
+    });
+    Ok(found.max_by_key(|(_, inventory)| inventory.revision))
+}
+
+fn decode(secret: &Object) -> Result<Option<Stored>, NewerFormat> {
+    let encoded = facts(&secret.decode().unwrap_or_default());
+    Stored::decode(encoded.as_str().unwrap_or_default())
+}
