@@ -53,6 +53,16 @@ async fn a_webhook_configuration_that_names_the_parent_is_the_sets_whoever_made_
     let manifests = names.each_ref().map(|it| webhook_configuration(&space, it));
     let by_operator = controlled_by_parent(manifests[1].clone());
     backup::restore(&space, &by_operator).await.unwrap();
+
+    let mut paused = controlled_by_parent(set.manifest(&[by_operator]));
+    paused["metadata"]["annotations"] = json!({ "fleetward.io/paused": "true" });
+    space.apply(paused).await;
+    set.until_listed(fleet, |it| it.state() == v1::State::Paused)
+        .await;
+    let args = ["diff", "--kind", KIND, "--name", &set.name, "-o", "json"];
+    let preview = fleet.cli(&args).await;
+    assert!(preview.stdout.contains("STATE_READY"), "{preview:#?}");
+
     install(fleet, &set, &manifests).await;
     assert_eq!(set.resync(fleet).await, 0);
 

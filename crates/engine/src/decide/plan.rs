@@ -361,6 +361,12 @@ fn standing_of_foreign(
             is_claimed,
         )
     };
+    // A dry run leaves the earlier controller on the object, and applying again would not help.
+    if context.world.applied.contains(child.reference())
+        && live.has_hash(&child.stamp(instance).hash)
+    {
+        return Ok(standing_by_health(child.reference(), live));
+    }
     Ok(match live.owner.as_deref() {
         None if policy.adopt || is_claimed || (policy.shared && live.shared) => take(),
         Some(owner) if owner.kind == instance.kind() && policy.shared => {
