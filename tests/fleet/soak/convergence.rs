@@ -5,38 +5,39 @@ use std::{
     time::Duration,
 };
 
+use fleetward_api::v1::State;
 use fleetward_cluster::NAMESPACE;
 use fleetward_core::Account;
 use fleetward_engine::{Drivers, Rehearsal};
 use fleetward_jaeger::Jaeger;
 use futures::future::join_all;
-use kube::{
-    Api, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
-};
+use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{WORKERS, edits::Editor};
-use crate::support::{Fleet, Member, Space, eventually, jaeger};
+use crate::support::{Fleet, Member, Space, eventually, jaeger, within};
 
 /// Jaegers and every kind of their children, in the versions that the driver writes.
-const KINDS: [(&str, &str, &str); 10] = [
-    ("jaegertracing.io", "v1", "Jaeger"),
-    ("", "v1", "ConfigMap"),
-    ("", "v1", "Service"),
-    ("", "v1", "ServiceAccount"),
-    ("apps", "v1", "DaemonSet"),
-    ("apps", "v1", "Deployment"),
-    ("autoscaling", "v2", "HorizontalPodAutoscaler"),
-    ("batch", "v1", "CronJob"),
-    ("batch", "v1", "Job"),
-    ("networking.k8s.io", "v1", "Ingress"),
+const KINDS: [(&str, &str); 10] = [
+    ("jaegertracing.io/v1", "Jaeger"),
+    ("v1", "ConfigMap"),
+    ("v1", "Service"),
+    ("v1", "ServiceAccount"),
+    ("apps/v1", "DaemonSet"),
+    ("apps/v1", "Deployment"),
+    ("autoscaling/v2", "HorizontalPodAutoscaler"),
+    ("batch/v1", "CronJob"),
+    ("batch/v1", "Job"),
+    ("networking.k8s.io/v1", "Ingress"),
 ];
 
 /// Everything can look right while a last status is on its way, so it must also stay as it is for
 /// this long. That is also how long the hub takes to start moving slots after the last edit.
 const STILLNESS: Duration = Duration::from_millis(1500);
+
+/// A restored instance waits two minutes for a child that its backup lacks.
+const LONGEST_WAIT: Duration = Duration::from_mins(4);
 
 /// Objects by `Kind/name`.
 type Objects = BTreeMap<String, Value>;
@@ -44,7 +45,15 @@ type Objects = BTreeMap<String, Value>;
 /// Waits until every cluster is as its editor expects, and checks that a resync then does nothing.
 pub async fn check(fleet: &Fleet, editors: &[Editor]) {
     let instances = editors.iter().map(|editor| editor.specs.len()).sum();
-    let check_one = async |(member, editor): (&Member, &Editor)| {
+    let have_ended = async || {
+        let mut waiting = fleet.instances().await;
+        waiting.retain(|it| it.state() != State::Ready);
+        none_of(waiting.iter().map(|it| format!("{it:?}")).collect())
+    };
+    within(LONGEST_WAIT, "every instance is ready", have_ended).await;
+    let check_one = async |editor: &Editor| {
+        let mut members = fleet.members.iter();
+        let member = members.find(|it| it.name == editor.space.cluster).unwrap();
         // The resync comes last, as it would repair what the fleet has missed by itself.
         let settled = eventually("the cluster is right, and at rest", async || {
             fleet.until_ready_on(instances, &WORKERS).await;
@@ -55,15 +64,15 @@ pub async fn check(fleet: &Fleet, editors: &[Editor]) {
         })
         .await;
         assert_eq!(fleet.resync(&editor.space).await, 0, "a resync wrote");
-        let resynced = list(member, &editor.space).await;
+        let resynced = list(&editor.space).await.unwrap();
         assert_eq!(differing(&settled, &resynced), [""; 0], "a resync wrote");
     };
-    join_all(fleet.members.iter().zip(editors).map(check_one)).await;
+    join_all(editors.iter().map(check_one)).await;
 }
 
 /// The editor's objects and the ledger's revision, or all that is wrong with the cluster.
 async fn survey(member: &Member, editor: &Editor) -> Result<(Objects, u64), Vec<String>> {
-    let live = list(member, &editor.space).await;
+    let live = list(&editor.space).await.unwrap();
     none_of(flaws(&expected(editor, &live), &live))?;
     Ok((live, ledger_revision(member).await?))
 }
@@ -89,23 +98,30 @@ fn none_of(problems: Vec<String>) -> Result<(), Vec<String>> {
     }
 }
 
-async fn list(member: &Member, space: &Space) -> Objects {
+pub async fn list(space: &Space) -> kube::Result<Objects> {
     let mut objects = Objects::new();
-    for (group, version, kind) in KINDS {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-        let api =
-            Api::<DynamicObject>::namespaced_with(member.client(), &space.namespace, &resource);
-        for object in api.list(&ListParams::default()).await.unwrap() {
+    for (version, kind) in KINDS {
+        let api = space.api_for(&json!({ "apiVersion": version, "kind": kind }));
+        for object in api.list(&ListParams::default()).await? {
             let key = format!("{kind}/{}", object.name_any());
             // Only some kinds' lists repeat these on each item.
             let mut object = json!(object);
-            (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(kind));
+            (object["apiVersion"], object["kind"]) = (json!(version), json!(kind));
             objects.insert(key, object);
         }
     }
     // Kubernetes puts this into every namespace.
     objects.remove("ServiceAccount/default");
-    objects
+    // The copy of a record is no orphan while its instance lives.
+    let uids: Vec<Value> = objects
+        .values()
+        .map(|it| it["metadata"]["uid"].clone())
+        .collect();
+    objects.retain(|key, it| {
+        let owner = &it["metadata"]["ownerReferences"][0]["uid"];
+        !(key.starts_with("ConfigMap/fleetward-record-") && uids.contains(owner))
+    });
+    Ok(objects)
 }
 
 /// The editor's instances, ready, and the children that each would get in an empty cluster.

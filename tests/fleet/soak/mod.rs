@@ -15,7 +15,9 @@ mod schedule;
 
 use std::{collections::BTreeMap, env, fmt::Debug, time::Duration};
 
+use fleetward_sandbox::AuditEntry;
 use futures::future::join_all;
+use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -28,6 +30,7 @@ use self::{
 use crate::support::{Member, audit};
 
 const CLUSTERS: [&str; 2] = ["east", "west"];
+const TENANTS: [&str; 2] = ["shop", "web"];
 const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
 
 /// A later edit or restart would repair what a fault has broken, and so hide it. A long soak
@@ -44,8 +47,9 @@ async fn the_fleet_converges_and_fences_hold_under_random_faults() {
     let mut schedule = Schedule::new(seeds.random());
     let mut rig = Rig::start().await;
     let mut editors = Vec::new();
-    for member in &rig.fleet.members {
-        editors.push(Editor::populate(member.namespace("soak").await, seeds.random()).await);
+    for space in &rig.spaces {
+        let etcd = rig.etcd[&*space.cluster].clone();
+        editors.push(Editor::populate(space.clone(), etcd, seeds.random()).await);
     }
 
     let mut faults = Tally::default();
@@ -60,6 +64,8 @@ async fn the_fleet_converges_and_fences_hold_under_random_faults() {
         };
         tokio::join!(editing, breaking);
 
+        join_all(editors.iter().map(Editor::redo_lost_edits)).await;
+
         let healed = Instant::now();
         rig.assert_nothing_crashed();
         convergence::check(&rig.fleet, &editors).await;
@@ -70,9 +76,15 @@ async fn the_fleet_converges_and_fences_hold_under_random_faults() {
     }
 
     println!("faults: {:?}", faults.0);
-    for (member, editor) in rig.fleet.members.iter().zip(&editors) {
-        println!("{}: edits: {:?}", member.name, editor.edits.0);
-        judge(member);
+    for Editor { space, edits, .. } in &editors {
+        println!(
+            "{}/{}: edits: {:?}",
+            space.cluster, space.namespace, edits.0
+        );
+    }
+    for member in &rig.fleet.members {
+        let restores = rig.restores.get(&member.name);
+        judge(member, restores.map_or(&[], Vec::as_slice));
     }
 }
 
@@ -89,7 +101,7 @@ async fn inflict(
         for (pause, cue) in schedule.next_round() {
             sleep(pause).await;
             // In the form that the processes' logs and the audit logs have, to be read beside them.
-            println!("{:.3} {cue}", jiff::Timestamp::now());
+            println!("{:.3} {cue}", Timestamp::now());
             match cue {
                 Cue::Inject(fault) => {
                     if rig.inject(fault).await {
@@ -102,21 +114,30 @@ async fn inflict(
     }
 }
 
-fn judge(member: &Member) {
-    let log = member.writes();
-    let judgement = fencing::judge(&log);
+/// A restore of etcd brings fenced accounts back and takes their successors' away, so the spans
+/// between `restores` are judged one by one.
+fn judge(member: &Member, restores: &[Timestamp]) {
+    let mut log = member.writes();
+    log.sort_by_key(|entry| entry.received);
+    let span = |entry: &AuditEntry| restores.partition_point(|time| *time < entry.received);
+    let (mut fences, mut writes, mut refused) = (0, 0, 0);
+    for log in log.chunk_by(|a, b| span(a) == span(b)) {
+        let judgement = fencing::judge(log);
+        assert!(judgement.breaches.is_empty(), "{:#?}", judgement.breaches);
+        // A fence that holds is not enough: the successor must also have waited for it.
+        audit::assert_one_writer_at_a_time(log);
+        fences += judgement.fences;
+        writes += judgement.writes;
+        refused += judgement.refused;
+    }
+    let name = &member.name;
     println!(
-        "{}: {} fences, {} worker writes judged, {} writes of fenced accounts refused",
-        member.name, judgement.fences, judgement.writes, judgement.refused
+        "{name}: {fences} fences, {writes} worker writes judged, {refused} writes of fenced accounts refused"
     );
-    assert!(judgement.breaches.is_empty(), "{:#?}", judgement.breaches);
     assert!(
-        judgement.fences > 0,
-        "nobody was fenced in {}, so the run proves nothing",
-        member.name
+        fences > 0 && writes > 0,
+        "nobody was fenced in {name}, or nobody wrote, so the run proves nothing"
     );
-    // A fence that holds is not enough: the successor must also have waited for it.
-    audit::assert_no_interleaving(member);
 }
 
 fn setting<T, E: Debug>(name: &str, default: &str, parse: impl Fn(&str) -> Result<T, E>) -> T {

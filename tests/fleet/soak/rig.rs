@@ -1,21 +1,31 @@
 //! A fleet in which every part can be broken and healed.
 
-use std::{collections::BTreeMap, fs, io, os::unix::process::ExitStatusExt, path::Path};
+use std::{collections::BTreeMap, fs, io, os::unix::process::ExitStatusExt, path::Path, sync::Arc};
 
 use fleetward_cluster::NAMESPACE;
 use fleetward_sandbox::{TcpProxy, process::Signal};
 use futures::future::join_all;
-use tokio::time::timeout;
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::{sync::RwLock, time::timeout};
 
 use super::{
-    CLUSTERS, WORKERS,
+    CLUSTERS, TENANTS, WORKERS,
     schedule::{Fault, HUB, Kind},
 };
-use crate::support::{DEADLINE, Fleet, Member};
+use crate::support::{DEADLINE, Fleet, Member, Space, policy};
+
+const ACCOUNT: &str = "deployer";
 
 /// If the soak fails, it keeps the processes' logs and the audit logs.
 pub struct Rig {
     pub fleet: Fleet,
+    /// A namespace for each tenant in each cluster.
+    pub spaces: Vec<Space>,
+    /// When each cluster's etcd went back to a backup.
+    pub restores: BTreeMap<String, Vec<Timestamp>>,
+    /// By cluster: held while its etcd is backed up or restored.
+    pub etcd: BTreeMap<&'static str, Arc<RwLock<()>>>,
     /// By name: each worker's link to the hub, and the whole fleet's link to each cluster.
     links: BTreeMap<&'static str, TcpProxy>,
 }
@@ -23,12 +33,17 @@ pub struct Rig {
 impl Rig {
     pub async fn start() -> Self {
         let mut fleet = Fleet::over(join_all(CLUSTERS.map(Member::dedicated)).await);
-        let mut links = BTreeMap::new();
+        let (mut links, mut spaces) = (BTreeMap::new(), Vec::new());
         for (cluster, member) in CLUSTERS.into_iter().zip(&fleet.members) {
             let link = TcpProxy::start(member.address()).await.unwrap();
             fleet.write_kubeconfig(cluster, &member.hub_kubeconfig_via(link.address()));
             links.insert(cluster, link);
+            for tenant in TENANTS {
+                spaces.push(namespace_with_account(member, tenant).await);
+            }
         }
+        let tenants = fleet.write_tenants(&tenants_file(TENANTS));
+        fleet.env.push(("FLEETWARD_TENANTS", tenants));
         fleet.start_hub(&[]);
         for worker in WORKERS {
             let link = TcpProxy::start(fleet.hub_address()).await.unwrap();
@@ -36,16 +51,16 @@ impl Rig {
             links.insert(worker, link);
         }
         fleet.until_placed(WORKERS.len()).await;
-        let rig = Self { fleet, links };
         // The collector only knows the CRDs that exist when it starts.
-        rig.start_collectors().await;
-        rig
-    }
-
-    /// Starts garbage collection wherever it does not run.
-    async fn start_collectors(&self) {
         let collect = async |member: &Member| member.start_controller_manager().await.unwrap();
-        join_all(self.fleet.members.iter().map(collect)).await;
+        join_all(fleet.members.iter().map(collect)).await;
+        Self {
+            fleet,
+            spaces,
+            restores: BTreeMap::new(),
+            etcd: CLUSTERS.map(|it| (it, Arc::default())).into(),
+            links,
+        }
     }
 
     /// Returns whether the fault took effect, which a drain does not while the hub is down.
@@ -73,6 +88,15 @@ impl Rig {
                 let system = self.member(target).space(NAMESPACE);
                 system.delete("ConfigMap", "fleetward-ledger").await;
             }
+            Kind::EtcdRestored => {
+                let _no_edit = self.etcd[target].write().await;
+                self.member(target).sandbox().back_up().await.unwrap();
+            }
+            Kind::AdmissionRefused => policy::ban_images(self.space(target), "").await,
+            Kind::TenantsChanged => {
+                let [first, second] = TENANTS;
+                self.fleet.write_tenants(&tenants_file([second, first]));
+            }
         }
         true
     }
@@ -98,9 +122,23 @@ impl Rig {
             Kind::WorkerCutOff | Kind::ClusterCutOff => self.links[target].heal(),
             Kind::HubKilled => self.fleet.start_hub(&[]),
             Kind::ApiServerKilled => {
-                self.member(target).start().await.unwrap();
-                self.start_collectors().await;
+                let member = self.member(target);
+                member.start().await.unwrap();
+                member.start_controller_manager().await.unwrap();
             }
+            Kind::EtcdRestored => {
+                let _no_edit = self.etcd[target].clone().write_owned().await;
+                let member = self.member(target);
+                member.stop_controller_manager().await;
+                member.stop().await;
+                let when = Timestamp::now();
+                member.sandbox().restore().await.unwrap();
+                member.start().await.unwrap();
+                member.start_controller_manager().await.unwrap();
+                self.restores.entry(target.into()).or_default().push(when);
+            }
+            Kind::AdmissionRefused => policy::lift_ban(self.space(target)).await,
+            Kind::TenantsChanged => drop(self.fleet.write_tenants(&tenants_file(TENANTS))),
             // That is the hub's job.
             Kind::LedgerDeleted => {}
         }
@@ -130,6 +168,10 @@ impl Rig {
             .start_worker_via(name, self.links[name].address());
     }
 
+    fn space(&self, cluster: &str) -> &Space {
+        self.spaces.iter().find(|it| it.cluster == cluster).unwrap()
+    }
+
     fn member(&self, name: &str) -> &Member {
         let mut members = self.fleet.members.iter();
         members.find(|member| member.name == name).unwrap()
@@ -153,6 +195,27 @@ impl Drop for Rig {
             }
         }
     }
+}
+
+/// The namespaces that start with `first` go to a tenant that has an account of its own.
+fn tenants_file([first, second]: [&str; 2]) -> String {
+    let tenants = json!([
+        { "name": TENANTS[0], "namespaces": [format!("{first}-*")], "serviceAccount": ACCOUNT },
+        { "name": TENANTS[1], "namespaces": [format!("{second}-*")], "weight": 3 },
+    ]);
+    json!({ "tenants": tenants }).to_string()
+}
+
+async fn namespace_with_account(member: &Member, prefix: &str) -> Space {
+    let space = member.namespace(prefix).await;
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding",
+        "metadata": { "name": ACCOUNT },
+        "roleRef": { "kind": "ClusterRole", "name": "cluster-admin" },
+        "subjects": [{ "kind": "ServiceAccount", "name": ACCOUNT }],
+    });
+    space.apply(binding).await;
+    space
 }
 
 fn copy_logs(from: &Path, to: &Path) -> io::Result<()> {

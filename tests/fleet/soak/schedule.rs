@@ -29,10 +29,16 @@ pub enum Kind {
     ClusterCutOff,
     ApiServerKilled,
     LedgerDeleted,
+    /// etcd goes back to what it held when the fault began.
+    EtcdRestored,
+    /// An admission policy refuses the Deployments of one tenant.
+    AdmissionRefused,
+    /// The tenants exchange their namespaces.
+    TenantsChanged,
 }
 
 /// Each kind of fault, what it can strike, and for how many milliseconds. Workers time out at 3000.
-static REPERTOIRE: [(Kind, &[&str], Range<u64>); 10] = [
+static REPERTOIRE: [(Kind, &[&str], Range<u64>); 13] = [
     (Kind::WorkerKilled, &WORKERS, 0..3000),
     (Kind::WorkerFrozen, &WORKERS, 3500..6000),
     (Kind::WorkerTerminated, &WORKERS, 0..2000),
@@ -43,12 +49,15 @@ static REPERTOIRE: [(Kind, &[&str], Range<u64>); 10] = [
     (Kind::ClusterCutOff, &CLUSTERS, 1000..6000),
     (Kind::ApiServerKilled, &CLUSTERS, 0..2000),
     (Kind::LedgerDeleted, &CLUSTERS, 0..1),
+    (Kind::EtcdRestored, &CLUSTERS, 1000..4000),
+    (Kind::AdmissionRefused, &CLUSTERS, 2000..5000),
+    (Kind::TenantsChanged, &["tenants"], 1000..5000),
 ];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Fault {
     pub kind: Kind,
-    /// The name of a process or of a cluster.
+    /// The name of a process, a cluster or a file.
     pub target: &'static str,
     /// A link that is cut off goes silent, instead of resetting its connections.
     pub silent: bool,
