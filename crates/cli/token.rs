@@ -32,13 +32,11 @@ pub struct JoinToken {
 impl JoinToken {
     /// Reads the token, making the default file if it is missing.
     pub fn load(&self) -> Result<SecretString> {
-        match &self.join_token_file {
-            Some(path) => read("--join-token-file", path),
-            None => {
-                let why = "there is no home folder to keep a join token in: pass --join-token-file";
-                read_or_generate(&state_folder().context(why)?.join("join-token"))
-            }
+        if let Some(path) = &self.join_token_file {
+            return read("--join-token-file", path);
         }
+        let why = "there is no home folder to keep a join token in: pass --join-token-file";
+        read_or_generate(&state_folder().context(why)?.join("join-token"))
     }
 }
 

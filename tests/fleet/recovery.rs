@@ -106,6 +106,25 @@ async fn a_restored_instance_waits_for_the_children_that_are_restored_after_it()
 }
 
 #[tokio::test]
+async fn an_instance_that_is_restored_into_another_namespace_takes_back_the_children_there() {
+    let (fleet, source) = with_finished_job("source").await;
+    let space = fleet.members[0].namespace("mapped").await;
+    let mut objects =
+        backup::of_children(&source, &["ServiceAccount", "ConfigMap", "Service"]).await;
+    let kept = objects.len();
+    objects.extend(backup::of_children(&source, &KINDS[3..]).await);
+    objects.push(backup::of(source.get("Secret", "storage").await.unwrap()));
+    objects.push(backup::of(source.get("Jaeger", NAME).await.unwrap()));
+    for object in &mut objects {
+        object["metadata"]["namespace"] = json!(space.namespace);
+    }
+    let restored = restore_all(&space, &objects).await;
+    // The workloads name their namespace, so they change.
+    assert_taken_back(fleet, &space, &restored[..kept]).await;
+    assert_eq!(fleet.resync(&source).await, 0);
+}
+
+#[tokio::test]
 async fn an_exported_instance_starts_afresh_once_it_is_told_that_no_child_will_come() {
     let (fleet, space) = with_finished_job("exported").await;
     let (instance, _) = back_up_and_lose(&space).await;

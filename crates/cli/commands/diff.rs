@@ -54,7 +54,8 @@ impl Diff {
 
         let (mut differs, mut incomplete) = (false, 0_usize);
         while let Some(reply) = replies.message().await.map_err(failure)? {
-            differs |= !reply.changes.is_empty();
+            // An invalid spec changes nothing, and yet the cluster is not as it says.
+            differs |= !reply.changes.is_empty() || reply.state() == State::Failed;
             incomplete += usize::from(!reply.error.is_empty());
             let has_reader = client.print_one(&reply, || patch(&reply, Colour::of_stdout()))?;
             if let Some(remark) = remark(&reply) {

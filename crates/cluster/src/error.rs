@@ -120,9 +120,10 @@ impl From<Status> for Cause {
                 Self::Conflict("the object was replaced".into())
             }
             422 if !causes.is_empty() => {
-                let problems = causes
-                    .iter()
-                    .map(|cause| format!("{}: {}", cause.field, without_value(&cause.message)));
+                let problems = causes.iter().map(|cause| match &*cause.field {
+                    "" => without_value(&cause.message),
+                    field => format!("{field}: {}", without_value(&cause.message)),
+                });
                 let message = problems.collect::<Vec<_>>().join(", ");
                 Self::Invalid {
                     message,

@@ -65,7 +65,8 @@ impl Unmanaged {
 pub fn adoption(driver: &dyn Driver, object: Object, kind: Control) -> Option<Edit> {
     let instance = Instance::new(driver.resource(), object);
     let unmanaged = Unmanaged::of(driver, &instance, kind)?;
-    let summary = (driver.leave_alone(&instance)).unwrap_or_else(|| unmanaged.summary());
+    let why = (driver.leave_alone(&instance)).unwrap_or_else(|| unmanaged.summary());
+    let summary = format!("only observed so far, as {why}");
     let mut annotations = json!({ RELEASED: null });
     if kind != Control::Managed {
         annotations[ADOPTED] = FORMAT.into();

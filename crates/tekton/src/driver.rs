@@ -156,7 +156,9 @@ fn hold_back_pruning(
         matches!(action, Action::Delete(child, _) if !is_listed(child))
     };
     if !decision.actions.iter().any(prunes) {
-        return Ok(None);
+        // A deletion that was refused is tried again with backoff, and with no further grace.
+        let was_refused = (decision.obstacles.iter()).any(|it| it.verdict.stage.is_none());
+        return Ok(earlier.filter(|_| was_refused));
     }
     let mut wait = |message: String| {
         decision.actions.retain(|action| !prunes(action));

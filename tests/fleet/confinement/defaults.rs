@@ -148,7 +148,7 @@ async fn pods_reach_their_node_only_where_the_namespace_has_a_pod_security_level
     let root = json!({ "volumes": [{ "name": "root", "hostPath": { "path": "/" } }] });
     shop.jaeger("rooted", &root).await;
     until_told(&shop, "Jaeger", "rooted", "Confined", "the hostPath \"/\"").await;
-    assert_eq!(shop.get("Deployment", "rooted").await, None);
+    assert_eq!(shop.get("ServiceAccount", "rooted").await, None);
 
     let agent = json!({ "agent": { "sidecarSecurityContext": { "privileged": true } } });
     shop.jaeger("plain", &agent).await;

@@ -8,10 +8,8 @@ use crate::support::{Space, backup, shared, until};
 
 const KINDS: [&str; 3] = ["Secret", "ConfigMap", "Deployment"];
 
-/// An Instance with a random password, whose Job has finished. Returns backups of it and of its
-/// children, which are then all lost.
-async fn back_up_and_lose(prefix: &str) -> (Space, Value, Vec<Value>) {
-    let space = shared().await.members[0].namespace(prefix).await;
+/// A package with a random password and a Job.
+fn package() -> Value {
     let plans = "{ deploy: [password, config, server, job], update: [config] }";
     let mut package = shorthand::application("app-1", plans);
     package["spec"]["templates"]["password"] = "{ apiVersion: v1, kind: Secret, \
@@ -20,7 +18,14 @@ async fn back_up_and_lose(prefix: &str) -> (Space, Value, Vec<Value>) {
     let task =
         json!({ "name": "password", "kind": "Apply", "spec": { "resources": ["password"] } });
     package["spec"]["tasks"].as_array_mut().unwrap().push(task);
-    install(&space, package, &json!({})).await;
+    package
+}
+
+/// Installs [`package`]. Returns backups of the Instance and of its
+/// children, which are then all lost.
+async fn back_up_and_lose(prefix: &str) -> (Space, Value, Vec<Value>) {
+    let space = shared().await.members[0].namespace(prefix).await;
+    install(&space, package(), &json!({})).await;
     let instance = backup::of(until_ready(&space, "app").await);
     let children = backup::of_children(&space, &KINDS).await;
     space.delete("Instance", "app").await;
@@ -103,6 +108,20 @@ async fn a_restored_password_stays_without_the_marks_or_the_record() {
         restore_all(&space, &[instance]).await;
         assert_taken_back(&space, &children).await;
     }
+}
+
+#[tokio::test]
+async fn an_instance_that_is_restored_into_another_namespace_keeps_its_password() {
+    let (_, instance, mut children) = back_up_and_lose("source").await;
+    let space = shared().await.members[0].namespace("mapped").await;
+    children.push(instance);
+    for object in &mut children {
+        object["metadata"]["namespace"] = json!(space.namespace);
+    }
+    space.apply(package()).await;
+    restore_all(&space, &children).await;
+    children.pop();
+    assert_taken_back(&space, &children).await;
 }
 
 #[tokio::test]

@@ -26,3 +26,12 @@ async fn change(fleet: &Fleet, args: &[&str]) -> Value {
 async fn until_reason(fleet: &Fleet, space: &Space, name: &str, reason: &str) -> Instance {
     (fleet.until_instance(space, name, |it| it.reason == reason)).await
 }
+
+#[tokio::test]
+async fn a_name_that_matches_nothing_is_an_error() {
+    let fleet = crate::support::shared().await;
+    for command in ["adopt", "release", "upgrade"] {
+        let output = fleet.cli(&[command, "jaeger/typo", "--yes"]).await;
+        output.assert_fails_with(&["no instance", "typo"]);
+    }
+}

@@ -189,3 +189,25 @@ async fn a_child_that_cannot_be_deleted_is_left_to_garbage_collection() {
     set.delete().await;
     assert_eq!(space.get("Deployment", "app").await, None);
 }
+
+#[tokio::test]
+async fn children_that_garbage_collection_has_orphaned_first_are_not_deleted() {
+    let (fleet, space, set) = Set::in_shared("orphans").await;
+    let manifests = [config_map(&space, "app"), deployment(&space, "app")];
+    set.install(fleet, &manifests).await;
+    let pause =
+        |value: Value| json!({ "metadata": { "annotations": { "fleetward.io/paused": value } } });
+    space.edit(KIND, &set.name, &pause("true".into())).await;
+    set.until_listed(fleet, |it| it.state() == v1::State::Paused)
+        .await;
+
+    let orphaning = kube::api::DeleteParams::orphan();
+    space.api(KIND).delete(&set.name, &orphaning).await.unwrap();
+    let is_done = |it: &Value| !it["metadata"]["finalizers"].to_string().contains("orphan");
+    space.until(KIND, &set.name, is_done).await;
+    space.edit(KIND, &set.name, &pause(Value::Null)).await;
+    space.until_gone(KIND, &set.name).await;
+    for kind in ["ConfigMap", "Deployment"] {
+        assert!(space.get(kind, "app").await.is_some(), "{kind}");
+    }
+}

@@ -101,31 +101,32 @@ async fn a_token_file_comes_before_a_token_which_serves_while_the_file_cannot_be
 #[tokio::test]
 async fn no_request_fails_while_a_plugins_short_lived_certificates_expire() {
     let folder = Arc::new(Folder::new());
-    let issue = |folder: &Folder| {
-        let end = Timestamp::now().as_second().unsigned_abs() + 3;
+    let issue = |folder: &Folder, seconds: u64| {
+        let end = Timestamp::now().as_second().unsigned_abs() + seconds;
         let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
         params.not_after = date_time_ymd(1970, 1, 1) + Duration::from_secs(end);
         let (certificate, key) = (params.self_signed(&key).unwrap().pem(), key.serialize_pem());
         folder.reply(&json!({ "clientCertificateData": certificate, "clientKeyData": key }));
     };
-    issue(&folder);
+    issue(&folder, 3);
     let plugins_folder = folder.clone();
     let server = Server::start(move |asked| {
         let der = asked.certificate.unwrap();
         let (_, certificate) = x509_parser::parse_x509_certificate(&der).unwrap();
         let end = certificate.validity().not_after.timestamp();
         if Timestamp::now().as_second() >= end {
-            issue(&plugins_folder);
+            issue(&plugins_folder, 3600);
             return reply(401, &json!({}));
         }
-        reply(200, &json!({ "gitVersion": end.to_string() }))
+        reply(
+            200,
+            &json!({ "gitVersion": (end - Timestamp::now().as_second()).to_string() }),
+        )
     });
     let credentials = folder.credentials(&server.await, &folder.plugin());
     let api = credentials.connect().await.unwrap();
-    let mut last = api.version().await.unwrap();
-    for _ in 0..2 {
-        last = until(async || Some(api.version().await.unwrap()).filter(|it| *it != last)).await;
-    }
+    let seconds_left = async || api.version().await.unwrap().parse::<u64>().unwrap();
+    until(async || (seconds_left().await > 3).then_some(())).await;
 }
 
 #[tokio::test]

@@ -216,6 +216,7 @@ fn describe(error: &Error, text: &str) -> String {
         }
         Error::NullIntoString { .. } => "a key has no value",
         Error::InvalidScalar { ty: "u32", .. } => "expected a whole number, 0 or more",
+        Error::DuplicateMappingKey { .. } => message.split(", set ").next().unwrap_or_default(),
         _ => message.split(" at line ").next().unwrap_or_default(),
     }
     .to_owned()

@@ -60,11 +60,6 @@ impl Instance {
         json!({ "apiVersion": api_version, "kind": kind, "name": self.name(), "uid": self.uid() })
     }
 
-    /// Whether it was deleted with `--cascade=orphan`, which asks for what it made to stay.
-    pub fn leaves_orphans(&self) -> bool {
-        self.finalizers().iter().any(|name| name == "orphan")
-    }
-
     /// Whether the object with this UID is one of its owners.
     pub(crate) fn has_owner(&self, uid: &str) -> bool {
         let mut owners = self.metadata.owner_references.iter().flatten();

@@ -140,22 +140,7 @@ impl Standing {
 ///
 /// The decision carries the record's `state` over, for the driver to change.
 pub fn plan(context: &Context<'_>, stages: Vec<Stage>) -> Result<Decision, Halt> {
-    let children = || stages.iter().flat_map(|stage| &stage.children);
-    let mut wanted = BTreeSet::new();
-    if let Some(twice) = children().find(|child| !wanted.insert(child.reference().clone())) {
-        return Err(Invalid::new("spec", format!("asks for {} twice", twice.reference())).into());
-    }
-    context.admit(&wanted)?;
-    load(context, &wanted)?;
-    // A watch only shows an instance the children that it owns, and these may be another's.
-    let shared = children().filter(|child| child.policy().shared);
-    let in_question = shared.map(Child::reference).filter(|child| {
-        context.failure(child).is_none() && !context.record.finished.contains(child)
-    });
-    if !context.has_no_past() {
-        context.look_for(in_question.cloned())?;
-    }
-
+    let wanted = prepare(context, &stages)?;
     let record = Record {
         predecessors: context.predecessors(),
         state: context.record.state.clone(),
@@ -248,6 +233,27 @@ pub fn plan(context: &Context<'_>, stages: Vec<Stage>) -> Result<Decision, Halt>
         decision.verdict.warn(reason, message);
     }
     Ok(decision)
+}
+
+/// Checks that the instance may have the children of `stages`, and loads them. Returns their names.
+fn prepare(context: &Context<'_>, stages: &[Stage]) -> Result<BTreeSet<ObjectRef>, Halt> {
+    let children = || stages.iter().flat_map(|stage| &stage.children);
+    let mut wanted = BTreeSet::new();
+    if let Some(twice) = children().find(|child| !wanted.insert(child.reference().clone())) {
+        return Err(Invalid::new("spec", format!("asks for {} twice", twice.reference())).into());
+    }
+    context.admit(&wanted)?;
+    children().try_for_each(|it| context.admit_manifest(it.reference(), it.manifest()))?;
+    load(context, &wanted)?;
+    // A watch only shows an instance the children that it owns, and these may be another's.
+    let shared = children().filter(|child| child.policy().shared);
+    let in_question = shared.map(Child::reference).filter(|child| {
+        context.failure(child).is_none() && !context.record.finished.contains(child)
+    });
+    if !context.has_no_past() {
+        context.look_for(in_question.cloned())?;
+    }
+    Ok(wanted)
 }
 
 /// Asks, all at once, for whatever the planner does not know yet.

@@ -8,6 +8,7 @@ use fleetward_core::State;
 use super::{child::is_volume, marks, plan, reclaim::Proof};
 use crate::{Action, Context, Decision, Halt, Observed, Verdict};
 
+const CONFIG_MAP: GroupKind = GroupKind::new("", "ConfigMap");
 const JOB: GroupKind = GroupKind::new("batch", "Job");
 
 /// Decides for an instance that is being deleted: deletes the children that garbage collection
@@ -20,7 +21,41 @@ pub fn clean_up(context: &Context<'_>) -> Result<Decision, Halt> {
         has_finalizer,
         |_, live| !live.is_collected(),
         |_| false,
+        usually_has_controller,
     )
+}
+
+/// A ConfigMap may be a copy that is meant to have no owner.
+fn usually_has_controller(child: &ObjectRef) -> bool {
+    child.kind != CONFIG_MAP
+}
+
+impl Context<'_> {
+    /// Whether the instance was deleted with `--cascade=orphan`, which asks for what it made to stay.
+    pub fn leaves_orphans(&self) -> Result<bool, Halt> {
+        self.has_orphaned(usually_has_controller)
+    }
+
+    /// Garbage collection may be quicker than the reconcile. It then has taken its finalizer off
+    /// the instance, and the only sign is that no child has the controller that it `should_have`.
+    fn has_orphaned(&self, should_have: impl Fn(&ObjectRef) -> bool) -> Result<bool, Halt> {
+        let (instance, nothing) = (self.instance, BTreeSet::new());
+        plan::load(self, &nothing)?;
+        let can_have = |child: &ObjectRef| {
+            let is_in_reach = instance.namespace().is_none()
+                || child.namespace.as_deref() == instance.namespace();
+            is_in_reach && child.kind != instance.resource.kind
+        };
+        let mut children = leftovers(self, &nothing)
+            .filter_map(|(child, live)| Some((child, live.ok()?)))
+            .filter(|(child, live)| {
+                let is_own = live.belongs_to(instance) && live.proof == Proof::Named;
+                is_own && !live.keep && can_have(child) && should_have(child)
+            })
+            .peekable();
+        Ok(instance.finalizers().iter().any(|name| name == "orphan")
+            || (children.peek().is_some() && children.all(|(_, live)| !live.is_collected())))
+    }
 }
 
 /// As [`clean_up`], but deletes the children that garbage collection would take too, in the order
@@ -33,7 +68,7 @@ pub fn clean_up_in_order(
 ) -> Result<Decision, Halt> {
     let must_delete =
         |child: &ObjectRef, live: &Observed| rank(child).is_some() || !live.is_collected();
-    let mut decision = tear_down(context, true, must_delete, is_collected)?;
+    let mut decision = tear_down(context, true, must_delete, &is_collected, &is_collected)?;
     // Garbage collection may be under way already, so shared children are passed on first.
     let turn = |action: &Action| match action {
         Action::Release(..) => None,
@@ -51,6 +86,7 @@ fn tear_down(
     has_duties: bool,
     must_delete: impl Fn(&ObjectRef, &Observed) -> bool,
     may_skip: impl Fn(&ObjectRef) -> bool,
+    should_have_controller: impl Fn(&ObjectRef) -> bool,
 ) -> Result<Decision, Halt> {
     let deleting = Verdict::new(
         State::Progressing,
@@ -58,10 +94,9 @@ fn tear_down(
         "the instance is being deleted",
     );
     let mut decision = Decision::new(context.record.clone(), deleting);
-    let orphans = context.instance.leaves_orphans();
     if has_duties {
         let nothing = BTreeSet::new();
-        plan::load(context, &nothing)?;
+        let orphans = context.has_orphaned(should_have_controller)?;
         let mut obstacles = Vec::new();
         for (reference, leftover) in leftovers(context, &nothing) {
             match leftover.map(|live| (removal(context, reference, live), live)) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     fields,
-    marks::{CLAIM_PREFIX, SLOT_LABEL},
+    marks::{CLAIM_PREFIX, MARK, SLOT_LABEL},
 };
 use crate::{Context, Instance, Observed, Sightings};
 
@@ -59,6 +59,11 @@ pub fn possible_predecessor<'a>(
         && !live.is_collected()
         && (object.label(SLOT_LABEL)).is_none_or(|slot| slot == instance.slot().to_string());
     is_namesakes.then_some(&owner.uid)
+}
+
+/// Whether `object` has a mark of the instance `uid`, even one that was made for another namespace.
+pub fn was_marked_for(object: &Object, uid: &str) -> bool {
+    (object.annotation(MARK)).is_some_and(|mark| mark.split(':').nth(2) == Some(uid))
 }
 
 /// Whether any of `instances` has this UID.

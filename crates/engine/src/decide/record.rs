@@ -91,6 +91,22 @@ impl Record {
         Self::decode(metadata["annotations"][RECORD].as_str(), uid).unwrap_or_default()
     }
 
+    /// If it names no child in `namespace`, as after a restore into another one, puts its children
+    /// there. Returns whether it did.
+    pub(crate) fn move_to(&mut self, namespace: Option<&str>) -> bool {
+        let is_there = |child: &ObjectRef| child.namespace.as_deref() == namespace;
+        if namespace.is_none() || self.children.is_empty() || self.children.iter().any(is_there) {
+            return false;
+        }
+        for list in [&mut self.children, &mut self.finished] {
+            let namespaced = list.iter().filter(|child| child.namespace.is_some());
+            *list = namespaced
+                .map(|it| it.kind.clone().object(namespace, &it.name))
+                .collect();
+        }
+        true
+    }
+
     /// Whether the annotation has room for its lists.
     pub(crate) fn fits_in_annotation(&self) -> bool {
         let names = self.children.iter().chain(&self.finished);

@@ -37,13 +37,12 @@ impl Pass<'_> {
         predecessor: &str,
         mut record: Record,
     ) -> Result<Option<Verdict>, Interrupt> {
-        if reclaim::exists(&*self.peers().await?, predecessor) {
+        let has_moved = record.move_to(self.instance.namespace());
+        if !has_moved && reclaim::exists(&*self.peers().await?, predecessor) {
             return Ok(None);
         }
         let missing_copy = self.read_lists(predecessor, &mut record).await?;
-        let home = self.instance.namespace();
-        let is_at_home = |child: &ObjectRef| home.is_none() || child.namespace.as_deref() == home;
-        if missing_copy.is_none() && !record.children.iter().any(is_at_home) {
+        if missing_copy.is_none() && record.children.is_empty() {
             return Ok(None);
         }
         let children = record.children.iter().take(2 * MAX_CHILDREN);
@@ -63,7 +62,9 @@ impl Pass<'_> {
             .find(|(child, live)| live.is_none() && is_due(child))
             .map(|(child, _)| child.clone())
             .or(missing_copy);
-        if let Some(missing) = missing.filter(|_| !was_deleted)
+        // In another namespace, it is far more often a copy than the start of a restore.
+        let may_be_restored = !was_deleted && (is_restored || !has_moved);
+        if let Some(missing) = missing.filter(|_| may_be_restored)
             && let Some(until) = self.end_of_restore_window()
         {
             return self.await_restore_of(missing, until).await.map(Some);
@@ -71,9 +72,9 @@ impl Pass<'_> {
         if is_restored {
             record.predecessors.push(predecessor.into());
             self.record = record;
-        } else {
-            self.world.children.clear();
         }
+        // Whose they are follows from the record.
+        self.world.children.retain(|_, _| is_restored && !has_moved);
         Ok(None)
     }
 
@@ -115,6 +116,13 @@ impl Pass<'_> {
         let proof = match reclaim::possible_predecessor(&self.instance, object, &live) {
             Some(uid) if !reclaim::exists(&*self.peers().await?, uid) => {
                 Proof::Predecessor(uid.into())
+            }
+            None if live.is_held_by_nobody()
+                && self.record.children.contains(reference)
+                && let Some(uid) = self.record.predecessors.last()
+                && reclaim::was_marked_for(object, uid) =>
+            {
+                Proof::Predecessor(uid.as_str().into())
             }
             None if live.is_held_by_nobody()
                 && self.record.children.contains(reference)

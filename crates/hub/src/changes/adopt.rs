@@ -19,7 +19,11 @@ use serde_json::json;
 use tokio::time::sleep;
 use tonic::Status;
 
-use super::{Scope, confirm::warning, in_each, scopes};
+use super::{
+    Scope,
+    confirm::{selected, warning},
+    in_each, scopes,
+};
 use crate::{inquiry, term::Term};
 
 const DRY_RUNS_AT_ONCE: usize = 8;
@@ -34,6 +38,7 @@ pub(crate) async fn adopt(
 ) -> Result<v1::AdoptResponse, Status> {
     let planning = scopes(term, principal, selector, true)?;
     let mut results = in_each(&planning, Scope::adopt).await;
+    selected(term, selector, &results, planning[0].is_whole_kind())?;
     let (failures, unchecked) = foresee_failures(term, &results).await;
     if !dry_run {
         results = in_each(&scopes(term, principal, selector, false)?, Scope::adopt).await;

@@ -10,6 +10,7 @@ use fleetward_engine::steer::{self, Kind, Unfinished, Upgrade};
 use futures::future::join_all;
 use tonic::Status;
 
+use super::confirm::selected;
 use super::{Scope, in_each, scopes};
 use crate::term::Term;
 
@@ -46,6 +47,7 @@ pub(crate) async fn upgrade(
     let is_halted = !response.unfinished.is_empty();
     let upgrades = join_all(found.into_iter().map(|it| it.upgrade(is_halted))).await;
     response.results.extend(upgrades.concat());
+    selected(term, selector, &response.results, scopes[0].is_whole_kind())?;
     Ok(response)
 }
 

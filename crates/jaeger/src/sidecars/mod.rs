@@ -190,7 +190,7 @@ pub fn finalize(context: &Context<'_>) -> Result<Decision, Halt> {
     let removing = Verdict::new(State::Progressing, "Deleting", "removing its sidecars");
     let mut decision = Decision::new(context.record.clone(), removing);
     let mut refused = Vec::new();
-    if !context.instance.leaves_orphans() {
+    if !context.leaves_orphans()? {
         let label = names::label_value(context.instance.name());
         let sidecars = Sidecars::find(context)?;
         sidecars.load(context)?;

@@ -3,7 +3,7 @@
 use fleetward_engine::{Context, Halt, Object, ObjectRef, Query, is_volume};
 use serde_json::Value;
 
-use super::{Inventory, NAME_PREFIX, Stored, facts, secret_of};
+use super::{Inventory, NAME_PREFIX, Stored, encoding, facts, secret_of};
 use crate::{decorate, kinds, memory::NewerFormat, spec::INSTANCE};
 
 /// The inventory of the predecessor that the record names.
@@ -54,7 +54,21 @@ pub fn find<'r>(
     Ok(found.max_by_key(|(_, inventory)| inventory.revision))
 }
 
+/// The inventory in `secret`, for the namespace that this is in now.
 fn decode(secret: &Object) -> Result<Option<Stored>, NewerFormat> {
     let encoded = facts(&secret.decode().unwrap_or_default());
-    Stored::decode(encoded.as_str().unwrap_or_default())
+    let decoded = encoding::decode(encoded.as_str().unwrap_or_default())?;
+    Ok(decoded.map(|mut inventory| {
+        for (mut reference, mut manifest) in std::mem::take(&mut inventory.objects) {
+            if reference.namespace.is_some() {
+                reference.namespace = secret.namespace().map(Into::into);
+                if let Some(namespace) = manifest.pointer_mut("/metadata/namespace") {
+                    *namespace = secret.namespace().into();
+                }
+            }
+            inventory.objects.insert(reference, manifest);
+        }
+        let (inventory, encoded) = encoding::fit(inventory);
+        Stored { inventory, encoded }
+    }))
 }

@@ -198,7 +198,7 @@ fn read<'a>(scene: &Scene<'a>, pod: &ObjectRef, file: &str) -> Result<&'a [u8], 
     };
     let problem = match scene.context.exec(command)? {
         Ok(Exit::Printed(content)) => return Ok(content),
-        Ok(Exit::Failed) => "cannot be read",
+        Ok(Exit::Failed) => "cannot be read: `cat` failed on it",
         Ok(Exit::Overflowed) => "is larger than 1 MiB",
         Err(failure) => return Err(Setback::Transient(failure.message.clone())),
     };

@@ -148,7 +148,8 @@ fn a_kind_that_is_not_served_is_awaited_for_a_moment_and_then_fatal() {
     rig.run();
     assert!(rig.warnings.is_empty() && rig.wake_at().is_some());
     rig.wait();
-    let message = "task deploy.server.server.server: the cluster serves no Deployment in apps/v1";
+    let message = "task deploy.server.server.server: the cluster serves no Deployment in apps/v1; \
+ install its CRD, or correct the template";
     assert_eq!(rig.warnings, [("TaskEnhancementError", message.into())]);
 }
 

@@ -6,7 +6,7 @@ use fleetward_cluster::{GroupKind, ObjectRef};
 use serde_json::Value;
 
 use super::{
-    Bounds, NAMESPACE, node_access,
+    Bounds, NAMESPACE, Refusal, node_access,
     roles::{self, ROLE, ROLE_BINDING},
 };
 use crate::{Action, Context, Halt, decide::patch};
@@ -104,10 +104,13 @@ impl Context<'_> {
         if found.is_some_and(|it| it.label(POD_SECURITY_LEVEL).is_some()) {
             return Ok(());
         }
-        let why = format!(
-            "{risk}, by which pods can reach their node, and the namespace has no label \
-             {POD_SECURITY_LEVEL} to say whether they may (privileged) or not (baseline)"
+        let message = format!(
+            "tenant {} may not write {object}: {risk}, by which pods can reach their node. To allow \
+             that, run `kubectl label namespace {namespace} {POD_SECURITY_LEVEL}=privileged`; with \
+             the level baseline, Pod Security refuses such pods instead",
+            bounds.tenant.name
         );
-        Err(bounds.refuse("write", object, &why).into())
+        let reason = "Confined";
+        Err(Refusal { reason, message }.into())
     }
 }

@@ -268,8 +268,8 @@ impl Bounds {
         // One line, since kubectl's tables and Events show no more.
         let remedy = if tenant.as_str() == DEFAULT_TENANT {
             format!(
-                "To trust {home} with the whole cluster, add this to the hub's --tenants file: \
-                 `tenants: [{{ name: trusted, namespaces: ['{home}'], unconfined: true }}]`"
+                "To trust {home} with the whole cluster, give the hub a --tenants file with \
+                 `tenants: [{{ name: {home}-admins, namespaces: ['{home}'], unconfined: true }}]`"
             )
         } else {
             "To trust the tenant with the whole cluster, add this to its entry in the hub's \
