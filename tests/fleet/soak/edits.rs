@@ -102,14 +102,13 @@ impl Editor {
     /// changes no child, and no instance that is as it should be.
     pub async fn redo_lost_edits(&self) {
         for name in (0..INSTANCES).map(instance_name) {
-            match self.specs.get(&name) {
-                Some(spec) => self.put(&name, spec).await,
-                None => {
-                    let awaits = async || self.awaits_restore(&name).await;
-                    until("its children are back", awaits, |it| !it).await;
-                    self.delete("Jaeger", &name).await
-                }
-            };
+            if let Some(spec) = self.specs.get(&name) {
+                self.put(&name, spec).await;
+            } else {
+                let awaits = async || self.awaits_restore(&name).await;
+                until("its children are back", awaits, |it| !it).await;
+                self.delete("Jaeger", &name).await;
+            }
         }
     }
 

@@ -6,13 +6,15 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{StreamExt, stream, stream::FuturesUnordered};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
-    runtime::watcher::{self, Event, watcher},
+    runtime::watcher::{
+        Event, watcher, {self},
+    },
 };
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
@@ -29,14 +31,21 @@ const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// Runs until the node that sends `rules` is gone.
 pub(super) async fn run<W: Workload>(client: &Client, mut rules: watch::Receiver<Rules>) {
-    let events = watcher(Api::<W>::all(client.clone()), watcher::Config::default());
-    let mut events = pin!(events.filter_map(|event| async {
-        if let Err(error) = &event {
-            tracing::debug!(kind = %W::kind(&()), %error, "the simulated node lost its watch");
-            sleep(RETRY_DELAY).await;
-        }
-        event.ok()
-    }));
+    // Each error starts a new list: after a restore of etcd, a resumed watch would stay silent.
+    let watch = || watcher(Api::<W>::all(client.clone()), watcher::Config::default());
+    let until_error = |()| {
+        watch().take_while(|event| {
+            let is_lost = event.is_err();
+            async move {
+                if is_lost {
+                    sleep(RETRY_DELAY).await;
+                }
+                !is_lost
+            }
+        })
+    };
+    let events = stream::repeat(()).flat_map(until_error);
+    let mut events = pin!(events.filter_map(|event| async { event.ok() }));
     let mut workloads = BTreeMap::<Key, W>::new();
     let mut unchecked = BTreeSet::new();
     let mut writes = FuturesUnordered::new();
