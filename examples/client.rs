@@ -9,9 +9,15 @@ use std::{collections::BTreeSet, fs, io::Write, path::PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Parser;
 use fleetward_api::{
-    client::{self, Address, Connection},
+    client::{
+        Address, Connection, {self},
+    },
     tls::ClientTls,
-    v1::{self, State, WatchEventType, fleet_client::FleetClient},
+    v1::{
+        State, WatchEventType,
+        fleet_client::FleetClient,
+        {self},
+    },
 };
 use secrecy::SecretString;
 use tonic::{Code, Status};

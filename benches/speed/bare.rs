@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleetward_cluster::Patch;
+use fleetward_model::Patch;
 use fleetward_sandbox::AuditEntry;
 use futures::{StreamExt, future::join_all, stream};
 use jiff::Timestamp;

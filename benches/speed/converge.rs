@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use fleetward_sandbox::AuditEntry;
 
 use crate::{
-    bare::{self, Finish},
+    bare::{
+        Finish, {self},
+    },
     common::print_table,
     rig::{Rig, WORKER, cpu_seconds, resident_mebibytes, seconds_of},
     support::audit::account,

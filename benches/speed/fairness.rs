@@ -2,7 +2,8 @@
 
 use std::{cell::Cell, time::Duration};
 
-use fleetward_cluster::{Change, Scope};
+use fleetward_cluster::Change;
+use fleetward_model::Scope;
 use futures::StreamExt;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};

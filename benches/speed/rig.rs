@@ -4,9 +4,10 @@ use std::{fs, ops::Range, process::Command, time::Duration};
 
 use fleetward_api::v1;
 use fleetward_cluster::{
-    ApiServer, Object, Patch,
+    ApiServer,
     kubeconfig::{Contexts, Source},
 };
+use fleetward_model::{Object, Patch};
 use fleetward_sandbox::AuditEntry;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;

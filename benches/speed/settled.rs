@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use fleetward_cluster::{Change, Scope};
+use fleetward_cluster::Change;
+use fleetward_model::Scope;
 use futures::StreamExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fleetward_cluster::{GroupKind, Resource};
+use fleetward_model::{GroupKind, Resource};
 use serde_json::{Value, json};
 
 use crate::support::jaeger;

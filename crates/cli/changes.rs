@@ -1,12 +1,16 @@
 //! What the commands that change instances share: a preview, the user's consent, and a table of results.
 
-use std::io::{self, IsTerminal};
+use std::io::{
+    IsTerminal, {self},
+};
 
 use anyhow::{Context, Result, ensure};
 use fleetward_api::v1::{ChangeOutcome, ChangeResult};
 
 use crate::{
-    output::{self, count, printable},
+    output::{
+        count, printable, {self},
+    },
     table,
 };
 

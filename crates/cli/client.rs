@@ -4,15 +4,21 @@ use std::{error::Error, iter, path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow};
 use fleetward_api::{
-    client::{self, Address, Connection},
+    client::{
+        Address, Connection, {self},
+    },
     v1::fleet_client::FleetClient,
 };
 use humantime::format_duration;
 use tonic::{Code, Status};
 
 use crate::{
-    listen::{self, DEFAULT_HUB},
-    output::{self, Format},
+    listen::{
+        DEFAULT_HUB, {self},
+    },
+    output::{
+        Format, {self},
+    },
     security::Trust,
     token, values,
 };

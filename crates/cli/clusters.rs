@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use fleetward_cluster::{
-    Resource,
     kubeconfig::{Contexts, Source},
     sources::{InCluster, Secrets, Sources},
 };
-use fleetward_core::{ClusterName, FleetName};
 use fleetward_engine::Drivers;
+use fleetward_model::{ClusterName, FleetName, Resource};
 
 use crate::{commands::DEFAULT_FLEET, drivers, values};
 

@@ -27,7 +27,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-
 use commands::Command;
 
 const VERSION: &str = env!("FLEETWARD_BUILD_VERSION");

@@ -2,7 +2,9 @@
 
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use fleetward_api::web::{Refusal, Visitor};
-use fleetward_telemetry::metrics::{self, Metric, Scrape};
+use fleetward_telemetry::metrics::{
+    Metric, Scrape, {self},
+};
 use tonic::Status;
 
 use crate::VERSION;

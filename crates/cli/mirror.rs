@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fleetward_api::v1::{Instance, WatchEventType, WatchInstancesRequest, WatchInstancesResponse};
-use fleetward_core::InstanceKey;
+use fleetward_model::InstanceKey;
 use tonic::{Code, Status, Streaming};
 
 use crate::client::Fleet;

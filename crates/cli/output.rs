@@ -2,7 +2,9 @@
 
 use std::{
     fmt::{Display, Write as _},
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
 };
 
 use anyhow::{Context, Result};

@@ -7,7 +7,7 @@ use fleetward_api::v1::{
     AdoptRequest, DiffRequest, ListInstancesRequest, PauseRequest, ReleaseRequest, ResumeRequest,
     ResyncRequest, UpgradeRequest, WatchInstancesRequest,
 };
-use fleetward_core::Selector;
+use fleetward_model::Selector;
 
 use crate::drivers;
 

@@ -3,7 +3,9 @@
 use std::{
     env,
     fs::{DirBuilder, File},
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };

@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use fleetward_core::{InvalidName, check_name};
+use fleetward_model::{InvalidName, check_name};
 use humantime::format_duration;
 
 /// The name of a fleet or a worker.

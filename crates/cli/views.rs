@@ -10,7 +10,9 @@ use fleetward_api::{
 
 use crate::{
     output::printable,
-    table::{self, table},
+    table::{
+        table, {self},
+    },
 };
 
 /// A large cluster can spread over every worker.

@@ -2,7 +2,9 @@
 
 use std::{fs, path::Path, process::Command};
 
-use fleetward_api::v1::{self, State, WatchEventType};
+use fleetward_api::v1::{
+    State, WatchEventType, {self},
+};
 use fleetward_sandbox::tools;
 use serde_json::{Value, json};
 

@@ -160,7 +160,7 @@ async fn a_living_owners_child_is_not_taken_though_it_has_no_owner_reference() {
     let fleet = shared().await;
     let space = fleet.members[0].namespace("living").await;
     // Two instances of one slot, which both want the Deployment `<name>-query`.
-    let slot = |name: &str| fleetward_core::Slot::of("Jaeger", &space.namespace, name);
+    let slot = |name: &str| fleetward_model::Slot::of("Jaeger", &space.namespace, name);
     let mut names = (0..).map(|number| format!("app{number}"));
     let name = names.find(|it| slot(it) == slot(&format!("{it}-query")));
     let (name, rival) = name.map(|it| (it.clone(), format!("{it}-query"))).unwrap();

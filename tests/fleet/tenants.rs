@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_api::v1::{self, State};
+use fleetward_api::v1::{
+    State, {self},
+};
 use jiff::Timestamp;
 use serde_json::json;
 

@@ -2,7 +2,10 @@
 
 use std::{fmt::Write, process::Command};
 
-use fleetward_api::v1::{self, worker_client::WorkerClient};
+use fleetward_api::v1::{
+    worker_client::WorkerClient,
+    {self},
+};
 use fleetward_sandbox::{ApiProxy, Port, process::Guarded, tools};
 use serde_json::json;
 use tonic::Request;

@@ -6,14 +6,14 @@ use fleetward_api::{
     client,
     convert::timestamp,
     v1::{
-        self, coordinator_client::CoordinatorClient, join_request::Message as Up,
+        coordinator_client::CoordinatorClient,
+        join_request::Message as Up,
         join_response::Message as Down,
+        {self},
     },
 };
-use fleetward_core::{
-    Account, ClusterName, InstanceKey, SlotSet,
-    ownership::{Holding, Tenure},
-};
+use fleetward_model::{Account, ClusterName, InstanceKey, SlotSet};
+use fleetward_sharding::ownership::{Holding, Tenure};
 use futures::channel::mpsc;
 use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;

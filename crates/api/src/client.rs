@@ -18,7 +18,10 @@ use tower::util::BoxCloneService;
 use crate::{
     paging::MAX_PAGE_SIZE,
     tls::ClientTls,
-    v1::{self, fleet_client::FleetClient},
+    v1::{
+        fleet_client::FleetClient,
+        {self},
+    },
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

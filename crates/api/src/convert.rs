@@ -1,6 +1,6 @@
-//! Conversions between the API's messages and the types of `fleetward-core`.
+//! Conversions between the API's messages and the types of `fleetward-model`.
 
-use fleetward_core::{InstanceKey, Row, Selector, State, StateCounts, Summary, TenantName};
+use fleetward_model::{InstanceKey, Row, Selector, State, StateCounts, Summary, TenantName};
 use jiff::Timestamp;
 use tonic::Status;
 

@@ -1,6 +1,6 @@
 //! Fleetward's gRPC API, generated from `proto/`, with a small client.
 //!
-//! Protobuf types stay at the edge: [`convert`] turns them into the types of `fleetward-core`.
+//! Protobuf types stay at the edge: [`convert`] turns them into the types of `fleetward-model`.
 
 pub mod access;
 pub mod client;

@@ -6,7 +6,7 @@
 use std::ops::Bound;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use fleetward_core::{InstanceKey, Row, Selector, State};
+use fleetward_model::{InstanceKey, Row, Selector, State};
 use tonic::Status;
 
 use crate::{access::Principal, v1};
@@ -127,7 +127,7 @@ fn decode_token(token: &str) -> Option<InstanceKey> {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_core::Summary;
+    use fleetward_model::Summary;
     use jiff::Timestamp;
 
     use super::*;

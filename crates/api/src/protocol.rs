@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_core::{
+use fleetward_model::{
     Account, ClusterName, Slot,
-    ownership::{Epoch, Holding, Orders},
     tenancy::{Admissions, InvalidTenants, Tenancy},
 };
+use fleetward_sharding::ownership::{Epoch, Holding, Orders};
 
 use crate::v1;
 

@@ -16,7 +16,9 @@ use std::{pin::pin, time::Duration};
 use axum::{
     Router,
     extract::{FromRequestParts, Request, State},
-    middleware::{self, Next},
+    middleware::{
+        Next, {self},
+    },
     response::{IntoResponse, Response},
 };
 use futures::StreamExt;

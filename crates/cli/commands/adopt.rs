@@ -6,9 +6,13 @@ use anyhow::{Result, ensure};
 use fleetward_api::v1::{AdoptRequest, AdoptResponse};
 
 use crate::{
-    changes::{self, Consent},
+    changes::{
+        Consent, {self},
+    },
     client::Client,
-    selection::{self, Selection},
+    selection::{
+        Selection, {self},
+    },
 };
 
 /// Take over instances from the operator that has run them so far, without restarting a pod

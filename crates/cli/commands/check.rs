@@ -5,17 +5,21 @@ use std::{collections::HashMap, path::PathBuf};
 use anyhow::{Result, ensure};
 use fleetward_cluster::{
     accounts::{Accounts, cluster_identity, missing_rights, try_as_worker},
-    kubeconfig::{self, Credentials},
+    kubeconfig::{
+        Credentials, {self},
+    },
     ledger,
 };
-use fleetward_core::{ClusterName, tenancy::Tenancy};
 use fleetward_hub::Tenants;
+use fleetward_model::{ClusterName, tenancy::Tenancy};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use crate::{
     clusters::{Clusters, Membership},
-    output::{self, Format, count},
+    output::{
+        Format, count, {self},
+    },
     table::table,
 };
 

@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use crate::{
     drivers, manifests,
-    output::{self, Format},
+    output::{
+        Format, {self},
+    },
 };
 
 /// Print the CRDs as a hub would install them, without any cluster

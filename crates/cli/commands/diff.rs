@@ -8,8 +8,12 @@ use fleetward_api::v1::{DiffRequest, DiffResponse, Instance, ObjectDiff, Operati
 use crate::{
     client::Client,
     colour::{BOLD, CYAN, Colour, GREEN, PLAIN, RED},
-    output::{self, count, printable},
-    selection::{self, Selection},
+    output::{
+        count, printable, {self},
+    },
+    selection::{
+        Selection, {self},
+    },
 };
 
 const DIFFERENT: u8 = 1;

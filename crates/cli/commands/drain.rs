@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fleetward_api::v1::DrainRequest;
-use fleetward_core::WorkerName;
+use fleetward_model::WorkerName;
 
 use crate::{client::Client, output::count, values};
 

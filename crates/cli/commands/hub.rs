@@ -7,15 +7,17 @@ use fleetward_api::{
     client::Address,
     tls::{ClientTls, ServerTls},
 };
-use fleetward_core::FleetName;
 use fleetward_hub::{Config, Election, Tenants};
+use fleetward_model::FleetName;
 use fleetward_telemetry::probes;
 
 use crate::{
     VERSION,
     clusters::Clusters,
     daemon, drivers,
-    listen::{self, DEFAULT_HUB, Ports},
+    listen::{
+        DEFAULT_HUB, Ports, {self},
+    },
     metrics,
     security::Protection,
     supervisor::Supervisor,
@@ -188,7 +190,7 @@ struct Standby {
     leader_elect_kubeconfig: Option<PathBuf>,
 
     /// The namespace of the Lease
-    #[arg(long, value_name = "NAMESPACE", default_value = fleetward_cluster::NAMESPACE)]
+    #[arg(long, value_name = "NAMESPACE", default_value = fleetward_model::NAMESPACE)]
     #[arg(value_parser = values::name::<String>)]
     leader_elect_namespace: String,
 

@@ -6,7 +6,9 @@ use fleetward_api::v1::{ChangeResult, PauseRequest, ResumeRequest};
 use crate::{
     changes,
     client::Client,
-    selection::{self, Selection},
+    selection::{
+        Selection, {self},
+    },
 };
 
 /// Stop every write for some instances, or for a whole cluster, until `resume`

@@ -4,9 +4,13 @@ use anyhow::{Result, ensure};
 use fleetward_api::v1::{ReleaseRequest, ReleaseResponse};
 
 use crate::{
-    changes::{self, Consent},
+    changes::{
+        Consent, {self},
+    },
     client::Client,
-    selection::{self, Selection},
+    selection::{
+        Selection, {self},
+    },
 };
 
 /// Hand instances back to another operator, without restarting a pod

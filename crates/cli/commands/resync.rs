@@ -12,7 +12,9 @@ use tonic::{Code, Status};
 use crate::{
     client::{Client, Fleet},
     output::{count, printable},
-    selection::{self, Selection},
+    selection::{
+        Selection, {self},
+    },
     table::table,
     views,
 };

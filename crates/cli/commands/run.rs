@@ -12,7 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::hub::HubFlags;
 use crate::{
     daemon,
-    listen::{self, ANY_PORT, Ports},
+    listen::{
+        ANY_PORT, Ports, {self},
+    },
     metrics,
     supervisor::Supervisor,
 };

@@ -10,7 +10,9 @@ use fleetward_api::v1::{
 
 use crate::{
     client::{Client, Fleet},
-    output::{self, Format, count, printable},
+    output::{
+        Format, count, printable, {self},
+    },
     views,
 };
 

@@ -2,16 +2,20 @@
 
 use anyhow::{Result, bail, ensure};
 use fleetward_cluster::{
-    kubeconfig::{self, Credentials},
+    kubeconfig::{
+        Credentials, {self},
+    },
     uninstall,
 };
-use fleetward_core::ClusterName;
+use fleetward_model::ClusterName;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use crate::{
     clusters::{Clusters, Membership},
-    output::{self, Format, count, printable},
+    output::{
+        Format, count, printable, {self},
+    },
     table::table,
 };
 

@@ -15,10 +15,16 @@ use humantime::format_duration;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    changes::{self, Consent},
+    changes::{
+        Consent, {self},
+    },
     client::Client,
-    output::{self, explain, printable},
-    selection::{self, Selection},
+    output::{
+        explain, printable, {self},
+    },
+    selection::{
+        Selection, {self},
+    },
     values,
 };
 

@@ -22,8 +22,12 @@ use crate::{
     client::{Client, Fleet},
     drivers,
     mirror::Mirror,
-    output::{self, count, explain},
-    selection::{self, Selection},
+    output::{
+        count, explain, {self},
+    },
+    selection::{
+        Selection, {self},
+    },
     views,
 };
 

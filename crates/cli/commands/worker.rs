@@ -2,13 +2,15 @@
 
 use anyhow::{Context, Result};
 use fleetward_api::client::Address;
-use fleetward_core::WorkerName;
+use fleetward_model::WorkerName;
 use fleetward_telemetry::probes;
 use fleetward_worker::Config;
 
 use crate::{
     VERSION, daemon, drivers,
-    listen::{self, ANY_PORT, DEFAULT_HUB, Ports},
+    listen::{
+        ANY_PORT, DEFAULT_HUB, Ports, {self},
+    },
     metrics,
     security::{Protection, Trust},
     supervisor::Supervisor,

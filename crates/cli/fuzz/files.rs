@@ -3,8 +3,8 @@
 use std::{fs, thread};
 
 use fleetward_cluster::{kubeconfig::Source, text};
-use fleetward_core::tenancy::Tenancy;
 use fleetward_kudo::{package::Bundle, yaml};
+use fleetward_model::tenancy::Tenancy;
 use rand::{RngExt, rngs::StdRng};
 use serde_json::Value;
 

@@ -2,14 +2,17 @@
 
 use std::{fs, path::Path};
 
-use fleetward_core::{FleetName, ownership::Ledger};
 use fleetward_engine::{Record, Rehearsal, State};
+use fleetward_model::FleetName;
+use fleetward_sharding::ownership::Ledger;
 use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
 use super::{
     fuzz,
-    mutate::{self, pick},
+    mutate::{
+        pick, {self},
+    },
 };
 use crate::{drivers, manifests};
 

@@ -11,7 +11,9 @@ mod templates;
 use std::{
     env,
     fmt::Debug,
-    panic::{self, AssertUnwindSafe},
+    panic::{
+        AssertUnwindSafe, {self},
+    },
 };
 
 use rand::{SeedableRng, rngs::StdRng};

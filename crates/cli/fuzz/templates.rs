@@ -1,13 +1,17 @@
 //! Targets that render KUDO's templates.
 
-use fleetward_kudo::template::{self, Environment};
+use fleetward_kudo::template::{
+    Environment, {self},
+};
 use jiff::Timestamp;
 use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
 use super::{
     fuzz,
-    mutate::{self, pick},
+    mutate::{
+        pick, {self},
+    },
 };
 
 #[rustfmt::skip]

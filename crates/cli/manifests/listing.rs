@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    output::{self, Format},
+    output::{
+        Format, {self},
+    },
     table::table,
 };
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fleetward_cluster::text;
-use fleetward_core::{is_too_deep, yaml_slip};
+use fleetward_model::{is_too_deep, yaml_slip};
 use serde_json::{Deserializer, Value, value::RawValue};
 use serde_saphyr::{DuplicateKeyPolicy, Error};
 

@@ -6,10 +6,11 @@ use std::{
     time::Instant,
 };
 
+use fleetward_model::{ApiError, GroupKind, Resource};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use parking_lot::Mutex;
 
-use crate::{ApiError, ApiServer, GroupKind, Resource};
+use crate::ApiServer;
 
 /// Asks about one API group at a time, so that a broken group affects no other, and remembers the
 /// kinds that it found. A kind that was not found is asked about again.

@@ -1,99 +1,14 @@
-//! Why a request to an API server failed, in words that are safe to log and to put into status.
+//! Turns what an API server, kube or a connection says into a [`Cause`].
 
 use std::{error::Error, io, time::Duration};
 
+use fleetward_model::{ApiError, Cause};
 use kube::{client::AuthError, core::Status};
 
 use crate::tls;
 
 /// The longest that a server is left alone at its own request.
 pub(crate) const MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
-
-/// A request that failed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot {request}: {cause}")]
-pub struct ApiError {
-    /// What was asked, such as `apply Deployment shop/web`.
-    pub request: String,
-    /// What went wrong.
-    pub cause: Cause,
-}
-
-/// What went wrong with a request.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Cause {
-    /// The object or its kind does not exist.
-    #[error("{0}")]
-    NotFound(String),
-    /// A precondition failed: read again.
-    #[error("{0}")]
-    Conflict(String),
-    /// The request is wrong, and sending it again would not help.
-    #[error("{message}")]
-    Invalid {
-        /// What is wrong, without the values at fault.
-        message: String,
-        /// The paths of the fields at fault.
-        fields: Vec<String>,
-    },
-    /// The credentials are not accepted.
-    #[error("the credentials were refused ({0})")]
-    Unauthorized(String),
-    /// RBAC, a quota or an admission controller said no.
-    #[error("{0}")]
-    Forbidden(String),
-    /// The server is overloaded or broken: back off.
-    #[error("the API server answered {code}: {message}")]
-    Unavailable {
-        /// The HTTP status.
-        code: u16,
-        /// What the server said.
-        message: String,
-        /// For how long the server asked to be left alone.
-        retry_after: Duration,
-    },
-    /// No answer came, so a write may or may not have taken effect.
-    #[error("{0}")]
-    Unreachable(String),
-    /// The answer passed a limit on its size, and was not read to its end.
-    #[error("{0}")]
-    TooLarge(String),
-}
-
-impl ApiError {
-    pub(crate) fn new(request: impl Into<String>, cause: impl Into<Cause>) -> Self {
-        Self {
-            request: request.into(),
-            cause: cause.into(),
-        }
-    }
-
-    /// Whether the object or its kind does not exist.
-    pub fn is_not_found(&self) -> bool {
-        matches!(self.cause, Cause::NotFound(_))
-    }
-
-    /// Whether a precondition failed.
-    pub fn is_conflict(&self) -> bool {
-        matches!(self.cause, Cause::Conflict(_))
-    }
-
-    /// Whether the cluster is at fault, so that the error may pass by itself.
-    pub fn is_outage(&self) -> bool {
-        matches!(
-            self.cause,
-            Cause::Unavailable { .. } | Cause::Unreachable(_) | Cause::TooLarge(_)
-        )
-    }
-
-    /// For how long the server asked to be left alone.
-    pub fn retry_after(&self) -> Duration {
-        match self.cause {
-            Cause::Unavailable { retry_after, .. } => retry_after,
-            _ => Duration::ZERO,
-        }
-    }
-}
 
 /// Turns "not found" into `None`.
 pub(crate) fn optional<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
@@ -103,57 +18,53 @@ pub(crate) fn optional<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiE
     }
 }
 
-impl From<Status> for Cause {
-    fn from(status: Status) -> Self {
-        let (causes, retry_after) = status.details.map_or_else(Default::default, |details| {
-            (details.causes, details.retry_after_seconds)
-        });
-        // A proxy in front of the server may answer with a whole web page.
-        let message: String = status.message.chars().take(600).collect();
-        match status.code {
-            401 => Self::Unauthorized(message),
-            403 => Self::Forbidden(message),
-            404 => Self::NotFound(message),
-            409 => Self::Conflict(message),
-            // An apply that names another object's UID fails validation before its precondition.
-            422 if causes.iter().any(|cause| cause.field == "metadata.uid") => {
-                Self::Conflict("the object was replaced".into())
-            }
-            422 if !causes.is_empty() => {
-                let problems = causes.iter().map(|cause| match &*cause.field {
-                    "" => without_value(&cause.message),
-                    field => format!("{field}: {}", without_value(&cause.message)),
-                });
-                let message = problems.collect::<Vec<_>>().join(", ");
-                Self::Invalid {
-                    message,
-                    fields: causes.into_iter().map(|cause| cause.field).collect(),
-                }
-            }
-            400 | 405 | 413 | 415 | 422 => Self::Invalid {
-                message,
-                fields: Vec::new(),
-            },
-            // An apply that does not fit the kind's schema is answered as if the server were broken.
-            500 if message.starts_with("failed to create typed patch object") => Self::Invalid {
-                message: without_mistyped_values(&message),
-                fields: Vec::new(),
-            },
-            code => Self::Unavailable {
-                code,
-                message,
-                retry_after: Duration::from_secs(retry_after.into()).min(MAX_RETRY_AFTER),
-            },
+pub(crate) fn cause_of_status(status: Status) -> Cause {
+    let (causes, retry_after) = status.details.map_or_else(Default::default, |details| {
+        (details.causes, details.retry_after_seconds)
+    });
+    // A proxy in front of the server may answer with a whole web page.
+    let message: String = status.message.chars().take(600).collect();
+    match status.code {
+        401 => Cause::Unauthorized(message),
+        403 => Cause::Forbidden(message),
+        404 => Cause::NotFound(message),
+        409 => Cause::Conflict(message),
+        // An apply that names another object's UID fails validation before its precondition.
+        422 if causes.iter().any(|cause| cause.field == "metadata.uid") => {
+            Cause::Conflict("the object was replaced".into())
         }
+        422 if !causes.is_empty() => {
+            let problems = causes.iter().map(|cause| match &*cause.field {
+                "" => without_value(&cause.message),
+                field => format!("{field}: {}", without_value(&cause.message)),
+            });
+            let message = problems.collect::<Vec<_>>().join(", ");
+            Cause::Invalid {
+                message,
+                fields: causes.into_iter().map(|cause| cause.field).collect(),
+            }
+        }
+        400 | 405 | 413 | 415 | 422 => Cause::Invalid {
+            message,
+            fields: Vec::new(),
+        },
+        // An apply that does not fit the kind's schema is answered as if the server were broken.
+        500 if message.starts_with("failed to create typed patch object") => Cause::Invalid {
+            message: without_mistyped_values(&message),
+            fields: Vec::new(),
+        },
+        code => Cause::Unavailable {
+            code,
+            message,
+            retry_after: Duration::from_secs(retry_after.into()).min(MAX_RETRY_AFTER),
+        },
     }
 }
 
-impl From<kube::Error> for Cause {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => (*status).into(),
-            other => Self::Unreachable(describe(&other)),
-        }
+pub(crate) fn cause_of_error(error: kube::Error) -> Cause {
+    match error {
+        kube::Error::Api(status) => cause_of_status(*status),
+        other => Cause::Unreachable(describe(&other)),
     }
 }
 
@@ -234,7 +145,7 @@ mod tests {
             .data.pin: expected string, got &value.valueUnstructured{Value:1234}\n  \
             .dta: field not declared in schema";
         assert_eq!(
-            Cause::from(Status::failure(message, "").with_code(500)).to_string(),
+            cause_of_status(Status::failure(message, "").with_code(500)).to_string(),
             "it does not fit the schema: .data.pin: expected string, .dta: field not declared in schema"
         );
     }

@@ -1,5 +1,6 @@
 //! Runs a command in a pod.
 
+use fleetward_model::{ApiError, Cause, Command, Exit};
 use fleetward_telemetry::TraceParent;
 use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -10,48 +11,13 @@ use tower::BoxError;
 use tracing::Span;
 
 use crate::{
-    ApiError, ApiServer, Cause, ObjectRef,
+    ApiServer,
     api_server::{DEADLINE, IMPERSONATE_USER, path_of},
-    error::describe,
+    error::{cause_of_error, describe},
 };
 
 /// kube reads the whole of an answer that refuses a command.
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
-
-/// A command for a container. No shell reads it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Command {
-    /// The pod.
-    pub pod: ObjectRef,
-    /// The container in it.
-    pub container: String,
-    /// The program and its arguments.
-    pub arguments: Vec<String>,
-    /// How many bytes it may print.
-    pub output_limit: u64,
-}
-
-/// How a command ended.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Exit {
-    /// It succeeded, and printed this.
-    Printed(Vec<u8>),
-    /// Its exit code was not zero.
-    Failed,
-    /// It printed more than it may, and was left.
-    Overflowed,
-}
-
-/// Leaves the output out, since it may be a secret.
-impl std::fmt::Debug for Exit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Printed(_) => "Printed(..)",
-            Self::Failed => "Failed",
-            Self::Overflowed => "Overflowed",
-        })
-    }
-}
 
 impl ApiServer {
     /// Runs `command`, over a connection of its own.
@@ -106,7 +72,8 @@ impl ApiServer {
             .stderr(false);
         let mut process = Api::<Pod>::namespaced(self.client_for_commands()?, namespace)
             .exec(&command.pod.name, &command.arguments, &streams)
-            .await?;
+            .await
+            .map_err(cause_of_error)?;
         let status = process.take_status().expect("it is taken once");
         let stdout = process.stdout().expect("it was asked for");
 

@@ -1,12 +1,10 @@
 //! Stores a cluster's ledger in a ConfigMap, by compare-and-swap.
 
-use fleetward_core::{
-    FleetName,
-    ownership::{Ledger, LedgerError, Version},
-};
+use fleetward_model::{ApiError, FleetName, GroupKind, NAMESPACE, Object, Patch, Resource};
+use fleetward_sharding::ownership::{Ledger, LedgerError, Version};
 use serde_json::{Value, json};
 
-use crate::{ApiError, ApiServer, GroupKind, NAMESPACE, Object, Patch, Resource};
+use crate::ApiServer;
 
 pub(crate) const CONFIG_MAPS: Resource =
     Resource::namespaced(GroupKind::new("", "ConfigMap"), "v1", "configmaps");

@@ -5,10 +5,9 @@
 
 use std::{sync::Arc, time::Duration};
 
+use fleetward_model::Cause;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-
-use crate::Cause;
 
 /// The longest that a server is given to start.
 const STARTUP: Duration = Duration::from_mins(2);

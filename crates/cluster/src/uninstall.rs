@@ -2,19 +2,25 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fleetward_core::{FleetName, ownership::LedgerError};
+use fleetward_model::{
+    ApiError, FleetName, NAMESPACE, Object, Patch, Resource,
+    control::{ADOPTED, PAUSED, Withdrawal},
+    crd::CRDS,
+    rule,
+};
+use fleetward_sharding::ownership::LedgerError;
 use futures::future::try_join_all;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    ApiError, ApiServer, NAMESPACE, Object, Patch, Resource,
-    accounts::{Accounts, CLUSTER_ROLES, ROLE, Witnesses, rule},
-    control::{ADOPTED, PAUSED, Withdrawal},
-    definitions::CRDS,
+    ApiServer,
+    accounts::{Accounts, CLUSTER_ROLES, ROLE, Witnesses},
     error::optional,
-    ledger::{self, CONFIG_MAPS, ReadError},
+    ledger::{
+        CONFIG_MAPS, ReadError, {self},
+    },
 };
 
 /// A hub puts the workers' role right every 10 s.

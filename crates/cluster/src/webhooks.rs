@@ -1,8 +1,9 @@
 //! Finds the admission webhooks that another operator has registered.
 
+use fleetward_model::{ApiError, GroupKind, ObjectRef, Resource};
 use serde::Deserialize;
 
-use crate::{ApiError, ApiServer, GroupKind, ObjectRef, Resource};
+use crate::ApiServer;
 
 const GROUP: &str = "admissionregistration.k8s.io";
 pub(crate) const CONFIGURATIONS: [Resource; 2] = [

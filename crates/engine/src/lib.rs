@@ -48,10 +48,9 @@ pub use decide::{
     secrets::Secrets,
     survey::{Sighting, Sightings, Survey},
 };
-pub use fleetward_cluster::{
-    Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Propagation, Resource,
-    accounts::rule,
+pub use fleetward_model::{
+    Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Propagation, Resource, State, rule,
+    yaml_slip,
 };
-pub use fleetward_core::{State, yaml_slip};
 pub use rehearsal::{Rehearsal, RehearsalInputs, looks_namespaced};
 pub use run::{Attempt, Engine, InHand, Notice, Pool, Precautions, Resynced, Settings};

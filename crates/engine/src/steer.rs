@@ -3,9 +3,11 @@
 //! They only change its metadata, over the state that was read. Its owner then reconciles it as
 //! after any edit.
 
-use fleetward_cluster::{
+use fleetward_model::{
     Object,
-    control::{self, ADOPTED, Control, FORMAT, RELEASED, Withdrawal},
+    control::{
+        ADOPTED, Control, FORMAT, RELEASED, Withdrawal, {self},
+    },
 };
 use serde_json::{Value, json};
 

@@ -3,9 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use fleetward_api::v1::{
-    self, coordinator_server, join_request::Message as Up, join_response::Message as Down,
+    coordinator_server,
+    join_request::Message as Up,
+    join_response::Message as Down,
+    {self},
 };
-use fleetward_core::{WorkerId, check_name};
+use fleetward_model::{WorkerId, check_name};
 use futures::{StreamExt, stream::BoxStream};
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};

@@ -9,10 +9,8 @@ use std::{
 };
 
 use fleetward_api::v1;
-use fleetward_core::{
-    ClusterName, InstanceKey, SET_ASIDE, WorkerId,
-    ownership::{Presence, Roster},
-};
+use fleetward_model::{ClusterName, InstanceKey, SET_ASIDE, WorkerId};
+use fleetward_sharding::ownership::{Presence, Roster};
 
 /// An instance is set aside at this many deaths, and at one more for each doubt that it caused them.
 const DEATHS_TO_SET_ASIDE: usize = 2;

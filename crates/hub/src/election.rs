@@ -6,11 +6,13 @@
 use std::time::Duration;
 
 use fleetward_cluster::{
-    ApiError, ApiServer, Cause, GroupKind, Object, Patch, Resource,
+    ApiServer,
     accounts::ensure_namespace,
-    kubeconfig::{self, Credentials},
+    kubeconfig::{
+        Credentials, {self},
+    },
 };
-use fleetward_core::FleetName;
+use fleetward_model::{ApiError, Cause, FleetName, GroupKind, Object, Patch, Resource};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::{

@@ -7,13 +7,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleetward_api::v1::{self, findings::Answer, join_response::Message};
-use fleetward_cluster::ApiServer;
-use fleetward_core::{
-    Account, ClusterName, PerSlot, WorkerId, WorkerName,
-    ownership::{Holding, NameTaken, Presence, Roster},
-    tenancy::Tenancy,
+use fleetward_api::v1::{
+    findings::Answer,
+    join_response::Message,
+    {self},
 };
+use fleetward_cluster::ApiServer;
+use fleetward_model::{Account, ClusterName, PerSlot, WorkerId, WorkerName, tenancy::Tenancy};
+use fleetward_sharding::ownership::{Holding, NameTaken, Presence, Roster};
 use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, oneshot};
 

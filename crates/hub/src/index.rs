@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use fleetward_core::{
+use fleetward_model::{
     ClusterName, InstanceKey, PerSlot, Row, Selector, SlotSet, State, StateCounts, Summary,
     TenantName, WorkerId, WorkerName, tenancy::Tenancy,
 };

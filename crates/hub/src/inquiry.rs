@@ -2,8 +2,13 @@
 
 use std::time::Duration;
 
-use fleetward_api::v1::{self, Question, findings::Answer, join_response::Message};
-use fleetward_core::InstanceKey;
+use fleetward_api::v1::{
+    Question,
+    findings::Answer,
+    join_response::Message,
+    {self},
+};
+use fleetward_model::InstanceKey;
 use tokio::{sync::oneshot, time::timeout};
 
 use crate::{fleet::Fleet, term::Term};

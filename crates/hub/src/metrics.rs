@@ -8,7 +8,7 @@ use std::{
 
 use fleetward_api::v1::{ClusterState, WorkerState};
 use fleetward_cluster::Requests;
-use fleetward_core::{
+use fleetward_model::{
     ClusterName, InstanceKey, Selector, State, StateCounts, TenantName, WorkerName,
 };
 use fleetward_telemetry::metrics::{Durations, Metric, Scrape};
@@ -242,7 +242,7 @@ impl Census {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_core::PerSlot;
+    use fleetward_model::PerSlot;
 
     use super::*;
     use crate::index::Birth;

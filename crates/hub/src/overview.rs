@@ -8,9 +8,12 @@ use std::{
 use fleetward_api::{
     access::Principal,
     convert::timestamp,
-    v1::{self, ClusterState, WorkerState},
+    v1::{
+        ClusterState, WorkerState, {self},
+    },
 };
-use fleetward_core::{ClusterName, PerSlot, Selector, StateCounts, WorkerId, ownership::Presence};
+use fleetward_model::{ClusterName, PerSlot, Selector, StateCounts, WorkerId};
+use fleetward_sharding::ownership::Presence;
 
 use crate::{
     fleet::{Cluster, Fleet, LostWorker, Worker},

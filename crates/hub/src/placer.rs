@@ -7,8 +7,8 @@ use std::{
 };
 
 use fleetward_api::v1::ClusterState;
-use fleetward_core::{
-    ClusterName, PerSlot, WorkerId, WorkerName,
+use fleetward_model::{ClusterName, PerSlot, WorkerId, WorkerName};
+use fleetward_sharding::{
     ownership::Presence,
     placement::{Availability, Layout, place},
 };
@@ -232,7 +232,7 @@ impl Placer {
 #[cfg(test)]
 mod tests {
     use fleetward_api::v1::{Hello, Welcome};
-    use fleetward_core::ownership::Holding;
+    use fleetward_sharding::ownership::Holding;
     use tokio::sync::mpsc;
 
     use super::*;

@@ -8,8 +8,11 @@ use std::{
     time::Duration,
 };
 
-use fleetward_api::v1::{self, join_response::Message};
-use fleetward_core::{
+use fleetward_api::v1::{
+    join_response::Message,
+    {self},
+};
+use fleetward_model::{
     ClusterName, TenantName,
     tenancy::{Admissions, Tenancy},
 };

@@ -2,8 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fleetward_api::v1::{self, ResyncOutcome, ResyncResult, join_response::Message};
-use fleetward_core::{InstanceKey, WorkerName};
+use fleetward_api::v1::{
+    ResyncOutcome, ResyncResult,
+    join_response::Message,
+    {self},
+};
+use fleetward_model::{InstanceKey, WorkerName};
 use fleetward_telemetry::TraceParent;
 use futures::future::join_all;
 use tokio::{sync::oneshot, time::Instant};

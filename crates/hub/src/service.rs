@@ -6,13 +6,17 @@ use fleetward_api::{
     access::Principal,
     coverage::explain_uncounted,
     paging::PageRequest,
-    v1::{self, WorkerState, fleet_server},
+    v1::{
+        WorkerState, fleet_server, {self},
+    },
 };
-use fleetward_core::{InstanceKey, Selector, WorkerId};
+use fleetward_model::{InstanceKey, Selector, WorkerId};
 use fleetward_telemetry::CallSpan;
 use futures::{
     Stream, StreamExt,
-    stream::{self, BoxStream},
+    stream::{
+        BoxStream, {self},
+    },
 };
 use tonic::{Request, Response, Status};
 
@@ -20,7 +24,9 @@ use crate::{
     changes,
     fleet::Fleet,
     inquiry,
-    overview::{self, state_of},
+    overview::{
+        state_of, {self},
+    },
     resync::{missed, resync},
     term::Term,
     watch::Watch,

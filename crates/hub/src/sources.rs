@@ -8,10 +8,12 @@ use std::{
 
 use fleetward_api::v1::ClusterState;
 use fleetward_cluster::{
-    kubeconfig::{self, Clusters, Contexts, Credentials, Memo, Source},
+    kubeconfig::{
+        Clusters, Contexts, Credentials, Memo, Source, {self},
+    },
     sources::{Dispute, Found, Holders, Listing, Settlement, Sources},
 };
-use fleetward_core::ClusterName;
+use fleetward_model::ClusterName;
 use tokio::{
     sync::watch,
     task::JoinSet,

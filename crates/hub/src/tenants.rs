@@ -9,7 +9,7 @@ use std::{
 };
 
 use fleetward_cluster::text;
-use fleetward_core::tenancy::Tenancy;
+use fleetward_model::tenancy::Tenancy;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::{sync::watch, task::spawn_blocking};

@@ -5,8 +5,12 @@ use std::sync::Arc;
 use fleetward_api::{
     Listener, server,
     v1::{
-        coordinator_server::{self, CoordinatorServer},
-        fleet_server::{self, FleetServer},
+        coordinator_server::{
+            CoordinatorServer, {self},
+        },
+        fleet_server::{
+            FleetServer, {self},
+        },
     },
 };
 use jiff::Timestamp;

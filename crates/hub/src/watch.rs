@@ -8,9 +8,11 @@ use std::{
 
 use fleetward_api::{
     access::Principal,
-    v1::{self, WatchEventType},
+    v1::{
+        WatchEventType, {self},
+    },
 };
-use fleetward_core::{ClusterName, InstanceKey, Selector};
+use fleetward_model::{ClusterName, InstanceKey, Selector};
 use tonic::Status;
 
 use crate::{

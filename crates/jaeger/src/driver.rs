@@ -16,7 +16,9 @@ use crate::{
     layout::Layout,
     pki,
     render::{Blueprint, Rendering, kafka, stores},
-    sidecars::{self, Sidecars},
+    sidecars::{
+        Sidecars, {self},
+    },
     spec::Spec,
     status,
     takeover::Takeover,

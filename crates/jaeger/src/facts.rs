@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use crate::{
     StringMap, kinds,
     render::{
-        digests::{self, SECRET_DIGEST},
+        digests::{
+            SECRET_DIGEST, {self},
+        },
         elasticsearch,
         openshift::proxy,
     },

@@ -8,7 +8,9 @@ use crate::{
     kinds,
     memory::Memory,
     spec::InstanceSpec,
-    status::{self, INVALID_SPEC, NO_VERSION},
+    status::{
+        INVALID_SPEC, NO_VERSION, {self},
+    },
 };
 
 /// Only a Job fails, and an Instance whose spec is refused. Anything else may yet come right.

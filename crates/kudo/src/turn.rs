@@ -14,14 +14,18 @@ use sha2::{Digest, Sha256};
 use crate::{
     decorate,
     execution::Pass,
-    inventory::{self, Inventory, Stored},
+    inventory::{
+        Inventory, Stored, {self},
+    },
     memory::{Memory, Run},
     progress,
     schedule::{CLEANUP, DEPLOY, Refusal, Schedule},
     secrets,
     spec::{InstanceSpec, InstanceStatus, Status},
     status,
-    tasks::{self, Scene},
+    tasks::{
+        Scene, {self},
+    },
     version::{Lookup, Version},
 };
 

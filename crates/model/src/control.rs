@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::{Object, definitions, managed_fields};
+use crate::{Object, crd, managed_fields};
 
 /// Fleetward manages it, though someone else installed the CRD.
 pub const ADOPTED: &str = "fleetward.io/adopted";
@@ -38,7 +38,7 @@ impl Control {
     pub fn of(crd: &Object) -> Self {
         if crd.annotation(RELEASED).is_some() {
             Self::Released
-        } else if crd.annotation(ADOPTED).is_some() || definitions::is_ours(crd) {
+        } else if crd.annotation(ADOPTED).is_some() || crd::is_ours(crd) {
             Self::Managed
         } else {
             Self::Foreign

@@ -1,27 +1,35 @@
-//! Fleetward's pure logic: slots, placement, ownership, tenants and the work queue.
-//!
-//! Nothing here does I/O. Time and randomness are passed in, so every rule can be tested with
-//! values, and the ownership protocol can be simulated as it really runs.
+//! The values that all of Fleetward shares: names, Kubernetes objects and requests, instances'
+//! states, slots and tenants. Nothing here does I/O.
 
+mod api_error;
 mod backoff;
+pub mod control;
+pub mod crd;
+mod digest;
 mod ids;
 mod instance;
-pub mod ownership;
-pub mod placement;
-mod queue;
+mod kind;
+mod managed_fields;
+mod object;
+mod request;
 mod slip;
 mod slot;
 pub mod tenancy;
 
+pub use api_error::{ApiError, Cause};
 pub use backoff::Backoff;
+pub use digest::{digest, to_json};
 pub use ids::{
     Account, ClusterName, FleetName, Incarnation, InvalidName, TenantName, WorkerId, WorkerName,
     check_name,
 };
 pub use instance::{InstanceKey, Row, SET_ASIDE, Selector, State, StateCounts, Summary};
-pub use queue::Queue;
+pub use kind::{GroupKind, ObjectRef, Resource};
+pub use object::{DecodeError, Object, decode};
+pub use request::{Command, Exit, FIELD_MANAGER, Patch, Propagation, Scope, rule};
 pub use slip::{is_too_deep, yaml_slip};
 pub use slot::{PerSlot, Slot, SlotSet};
 
 /// Where a cluster keeps its ledger and the workers' accounts. No tenant reaches it.
 pub const NAMESPACE: &str = "fleetward-system";
+pub use slot::stable_hash;

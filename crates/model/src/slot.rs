@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 /// Hashes `parts` the same way in every release and on every platform.
 ///
 /// Children carry their slot as a label, so this function is a stored format: never change it.
-pub(crate) fn stable_hash(parts: &[&str]) -> u64 {
+pub fn stable_hash(parts: &[&str]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(parts.join("\0").as_bytes())
 }
 

@@ -13,11 +13,14 @@ use axum::{
 use fleetward_api::{
     access::Principal,
     to_json,
-    v1::{self, fleet_client::FleetClient},
+    v1::{
+        fleet_client::FleetClient,
+        {self},
+    },
     web::{Refusal, Visitor},
 };
-use fleetward_core::tenancy::Role;
 use fleetward_hub::{Gateway, Transport};
+use fleetward_model::tenancy::Role;
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};

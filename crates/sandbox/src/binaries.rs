@@ -4,7 +4,9 @@ use std::{env, ffi::OsString, path::PathBuf};
 
 use crate::{
     Result,
-    install::{self, Bundle, Registry, envtest},
+    install::{
+        Bundle, Registry, envtest, {self},
+    },
 };
 
 const CONTROL_PLANE: Bundle = Bundle {

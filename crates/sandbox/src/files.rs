@@ -1,8 +1,12 @@
 //! File operations whose errors name the path.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Write, {self},
+    },
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };

@@ -13,7 +13,9 @@ use crate::{
     listing::Entry,
     memory::{Memory, Replacement},
     placeholders,
-    replicas::{self, Autoscaler},
+    replicas::{
+        Autoscaler, {self},
+    },
     workload::Facts,
 };
 

@@ -9,14 +9,22 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use crate::{
-    children::{self, Builder},
+    children::{
+        Builder, {self},
+    },
     filled_in, kinds,
-    listing::{self, Entry, Service},
+    listing::{
+        Entry, Service, {self},
+    },
     memory::{Dropped, Memory},
-    overlap::{self, Listed},
+    overlap::{
+        Listed, {self},
+    },
     replacement, stages, status,
     step::Step,
-    workload::{self, Facts},
+    workload::{
+        Facts, {self},
+    },
 };
 
 const FINALIZER: &str = "tektoninstallersets.operator.tekton.dev";

@@ -12,13 +12,12 @@ mod variables;
 
 use std::time::Duration;
 
-use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{layer::SubscriberExt, util::SubscriberInitExt};
-
 pub use error::{Error, Result};
 pub use logs::LogFormat;
+use opentelemetry_sdk::trace::SdkTracerProvider;
 pub use traces::{CallSpan, TraceParent};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{layer::SubscriberExt, util::SubscriberInitExt};
 use variables::Variables;
 
 /// The prefix of the `tracing` targets of all Fleetward's crates.

@@ -2,7 +2,9 @@
 
 use std::{
     fmt,
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
 };
 
 use opentelemetry::trace::TraceId;

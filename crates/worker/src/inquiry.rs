@@ -4,13 +4,17 @@ use std::time::Duration;
 
 use fleetward_api::{
     convert::timestamp,
-    v1::{self, Question, findings::Answer},
+    v1::{
+        Question,
+        findings::Answer,
+        {self},
+    },
 };
-use fleetward_cluster::ObjectRef;
 use fleetward_engine::{
     Health, Obstacle, Progress,
     inspect::{DescribedChild, Description, ObjectDiff, Operation, Presence, Preview, Reconciled},
 };
+use fleetward_model::ObjectRef;
 use serde_json::Value;
 use tokio::{task::spawn_blocking, time::timeout};
 

@@ -25,13 +25,15 @@ use fleetward_api::{
     access::Guard,
     client::Address,
     server,
-    v1::{self, worker_server},
+    v1::{
+        worker_server, {self},
+    },
 };
-use fleetward_core::{
+use fleetward_engine::Drivers;
+use fleetward_model::{
     WorkerId, WorkerName,
     tenancy::{InvalidTenants, Tenancy},
 };
-use fleetward_engine::Drivers;
 use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio::{net::TcpListener, runtime::Runtime, sync::watch};

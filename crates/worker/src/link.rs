@@ -8,13 +8,17 @@ use std::{
 };
 
 use fleetward_api::{
-    client::{self, ConnectError},
+    client::{
+        ConnectError, {self},
+    },
     v1::{
-        self, coordinator_client::CoordinatorClient, join_request::Message as Up,
+        coordinator_client::CoordinatorClient,
+        join_request::Message as Up,
         join_response::Message as Down,
+        {self},
     },
 };
-use fleetward_core::Backoff;
+use fleetward_model::Backoff;
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::mpsc,

@@ -6,14 +6,17 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_api::v1::{self, join_request::Message};
+use fleetward_api::v1::{
+    join_request::Message,
+    {self},
+};
 use fleetward_cluster::{ApiServer, ConnectError, Endpoint, Token};
-use fleetward_core::{
+use fleetward_engine::{Drivers, Engine, Pool, Settings};
+use fleetward_model::{
     Account, ClusterName, InstanceKey, Row, Slot, SlotSet, Summary, WorkerName,
-    ownership::{Holding, Tenure},
     tenancy::{Admissions, Tenancy},
 };
-use fleetward_engine::{Drivers, Engine, Pool, Settings};
+use fleetward_sharding::ownership::{Holding, Tenure};
 use futures::FutureExt;
 use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};

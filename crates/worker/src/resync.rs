@@ -1,7 +1,9 @@
 //! Forced resyncs, whether a caller asks this worker or the hub passes the request on.
 
-use fleetward_api::v1::{self, ResyncOutcome, ResyncResult};
-use fleetward_core::{InstanceKey, Row};
+use fleetward_api::v1::{
+    ResyncOutcome, ResyncResult, {self},
+};
+use fleetward_model::{InstanceKey, Row};
 use fleetward_telemetry::TraceParent;
 use futures::future::join_all;
 

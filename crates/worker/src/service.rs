@@ -5,9 +5,12 @@ use std::sync::{Arc, atomic::Ordering};
 use fleetward_api::{
     access::Principal,
     paging::PageRequest,
-    v1::{self, worker_server::Worker},
+    v1::{
+        worker_server::Worker,
+        {self},
+    },
 };
-use fleetward_core::{Row, StateCounts};
+use fleetward_model::{Row, StateCounts};
 use fleetward_telemetry::CallSpan;
 use tonic::{Request, Response, Status};
 

@@ -10,7 +10,9 @@ use tonic::Code;
 
 use super::{
     callers,
-    wire::{self, Wire, code, next},
+    wire::{
+        Wire, code, next, {self},
+    },
 };
 use crate::support::{Fleet, Member, Space};
 

@@ -5,7 +5,9 @@ use fleetward_api::{
     Listener, Security,
     tls::{KeyPairFiles, ServerFiles, ServerTls},
     v1,
-    web::{self, Refusal, Visitor},
+    web::{
+        Refusal, Visitor, {self},
+    },
 };
 use fleetward_cluster::kubeconfig::Source;
 use fleetward_engine::Drivers;

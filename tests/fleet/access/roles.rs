@@ -9,7 +9,9 @@ use tonic::Code;
 
 use super::{
     TOKEN_MARKER, callers, token_of,
-    wire::{self, Wire, code, next},
+    wire::{
+        Wire, code, next, {self},
+    },
 };
 use crate::support::{Fleet, Member, Space};
 

@@ -9,7 +9,9 @@ use super::{
     callers,
     pki::{Authority, subject},
     token_of,
-    wire::{self, Wire},
+    wire::{
+        Wire, {self},
+    },
 };
 use crate::support::{Fleet, Member, command, run, until};
 

@@ -3,7 +3,9 @@
 use std::{net::SocketAddr, pin::pin};
 
 use fleetward_api::{
-    client::{self, Connection},
+    client::{
+        Connection, {self},
+    },
     tls::ClientTls,
 };
 use prost::Message;

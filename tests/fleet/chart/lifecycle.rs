@@ -10,7 +10,9 @@ use super::{
     NAMESPACE, generated, has_labels,
     helm::Helm,
     items, of_kind,
-    pod::{self, Pod, Trust},
+    pod::{
+        Pod, Trust, {self},
+    },
     text,
     values::everything,
 };

@@ -9,7 +9,9 @@ use std::{
 use fleetward_api::{
     client,
     server::incoming,
-    v1::{self, WatchEventType},
+    v1::{
+        WatchEventType, {self},
+    },
 };
 use futures::stream;
 use http_body_util::StreamBody;

@@ -1,6 +1,8 @@
 //! How much one instance, and one tenant, can ask of a cluster.
 
-use fleetward_api::v1::{self, State};
+use fleetward_api::v1::{
+    State, {self},
+};
 use fleetward_engine::MAX_CHILDREN;
 use futures::future::join_all;
 use jiff::Timestamp;

@@ -3,11 +3,15 @@
 use std::{
     cell::Cell,
     env,
-    process::{self, Command},
+    process::{
+        Command, {self},
+    },
     time::Duration,
 };
 
-use fleetward_api::v1::{self, State};
+use fleetward_api::v1::{
+    State, {self},
+};
 use fleetward_engine::{
     Context, Decision, Driver, Drivers, GroupKind, Halt, Instance, Record, Resource, Verdict,
 };

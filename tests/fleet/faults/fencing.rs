@@ -6,8 +6,8 @@ use std::{
 };
 
 use fleetward_api::v1::{ClusterState, State};
-use fleetward_core::ownership::Ledger;
 use fleetward_sandbox::process::Signal;
+use fleetward_sharding::ownership::Ledger;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -6,8 +6,8 @@ use std::{
 };
 
 use fleetward_api::v1::{ClusterState, WorkerInfo, WorkerState};
-use fleetward_core::ownership::Ledger;
 use fleetward_sandbox::{HUB_USER, Port, TcpProxy, process::Signal, proxy::Request};
+use fleetward_sharding::ownership::Ledger;
 use jiff::Timestamp;
 use serde_json::json;
 

@@ -18,13 +18,13 @@ mod workers;
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use fleetward_core::{
-    PerSlot,
+use fleetward_engine::{Driver, Drivers};
+use fleetward_model::PerSlot;
+use fleetward_sandbox::{AuditEntry, HUB_USER, TcpProxy, proxy::Request};
+use fleetward_sharding::{
     ownership::Ledger,
     placement::{Availability, Layout, place},
 };
-use fleetward_engine::{Driver, Drivers};
-use fleetward_sandbox::{AuditEntry, HUB_USER, TcpProxy, proxy::Request};
 use fleetward_worker::Worker;
 use jiff::Timestamp;
 use serde_json::Value;

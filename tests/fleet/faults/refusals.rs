@@ -1,6 +1,8 @@
 //! The cluster answers, but refuses some of what a worker asks.
 
-use fleetward_api::v1::{self, State};
+use fleetward_api::v1::{
+    State, {self},
+};
 use fleetward_sandbox::{ApiProxy, proxy::Request};
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -8,7 +10,9 @@ use serde_json::{Value, json};
 
 use super::is_from;
 use crate::{
-    kudo::{self, shorthand},
+    kudo::{
+        shorthand, {self},
+    },
     support::{Fleet, Member, audit, policy, until},
 };
 

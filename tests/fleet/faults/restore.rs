@@ -1,13 +1,17 @@
 //! etcd goes back to a backup under a running worker.
 
-use fleetward_api::v1::{self, State};
+use fleetward_api::v1::{
+    State, {self},
+};
 use fleetward_sandbox::proxy::Request;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::is_from;
 use crate::{
-    kudo::{self, shorthand},
+    kudo::{
+        shorthand, {self},
+    },
     support::{Fleet, Member, audit, until},
 };
 

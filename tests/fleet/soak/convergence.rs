@@ -6,10 +6,9 @@ use std::{
 };
 
 use fleetward_api::v1::State;
-use fleetward_cluster::NAMESPACE;
-use fleetward_core::Account;
 use fleetward_engine::{Drivers, Rehearsal};
 use fleetward_jaeger::Jaeger;
+use fleetward_model::{Account, NAMESPACE};
 use futures::future::join_all;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_cluster::NAMESPACE;
+use fleetward_model::NAMESPACE;
 use fleetward_sandbox::{AuditEntry, HUB_USER};
 use jiff::Timestamp;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, io, os::unix::process::ExitStatusExt, path::Path, sync::Arc};
 
-use fleetward_cluster::NAMESPACE;
+use fleetward_model::NAMESPACE;
 use fleetward_sandbox::{TcpProxy, process::Signal};
 use futures::future::join_all;
 use jiff::Timestamp;

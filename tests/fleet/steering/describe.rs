@@ -1,6 +1,8 @@
 //! `DescribeInstance`.
 
-use fleetward_api::v1::{self, Health, State};
+use fleetward_api::v1::{
+    Health, State, {self},
+};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tonic::{Code, Status};

@@ -1,6 +1,8 @@
 //! `Diff`.
 
-use fleetward_api::v1::{self, Operation, State};
+use fleetward_api::v1::{
+    Operation, State, {self},
+};
 use futures::TryStreamExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -1,6 +1,8 @@
 //! `Pause` and `Resume`.
 
-use fleetward_api::v1::{self, State};
+use fleetward_api::v1::{
+    State, {self},
+};
 use jiff::Timestamp;
 use serde_json::json;
 use tonic::Code;

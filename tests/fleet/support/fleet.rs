@@ -8,15 +8,21 @@ use std::{
 };
 
 use fleetward_api::{
-    client::{self, Connection},
+    client::{
+        Connection, {self},
+    },
     tls::ClientTls,
-    v1::{self, State, fleet_client::FleetClient},
+    v1::{
+        State,
+        fleet_client::FleetClient,
+        {self},
+    },
 };
-use fleetward_core::ownership::Ledger;
 use fleetward_sandbox::{
     ApiProxy, Port,
     process::{Guarded, GuardedDir, Signal},
 };
+use fleetward_sharding::ownership::Ledger;
 use futures::future::join_all;
 use secrecy::SecretString;
 use serde_json::json;

@@ -9,11 +9,16 @@ use super::{
     CRD, JAEGERS,
     adopt::specs,
     change,
-    operator::{self, CLAIM, OPERATOR, RELEASE},
+    operator::{
+        CLAIM, OPERATOR, RELEASE, {self},
+    },
     until_reason,
 };
 use crate::{
-    kudo::{self, shorthand::application},
+    kudo::{
+        shorthand::application,
+        {self},
+    },
     support::{Fleet, Member, Space, audit, container, has_arg, log_level},
 };
 

@@ -5,8 +5,12 @@
 //! one is of no use to whoever listens at that address next.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
-    io::{self, Read, Write},
+    fs::{
+        DirBuilder, File, TryLockError, {self},
+    },
+    io::{
+        Read, Write, {self},
+    },
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::PathBuf,

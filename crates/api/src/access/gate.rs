@@ -5,7 +5,9 @@ use std::convert::Infallible;
 use axum::{
     body::Body,
     extract::{Request, State},
-    middleware::{self, Next},
+    middleware::{
+        Next, {self},
+    },
     response::Response,
 };
 use futures::{StreamExt, stream};
@@ -18,7 +20,9 @@ use super::{
     Credentials, Guard,
     limits::Seat,
     request,
-    rules::{self, Effect, Rule},
+    rules::{
+        Effect, Rule, {self},
+    },
 };
 use crate::{listener::Exposure, sockets::Standing};
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fleetward_core::tenancy::{Caller, Identity, Tenancy};
+use fleetward_model::tenancy::{Caller, Identity, Tenancy};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio::{sync::watch, time::timeout};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fleetward_core::{
+use fleetward_model::{
     ClusterName, Selector, TenantName,
     tenancy::{Caller, Role, Tenancy},
 };

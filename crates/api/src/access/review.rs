@@ -8,9 +8,12 @@ use std::{
 };
 
 use fleetward_cluster::{
-    ApiServer, Cause, GroupKind, Resource,
-    kubeconfig::{self, Credentials},
+    ApiServer,
+    kubeconfig::{
+        Credentials, {self},
+    },
 };
+use fleetward_model::{Cause, GroupKind, Resource};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;

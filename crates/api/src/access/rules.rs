@@ -1,6 +1,8 @@
 //! Who may make which call. A call without a line here is refused to everyone.
 
-use fleetward_core::tenancy::Role::{self, Admin, Operator, Viewer};
+use fleetward_model::tenancy::Role::{
+    Admin, Operator, Viewer, {self},
+};
 
 use self::Effect::{Changes, Reads, Reconciles};
 

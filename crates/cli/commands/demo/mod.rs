@@ -14,7 +14,9 @@ use anyhow::{Result, bail};
 use clap::{builder::RangedU64ValueParser, value_parser};
 use fleetward_api::{
     Security,
-    client::{self, Address},
+    client::{
+        Address, {self},
+    },
 };
 use fleetward_cluster::kubeconfig::Source;
 use fleetward_sandbox::{Cluster, Options, Sandbox};
@@ -22,21 +24,27 @@ use futures::future::try_join_all;
 use humantime::{format_duration, parse_duration};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tour::Tour;
 
 use super::{
     hub::{DEFAULT_FLEET, DEFAULT_WORKER_TIMEOUT, Listeners},
-    run::{self, MAX_WORKERS},
-    status::{self, Overview},
+    run::{
+        MAX_WORKERS, {self},
+    },
+    status::{
+        Overview, {self},
+    },
 };
 use crate::{
     VERSION,
     client::failure,
     daemon, drivers, listen,
-    output::{self, count},
+    output::{
+        count, {self},
+    },
     supervisor::Supervisor,
     token,
 };
-use tour::Tour;
 
 /// Each is an API server of a few hundred megabytes, so there is no need for more names.
 const CLUSTER_NAMES: [&str; 9] = [

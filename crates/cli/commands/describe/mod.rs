@@ -9,14 +9,16 @@ use fleetward_api::{
     client::list_all,
     v1::{Child, DescribeInstanceRequest, DescribeInstanceResponse},
 };
-use fleetward_core::InstanceKey;
+use fleetward_model::InstanceKey;
 use futures::{StreamExt, stream};
 use tonic::{Code, Status};
 
 use crate::{
     client::{Client, Fleet},
     colour::Colour,
-    selection::{self, Selection},
+    selection::{
+        Selection, {self},
+    },
     views,
 };
 

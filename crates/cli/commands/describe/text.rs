@@ -10,12 +10,14 @@ use fleetward_api::v1::{
     Condition, DescribeInstanceResponse, Health, Instance, ObjectReference, Obstacle, Progress,
     Reconcile, State,
 };
-use fleetward_core::InstanceKey;
+use fleetward_model::InstanceKey;
 use humantime::format_rfc3339_seconds;
 
 use super::{Family, key_of};
 use crate::{
-    colour::{self, BOLD, Colour, PLAIN, RED, YELLOW},
+    colour::{
+        BOLD, Colour, PLAIN, RED, YELLOW, {self},
+    },
     output::printable,
     table::table,
     views::age,

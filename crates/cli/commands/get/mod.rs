@@ -10,7 +10,7 @@ use fleetward_api::{
     client::list_all,
     v1::{Instance, ListClustersRequest, ListInstancesRequest, ListWorkersRequest, State},
 };
-use fleetward_core::Selector;
+use fleetward_model::Selector;
 
 use crate::{client::Client, output, selection::Selection, views};
 

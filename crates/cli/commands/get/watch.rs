@@ -12,7 +12,9 @@ use super::Narrowing;
 use crate::{
     client::Client,
     mirror::{Change, Mirror, News},
-    output::{self, Format},
+    output::{
+        Format, {self},
+    },
     selection::Selection,
     table::RunningTable,
     views,

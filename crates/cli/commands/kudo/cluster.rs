@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fleetward_cluster::{ApiError, ApiServer, GroupKind, Object, Patch, Resource, decode};
+use fleetward_cluster::ApiServer;
 use fleetward_kudo::{
     client,
     package::Package,
@@ -12,6 +12,7 @@ use fleetward_kudo::{
         Reference, Values,
     },
 };
+use fleetward_model::{ApiError, GroupKind, Object, Patch, Resource, decode};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

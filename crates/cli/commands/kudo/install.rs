@@ -3,7 +3,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use fleetward_cluster::kubeconfig::{Contexts, Source};
+use fleetward_cluster::{
+    kubeconfig::{Contexts, Source},
+    text,
+};
 use fleetward_kudo::{
     client,
     package::{Bundle, Package},
@@ -17,11 +20,11 @@ use super::{
     cluster::{Consent, Namespace},
     progress,
 };
-use fleetward_cluster::text;
-
 use crate::{
     manifests,
-    output::{self, Format},
+    output::{
+        Format, {self},
+    },
     values,
 };
 

@@ -6,11 +6,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use fleetward_cluster::ApiError;
 use fleetward_kudo::{
-    client::{self, Outcome},
+    client::{
+        Outcome, {self},
+    },
     spec::{INSTANCE, PlanStatus, Status},
 };
+use fleetward_model::ApiError;
 use humantime::format_duration;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};

@@ -18,8 +18,12 @@ use serde_json::Value;
 use self::spelling::Spellings;
 use crate::{
     drivers,
-    manifests::{self, Listing, Manifest},
-    output::{self, Format},
+    manifests::{
+        Listing, Manifest, {self},
+    },
+    output::{
+        Format, {self},
+    },
 };
 
 const MAX_INSTANCES: usize = 20_000;

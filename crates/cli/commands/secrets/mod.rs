@@ -7,7 +7,8 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Context, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use clap::value_parser;
-use fleetward_cluster::{ApiServer, GroupKind, Object, Patch, Resource, kubeconfig::Credentials};
+use fleetward_cluster::{ApiServer, kubeconfig::Credentials};
+use fleetward_model::{GroupKind, Object, Patch, Resource};
 use serde_json::{Value, json};
 
 use self::pki::Identity;

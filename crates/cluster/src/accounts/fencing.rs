@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use fleetward_core::Account;
+use fleetward_model::{Account, ApiError, Cause, GroupKind, NAMESPACE, Resource};
 use futures::future::join;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{ACCOUNTS, Accounts, BINDINGS};
-use crate::{ApiError, Cause, GroupKind, NAMESPACE, Resource};
 
 const TOKEN_REVIEWS: Resource = Resource::cluster_scoped(
     GroupKind::new("authentication.k8s.io", "TokenReview"),

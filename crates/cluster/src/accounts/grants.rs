@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_core::Account;
+use fleetward_model::{Account, ApiError, GroupKind, Object, Resource};
 use futures::future::{try_join, try_join_all};
 use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use serde::Deserialize;
 
 use super::{Accounts, BINDINGS, CLUSTER_ROLES, RBAC, groups, user_name};
-use crate::{ApiError, GroupKind, Object, Resource};
 
 const ROLE_BINDINGS: Resource =
     Resource::namespaced(GroupKind::new(RBAC, "RoleBinding"), "v1", "rolebindings");

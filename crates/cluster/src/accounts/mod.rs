@@ -7,7 +7,10 @@ mod trial;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fleetward_core::{Account, FleetName, WorkerName};
+use fleetward_model::{
+    Account, ApiError, Cause, FleetName, GroupKind, NAMESPACE, Object, Patch, Resource, WorkerName,
+    rule,
+};
 use futures::future::try_join;
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::PolicyRule;
@@ -20,9 +23,7 @@ pub use self::{
     rights::{Right, missing_rights},
     trial::{TrialError, try_as_worker},
 };
-use crate::{
-    ApiError, ApiServer, Cause, GroupKind, NAMESPACE, Object, Patch, Resource, error::optional,
-};
+use crate::{ApiServer, error::optional};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const NAMESPACES: Resource =
@@ -75,17 +76,6 @@ pub struct Accounts {
     api: ApiServer,
     fleet: FleetName,
     rules: Vec<PolicyRule>,
-}
-
-/// A rule that allows `verbs` on some resources of one API group.
-pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
-    let strings = |items: &[&str]| items.iter().map(ToString::to_string).collect();
-    PolicyRule {
-        api_groups: Some(strings(&[group])),
-        resources: Some(strings(resources)),
-        verbs: strings(verbs),
-        ..PolicyRule::default()
-    }
 }
 
 /// Checks, for a worker, that the cluster answers and still accepts its account.

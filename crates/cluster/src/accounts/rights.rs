@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use fleetward_model::{ApiError, GroupKind, NAMESPACE, Resource};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::{NAMESPACES, RBAC, ROLE};
-use crate::{ApiError, ApiServer, GroupKind, NAMESPACE, Resource, ledger, webhooks};
+use crate::{ApiServer, ledger, webhooks};
 
 const OWN_ACCESS_REVIEWS: Resource = Resource::cluster_scoped(
     GroupKind::new("authorization.k8s.io", "SelfSubjectAccessReview"),

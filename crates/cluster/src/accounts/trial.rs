@@ -1,9 +1,10 @@
 //! Tries a worker's token where the worker would use it.
 
+use fleetward_model::{ApiError, Cause};
 use secrecy::ExposeSecret;
 
 use super::{IssuedToken, probe};
-use crate::{ApiError, ApiServer, Cause, ConnectError, Endpoint, Token, kubeconfig::WORKERS};
+use crate::{ApiServer, ConnectError, Endpoint, Token, kubeconfig::WORKERS};
 
 /// Why workers could not use a cluster that the hub can.
 #[derive(Debug, thiserror::Error)]

@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use fleetward_model::{Cause, decode};
 use http::{Response, StatusCode, header::RETRY_AFTER, response::Parts};
 use http_body_util::BodyExt;
 use kube::{client::Body, core::Status};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::Semaphore;
 
-use crate::{Cause, decode, error::MAX_RETRY_AFTER};
+use crate::error::{MAX_RETRY_AFTER, cause_of_error, cause_of_status};
 
 /// For a whole answer, or one event of a watch. It is several times the largest object that etcd
 /// stores, since JSON spells some bytes with six.
@@ -58,7 +59,7 @@ impl Answer {
         }
         let text = self.read_until(None).await?;
         let status = decode(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
-        let mut cause = Cause::from(status.with_code(self.head.status.as_u16()));
+        let mut cause = cause_of_status(status.with_code(self.head.status.as_u16()));
         let header = self.head.headers.get(RETRY_AFTER);
         let asked = header.and_then(|value| value.to_str().ok()?.parse().ok());
         if let (Cause::Unavailable { retry_after, .. }, Some(seconds)) = (&mut cause, asked) {
@@ -96,7 +97,12 @@ impl Answer {
                 break;
             }
             match self.body.frame().await {
-                Some(frame) => self.unread = frame?.into_data().unwrap_or_default(),
+                Some(frame) => {
+                    self.unread = frame
+                        .map_err(cause_of_error)?
+                        .into_data()
+                        .unwrap_or_default()
+                }
                 None => break,
             }
         }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use fleetward_model::{ApiError, Cause, FIELD_MANAGER, Resource, to_json};
 use fleetward_telemetry::TraceParent;
 use futures::future::OptionFuture;
 use http::{Method, StatusCode, header};
@@ -12,7 +13,7 @@ use tokio::{sync::Semaphore, time::Instant};
 use tracing::{Instrument, Span, field};
 
 use super::{Answer, ApiServer, DEADLINE, ESCAPED, IMPERSONATE_USER, JSON, USER_AGENT};
-use crate::{ApiError, Cause, FIELD_MANAGER, Resource, error::describe, to_json};
+use crate::error::{cause_of_error, describe};
 
 /// One request, before it is sent.
 pub(super) struct Call<'a> {
@@ -233,7 +234,10 @@ impl ApiServer {
         request: http::Request<kube::client::Body>,
         code: &mut Option<StatusCode>,
     ) -> Result<T, Cause> {
-        let answer = Answer::new(self.client.send(request).await?, &self.large_answers);
+        let answer = Answer::new(
+            self.client.send(request).await.map_err(cause_of_error)?,
+            &self.large_answers,
+        );
         let status = *code.insert(answer.status());
         Span::current().record("http.response.status_code", i64::from(status.as_u16()));
         answer.decode().await
@@ -265,8 +269,9 @@ fn as_yaml(json: String) -> String {
 
 #[cfg(test)]
 mod tests {
+    use fleetward_model::GroupKind;
+
     use super::*;
-    use crate::GroupKind;
 
     const ROLES: Resource = Resource::namespaced(
         GroupKind::new("rbac.authorization.k8s.io", "Role"),

@@ -11,25 +11,28 @@ use std::{
     time::Duration,
 };
 
+use fleetward_model::{ApiError, Cause, Object, Patch, Propagation, Resource};
 use http::Method;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 pub(crate) use self::call::path_of;
-pub use self::watch::{Change, Scope};
+pub use self::watch::Change;
 use self::{
     answer::{Answer, LargeAnswers},
     call::Call,
     pages::Pages,
 };
 use crate::{
-    ApiError, Cause, ConnectError, Endpoint, Object, Requests, Resource, Token,
+    ConnectError, Endpoint, Requests, Token,
     error::optional,
     restarts::Restarts,
-    transport::{self, WatchStreams},
+    transport::{
+        WatchStreams, {self},
+    },
 };
 
 /// Longer than the 30 s for which an admission webhook may hold a request.
@@ -43,34 +46,6 @@ const USER_AGENT: &str = concat!("fleetward/", env!("CARGO_PKG_VERSION"));
 pub(crate) const IMPERSONATE_USER: &str = "impersonate-user";
 const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-
-/// A change to part of an object.
-#[derive(Clone, Copy, Debug)]
-pub enum Patch<'a> {
-    /// A server-side apply that takes over the fields that it sets.
-    Apply(&'a Value),
-    /// A JSON merge patch.
-    Merge(&'a Value),
-    /// A JSON merge patch to the status subresource.
-    MergeStatus(&'a Value),
-}
-
-impl Patch<'_> {
-    /// As an apply's resourceVersion: creates an absent object, and conflicts with an existing one.
-    pub const CREATE_ONLY: &'static str = "1";
-}
-
-/// When a deleted object's dependents go.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub enum Propagation {
-    /// After it.
-    #[default]
-    Background,
-    /// Before it: it stays until they are gone.
-    Foreground,
-    /// Never: they stay, without their reference to it.
-    Orphan,
-}
 
 /// A client of one API server. Clones share the connections and the limit on requests in flight.
 #[derive(Clone)]

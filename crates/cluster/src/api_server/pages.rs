@@ -1,10 +1,10 @@
 //! Keeps the place in a list that is read page by page.
 
+use fleetward_model::{Cause, Object};
 use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 
 use super::ESCAPED;
-use crate::{Cause, Object};
 
 const PAGE_SIZE: usize = 250;
 const MAX_OBJECTS: usize = 1_000_000;

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration, vec};
 
-use fleetward_core::Backoff;
+use fleetward_model::{ApiError, Backoff, Cause, Object, Resource, Scope};
 use futures::{StreamExt, stream::BoxStream};
 use http::{Method, Request, Response, header};
 use kube::{client::Body, core::Status};
@@ -14,7 +14,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{
     Answer, ApiServer, Call, DEADLINE, ESCAPED, JSON, Pages, USER_AGENT, answer::decode_answer,
 };
-use crate::{ApiError, Cause, Object, Resource, error::describe, transport::Connection};
+use crate::{
+    error::{cause_of_error, cause_of_status, describe},
+    transport::Connection,
+};
 
 /// The server ends each watch after this long, and it is resumed. A silence of [`DEADLINE`] thus
 /// gives away a half-open connection even where there are no pings.
@@ -27,19 +30,6 @@ const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_s
 const STEADY: Duration = Duration::from_secs(10);
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-
-/// What to watch of a kind.
-#[derive(Clone, Debug, Default)]
-pub struct Scope {
-    /// Only this namespace, and not every one.
-    pub namespace: Option<String>,
-    /// A label selector.
-    pub labels: Option<String>,
-    /// Only the object of this name.
-    pub name: Option<String>,
-    /// Deliver metadata and nothing else.
-    pub metadata_only: bool,
-}
 
 /// One event of a watch.
 #[derive(Debug)]
@@ -221,7 +211,7 @@ impl Position {
             EventType::Bookmark => |_| None,
             EventType::Error => {
                 let status: Status = decode_answer(event.object.get())?;
-                return Err(Cause::from(status).into());
+                return Err(cause_of_status(status).into());
             }
         };
         let object: Object = decode_answer(event.object.get())?;
@@ -264,7 +254,7 @@ impl Target {
         let response = api.client.send(request).await;
         let code = response.as_ref().ok().map(Response::status);
         api.requests.count(verb, &self.resource.plural, code);
-        let answer = Answer::new(response?, &api.large_watch_answers);
+        let answer = Answer::new(response.map_err(cause_of_error)?, &api.large_watch_answers);
         answer.accepted().await
     }
 }

@@ -2,13 +2,16 @@
 
 use std::{fmt, path::Path, sync::Arc};
 
+use fleetward_model::digest;
 use kube::config::{AuthInfo, Config};
 use tokio::sync::Semaphore;
 
 use super::{Error, Memo, Profile, config_of, files::load_current};
 use crate::{
-    ApiServer, ConnectError, Endpoint, Token, digest,
-    login::{self, Login},
+    ApiServer, ConnectError, Endpoint, Token,
+    login::{
+        Login, {self},
+    },
     transport,
 };
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fleetward_core::ClusterName;
+use fleetward_model::ClusterName;
 
 use super::{Clusters, Contexts, Credentials, Document, Error, Memo, files};
 

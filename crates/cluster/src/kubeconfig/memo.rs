@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use fleetward_model::digest;
+
 use super::Document;
-use crate::digest;
 
 /// The kubeconfigs that the last reading of a source parsed, by the digest of their text. The files
 /// that they name are not remembered, since those rotate on their own.

@@ -13,7 +13,7 @@ mod yaml;
 
 use std::{collections::BTreeMap, fmt};
 
-use fleetward_core::ClusterName;
+use fleetward_model::ClusterName;
 
 pub use self::{
     credentials::Credentials,

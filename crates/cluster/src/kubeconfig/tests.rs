@@ -1,6 +1,6 @@
 use std::fs;
 
-use fleetward_core::ClusterName;
+use fleetward_model::ClusterName;
 use serde_json::json;
 
 use super::*;

@@ -1,6 +1,6 @@
 //! Reads YAML or JSON that may hold secrets.
 
-use fleetward_core::{is_too_deep, yaml_slip};
+use fleetward_model::{is_too_deep, yaml_slip};
 use serde::de::DeserializeOwned;
 use serde_saphyr::{DuplicateKeyPolicy, Error};
 

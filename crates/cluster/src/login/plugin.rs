@@ -1,7 +1,9 @@
 //! Runs an exec plugin, such as those of EKS, GKE and AKS.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{
+        IsTerminal, {self},
+    },
     process::Stdio,
     time::Duration,
 };

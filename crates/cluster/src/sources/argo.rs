@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use fleetward_model::decode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::listing::Content;
-use crate::{decode, kubeconfig::Profile};
+use crate::kubeconfig::Profile;
 
 /// Argo CD takes this for its own cluster, and uses its pod's account there.
 const OWN_CLUSTER: &str = "https://kubernetes.default.svc";

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_core::ClusterName;
+use fleetward_model::{ClusterName, Object};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 
 use super::argo;
 use crate::{
-    Object,
     kubeconfig::{Contexts, Credentials, Document, Error, Profile, WORKERS, parse_yaml},
     text,
 };

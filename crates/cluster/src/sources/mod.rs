@@ -7,7 +7,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
-use fleetward_core::{ClusterName, FleetName};
+use fleetward_model::{ClusterName, FleetName};
 use futures::future::join_all;
 
 pub use self::{

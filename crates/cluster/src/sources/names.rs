@@ -8,17 +8,17 @@ use std::{
     time::Duration,
 };
 
-use fleetward_core::{
-    ClusterName, FleetName,
-    ownership::{Ledger, LedgerError},
-};
+use fleetward_model::{ClusterName, FleetName};
+use fleetward_sharding::ownership::{Ledger, LedgerError};
 use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::{Found, Listing};
 use crate::{
     kubeconfig::{Clusters, Error},
-    ledger::{self, ReadError},
+    ledger::{
+        ReadError, {self},
+    },
 };
 
 const ASK_DEADLINE: Duration = Duration::from_secs(10);

@@ -2,12 +2,15 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
+use fleetward_model::{Cause, GroupKind, Object, Resource, Scope};
 use futures::{StreamExt, stream::select_all};
 use tokio::{sync::watch, time::sleep};
 
-use super::listing::{self, Listing, Terms};
+use super::listing::{
+    Listing, Terms, {self},
+};
 use crate::{
-    ApiServer, Cause, Change, GroupKind, Object, Resource, Scope,
+    ApiServer, Change,
     kubeconfig::{Credentials, Error},
 };
 

@@ -1,12 +1,10 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
-use fleetward_core::{
-    WorkerId,
-    ownership::{Ledger, Membership},
-};
+use fleetward_model::{Object, WorkerId};
+use fleetward_sharding::ownership::{Ledger, Membership};
 use serde_json::{Value, json};
 
 use super::{listing::Terms, names::Evidence, *};
-use crate::{Object, kubeconfig::WORKERS};
+use crate::kubeconfig::WORKERS;
 
 const SERVER: &str = "https://127.0.0.1:6443";
 const CAUTIOUS: Terms = Terms {

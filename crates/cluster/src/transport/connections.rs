@@ -19,7 +19,9 @@ use rustls::{ClientConfig, pki_types::ServerName};
 use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
 use super::route::{Route, Stream};
-use crate::tls::{self, Identity};
+use crate::tls::{
+    Identity, {self},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const PING_INTERVAL: Duration = Duration::from_secs(15);

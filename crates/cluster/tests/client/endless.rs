@@ -3,7 +3,8 @@
 use std::{env, thread};
 
 use bytes::Bytes;
-use fleetward_cluster::{ApiServer, Change, Command, Discovery, Scope};
+use fleetward_cluster::{ApiServer, Change, Discovery};
+use fleetward_model::{Command, Scope};
 use futures::{StreamExt, future::join_all, stream};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::json;
@@ -96,7 +97,7 @@ async fn many_endless_answers_at_once_take_the_memory_of_a_few() {
         // On a busy machine, the last in line reach their deadline first.
         let answers = join_all((0..40).map(|_| api.version())).await;
         let errors: Vec<_> = answers.into_iter().map(Result::unwrap_err).collect();
-        assert!(errors.iter().all(fleetward_cluster::ApiError::is_outage));
+        assert!(errors.iter().all(fleetward_model::ApiError::is_outage));
         assert!(errors.iter().any(|it| it.to_string().ends_with(LIMIT)));
     })
     .await;

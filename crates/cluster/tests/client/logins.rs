@@ -10,7 +10,8 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
-use fleetward_cluster::{ApiServer, Cause};
+use fleetward_cluster::ApiServer;
+use fleetward_model::Cause;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{CertificateParams, KeyPair, date_time_ymd};
 use serde_json::{Value, json};

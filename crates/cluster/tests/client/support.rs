@@ -4,7 +4,8 @@ use std::{fs, io, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use fleetward_cluster::{ApiServer, GroupKind, Resource, kubeconfig::Credentials};
+use fleetward_cluster::{ApiServer, kubeconfig::Credentials};
+use fleetward_model::{GroupKind, Resource};
 use futures::{Stream, StreamExt, stream};
 use http::{Request, Response, request::Parts};
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
@@ -23,7 +24,9 @@ use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
-    sign::{self, SingleCertAndKey},
+    sign::{
+        SingleCertAndKey, {self},
+    },
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;

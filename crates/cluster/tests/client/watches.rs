@@ -10,7 +10,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use fleetward_cluster::{Change, Scope};
+use fleetward_cluster::Change;
+use fleetward_model::Scope;
 use futures::{StreamExt, future::join_all, stream};
 use serde_json::json;
 

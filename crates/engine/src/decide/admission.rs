@@ -2,7 +2,7 @@
 
 use std::{borrow::Borrow, cell::RefCell};
 
-use fleetward_cluster::ObjectRef;
+use fleetward_model::ObjectRef;
 
 use super::{confinement::Refusal, halt::Need};
 use crate::{Action, Context, Decision, Event, Halt, clean_up_in_order};

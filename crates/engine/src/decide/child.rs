@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use fleetward_cluster::{GroupKind, ObjectRef, Resource, digest, to_json};
+use fleetward_model::{GroupKind, ObjectRef, Resource, digest, to_json};
 use serde_json::{Value, json};
 
 use super::marks;

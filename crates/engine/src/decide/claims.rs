@@ -4,10 +4,12 @@
 //! holder is known even when the instances are on different workers. An owner that leaves removes
 //! only its own marks; a claimant then finds the child without an owner, and takes it.
 
-use fleetward_cluster::{Object, ObjectRef};
+use fleetward_model::{Object, ObjectRef};
 use serde_json::{Value, json};
 
-use super::marks::{self, CLAIM_PREFIX, Owner};
+use super::marks::{
+    CLAIM_PREFIX, Owner, {self},
+};
 use crate::{Child, Instance};
 
 /// The instances whose claims are on `object`.

@@ -1,6 +1,6 @@
 //! Status conditions that keep their timestamps while their status stays the same.
 
-use fleetward_core::State;
+use fleetward_model::State;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::{Command, Exit, GroupKind, Object, ObjectRef};
+use fleetward_model::{Command, Exit, GroupKind, Object, ObjectRef};
 use jiff::Timestamp;
 use rand::{SeedableRng, rngs::StdRng};
 use serde_json::Value;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_cluster::{ObjectRef, Propagation};
-use fleetward_core::State;
+use fleetward_model::{ObjectRef, Propagation, State};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 

@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use fleetward_cluster::ObjectRef;
+use fleetward_model::ObjectRef;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::marks::{self, CLAIM_PREFIX};
+use super::marks::{
+    CLAIM_PREFIX, {self},
+};
 use crate::Secrets;
 
 const OBJECT_BYTES: usize = 64 << 10;
@@ -194,7 +196,7 @@ fn hide_texts(value: &mut Value, secrets: &Secrets) {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_cluster::GroupKind;
+    use fleetward_model::GroupKind;
     use serde_json::json;
 
     use super::*;

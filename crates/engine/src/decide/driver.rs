@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fleetward_cluster::{
+use fleetward_model::{
     GroupKind, Resource,
-    accounts::rule,
-    definitions::{CRDS, as_installed},
+    crd::{CRDS, as_installed},
+    rule,
+    tenancy::Tenancy,
 };
-use fleetward_core::tenancy::Tenancy;
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_cluster::{digest, to_json};
+use fleetward_model::{digest, to_json};
 use serde_json::Value;
 
 /// Whether two `env` lists give a container the same variables.

@@ -4,7 +4,7 @@
 //! manifest. But whoever changes or removes a field takes it out of our `managedFields` entry.
 //! A child is as we applied it while that entry still has every path of the manifest.
 
-use fleetward_cluster::FIELD_MANAGER;
+use fleetward_model::FIELD_MANAGER;
 use serde_json::{Map, Value, json};
 
 /// Paths that the API server never records as anyone's.

@@ -1,6 +1,6 @@
 //! The ways in which deciding stops short.
 
-use fleetward_cluster::{Command, GroupKind, ObjectRef};
+use fleetward_model::{Command, GroupKind, ObjectRef};
 
 use crate::{Child, Query, Refusal, State, Survey, Verdict};
 

@@ -1,6 +1,6 @@
 //! Whether a child is doing its job, for the kinds that Kubernetes itself runs.
 
-use fleetward_cluster::GroupKind;
+use fleetward_model::GroupKind;
 use serde_json::Value;
 
 /// How a child is doing. The texts follow the child's name in a status message.

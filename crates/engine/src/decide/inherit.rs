@@ -4,11 +4,13 @@
 //! the pods. So the live template is kept, for as long as the rendered one stays what it was at the
 //! takeover. The first edit that would have restarted the pods anyway replaces it.
 
-use fleetward_cluster::{FIELD_MANAGER, GroupKind, digest};
+use fleetward_model::{FIELD_MANAGER, GroupKind, digest};
 use serde_json::{Value, json};
 
 use super::{
-    fields::{self, is_ours},
+    fields::{
+        is_ours, {self},
+    },
     marks::{HASH, KEPT_TEMPLATE},
 };
 

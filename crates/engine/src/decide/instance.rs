@@ -2,8 +2,7 @@
 
 use std::ops::Deref;
 
-use fleetward_cluster::{Object, ObjectRef, Resource, decode};
-use fleetward_core::Slot;
+use fleetward_model::{Object, ObjectRef, Resource, Slot, decode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 //!
 //! These names and the mark's format are stored in clusters, so they never change.
 
-use fleetward_cluster::{Object, ObjectRef, digest};
+use fleetward_model::{Object, ObjectRef, digest};
 
 /// On a child: its owner's slot, by which workers select what they watch. It proves nothing.
 pub const SLOT_LABEL: &str = "fleetward.io/slot";
@@ -92,7 +92,7 @@ impl Owner {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_cluster::GroupKind;
+    use fleetward_model::GroupKind;
     use serde_json::{Value, json};
 
     use super::*;

@@ -5,7 +5,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use fleetward_cluster::{GroupKind, Object, ObjectRef, to_json};
+use fleetward_model::{GroupKind, Object, ObjectRef, to_json};
 use internment::ArcIntern;
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,7 +13,9 @@ use serde_json::Value;
 use super::{
     child::{Stamped, is_volume},
     claims, fields, inherit,
-    marks::{self, Owner},
+    marks::{
+        Owner, {self},
+    },
     misfits,
     packed::PackedFields,
     reclaim::Proof,

@@ -3,7 +3,7 @@
 //! The trees of two instances' children differ only where their owners' UIDs and names are keys,
 //! as in `k:{"name":"traces-volume"}`. With those taken out, one copy of the text serves them all.
 
-use fleetward_cluster::to_json;
+use fleetward_model::to_json;
 use internment::ArcIntern;
 use serde_json::Value;
 

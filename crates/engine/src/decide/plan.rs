@@ -5,8 +5,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use fleetward_cluster::ObjectRef;
-use fleetward_core::State;
+use fleetward_model::{ObjectRef, State};
 
 use super::{
     decision::WAITING,

@@ -1,6 +1,6 @@
 //! How far an instance's plans have come, for kinds that have plans.
 
-use fleetward_core::State;
+use fleetward_model::State;
 
 /// A plan, or one of its phases or steps.
 #[derive(Clone, Debug, PartialEq, Eq)]

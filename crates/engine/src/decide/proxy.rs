@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_cluster::{GroupKind, NAMESPACE, ObjectRef};
+use fleetward_model::{GroupKind, NAMESPACE, ObjectRef};
 use serde_json::Value;
 
 use crate::{Context, Halt, Survey};

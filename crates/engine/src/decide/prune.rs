@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_cluster::{GroupKind, ObjectRef};
-use fleetward_core::State;
+use fleetward_model::{GroupKind, ObjectRef, State};
 
 use super::{child::is_volume, marks, plan, reclaim::Proof};
 use crate::{Action, Context, Decision, Halt, Observed, Verdict};

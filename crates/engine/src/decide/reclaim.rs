@@ -3,7 +3,7 @@
 //! A restore from backup gives the instance a new UID, and leaves its children marked with the old
 //! one. `kubectl replace` of a child takes its marks off altogether.
 
-use fleetward_cluster::{FIELD_MANAGER, Object};
+use fleetward_model::{FIELD_MANAGER, Object};
 use serde_json::{Value, json};
 
 use super::{

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_cluster::ObjectRef;
+use fleetward_model::ObjectRef;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -147,7 +147,7 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_cluster::{GroupKind, Object, Resource};
+    use fleetward_model::{GroupKind, Object, Resource};
     use serde_json::json;
 
     use super::*;

@@ -1,6 +1,6 @@
 //! Leaves a child's replica count to whatever autoscales it.
 
-use fleetward_cluster::{GroupKind, Object, ObjectRef};
+use fleetward_model::{GroupKind, Object, ObjectRef};
 use serde_json::Value;
 
 use super::fields;

@@ -3,7 +3,7 @@
 //! Such a driver prunes nothing by default. It lists in its record the children that it wants and
 //! the objects whose end it awaits, and asks for finalizing where it needs that.
 
-use fleetward_cluster::ObjectRef;
+use fleetward_model::ObjectRef;
 
 use super::{
     halt::{Need, require},

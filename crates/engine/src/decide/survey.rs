@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_cluster::{GroupKind, Object, ObjectRef, Scope};
+use fleetward_model::{GroupKind, Object, ObjectRef, Scope};
 
 use crate::Instance;
 

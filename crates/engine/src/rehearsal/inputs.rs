@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fleetward_cluster::{GroupKind, Object, ObjectRef, definitions::CRDS};
+use fleetward_model::{GroupKind, Object, ObjectRef, crd::CRDS};
 use parking_lot::Mutex;
 use serde_json::Value;
 

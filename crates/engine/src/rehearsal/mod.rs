@@ -9,8 +9,9 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::{Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef};
-use fleetward_core::tenancy::Tenancy;
+use fleetward_model::{
+    Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, tenancy::Tenancy,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use fleetward_cluster::{ApiError, ApiServer, Cause, ObjectRef};
+use fleetward_cluster::ApiServer;
+use fleetward_model::{ApiError, Cause, ObjectRef};
 use parking_lot::RwLock;
 use serde_json::Value;
 

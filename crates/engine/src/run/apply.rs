@@ -1,8 +1,7 @@
 //! Applies one child, and clears what would make a plain apply go wrong.
 
-use fleetward_cluster::{
-    ApiError, ApiServer, Cause, FIELD_MANAGER, Object, ObjectRef, Patch, Resource,
-};
+use fleetward_cluster::ApiServer;
+use fleetward_model::{ApiError, Cause, FIELD_MANAGER, Object, ObjectRef, Patch, Resource};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fleetward_core::{SET_ASIDE, State};
+use fleetward_model::{SET_ASIDE, State};
 
 use crate::Verdict;
 

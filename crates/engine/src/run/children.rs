@@ -5,9 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::{
-    ApiError, ApiServer, Change, GroupKind, Object, ObjectRef, Resource, Scope,
-};
+use fleetward_cluster::{ApiServer, Change};
+use fleetward_model::{ApiError, GroupKind, Object, ObjectRef, Resource, Scope};
 use futures::StreamExt;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -15,7 +14,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     Shared,
     shard::{Assignment, Shard},
-    watches::{self, Progress, is_older},
+    watches::{
+        Progress, is_older, {self},
+    },
 };
 use crate::{
     Instance, Observed,

@@ -1,8 +1,10 @@
 //! What the engine needs to know of an instance's CRD, which may be someone else's.
 
-use fleetward_cluster::{
+use fleetward_model::{
     Object,
-    control::{self, Control},
+    control::{
+        Control, {self},
+    },
 };
 use serde::Deserialize;
 use serde_json::Value;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_cluster::ObjectRef;
-use fleetward_core::{InstanceKey, State};
+use fleetward_model::{InstanceKey, ObjectRef, State};
 use serde_json::Value;
 
 use super::{

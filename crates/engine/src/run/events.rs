@@ -1,7 +1,6 @@
 //! The Events that a reconcile leaves on its instance. One that changes nothing leaves none.
 
-use fleetward_cluster::{GroupKind, ObjectRef, Resource};
-use fleetward_core::State;
+use fleetward_model::{GroupKind, ObjectRef, Resource, State};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;

@@ -4,8 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use fleetward_cluster::ObjectRef;
-use fleetward_core::{Backoff, State};
+use fleetward_model::{Backoff, ObjectRef, State};
 use jiff::Timestamp;
 
 use super::reconcile::Pass;
@@ -113,7 +112,7 @@ impl Pass<'_> {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_cluster::GroupKind;
+    use fleetward_model::GroupKind;
 
     use super::*;
 

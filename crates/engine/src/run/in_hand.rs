@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use fleetward_core::InstanceKey;
+use fleetward_model::InstanceKey;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
@@ -159,7 +159,7 @@ impl Drop for Hold {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_cluster::{GroupKind, Object, Resource};
+    use fleetward_model::{GroupKind, Object, Resource};
     use futures::FutureExt;
     use serde_json::json;
 

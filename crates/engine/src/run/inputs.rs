@@ -8,10 +8,8 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::{
-    ApiError, ApiServer, Change, GroupKind, Object, ObjectRef, Resource, Scope,
-};
-use fleetward_core::InstanceKey;
+use fleetward_cluster::{ApiServer, Change};
+use fleetward_model::{ApiError, GroupKind, InstanceKey, Object, ObjectRef, Resource, Scope};
 use futures::StreamExt;
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -19,7 +17,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     Shared,
     job::Trigger,
-    watches::{self, Progress},
+    watches::{
+        Progress, {self},
+    },
 };
 use crate::Query;
 

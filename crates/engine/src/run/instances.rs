@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use fleetward_cluster::{Change, Object, Resource, Scope, definitions::CRDS};
-use fleetward_core::InstanceKey;
+use fleetward_cluster::Change;
+use fleetward_model::{InstanceKey, Object, Resource, Scope, crd::CRDS};
 use futures::{StreamExt, future::OptionFuture};
 
 use super::{Shared, definition::Definition, shard::Shard};

@@ -2,9 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fleetward_cluster::Object;
-use fleetward_core::{
-    InstanceKey, Summary, TenantName,
+use fleetward_model::{
+    InstanceKey, Object, Summary, TenantName,
     tenancy::{Admission, Tenancy},
 };
 use fleetward_telemetry::TraceParent;

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::{ApiError, Command, Exit, GroupKind, Object, ObjectRef, Resource};
+use fleetward_model::{ApiError, Command, Exit, GroupKind, Object, ObjectRef, Resource};
 use futures::future::join_all;
 
 use super::{

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use fleetward_core::{TenantName, tenancy::Tenancy};
+use fleetward_model::{TenantName, tenancy::Tenancy};
 use fleetward_telemetry::metrics::{Durations, Metric, Scrape};
 use parking_lot::Mutex;
 

@@ -36,7 +36,7 @@ mod write;
 use std::sync::Arc;
 
 use fleetward_cluster::{ApiServer, Discovery};
-use fleetward_core::{
+use fleetward_model::{
     ClusterName, InstanceKey, SlotSet, Summary, WorkerName,
     tenancy::{Admissions, Tenancy},
 };

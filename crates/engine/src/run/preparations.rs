@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use fleetward_core::InstanceKey;
+use fleetward_model::InstanceKey;
 use tokio::task::spawn_blocking;
 
 use super::{Shared, job::Trigger};

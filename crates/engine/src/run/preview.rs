@@ -5,8 +5,7 @@
 
 use std::sync::Arc;
 
-use fleetward_cluster::{ApiError, Object, ObjectRef, Propagation, Resource};
-use fleetward_core::State;
+use fleetward_model::{ApiError, Object, ObjectRef, Propagation, Resource, State};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{sync::oneshot, task::spawn_blocking};
@@ -21,7 +20,9 @@ use super::{
 use crate::{
     Action, Child, Verdict,
     decide::{
-        diff::{self, ObjectDiff, Revision},
+        diff::{
+            ObjectDiff, Revision, {self},
+        },
         patch,
     },
 };

@@ -8,8 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleetward_cluster::{ApiError, Cause, ObjectRef};
-use fleetward_core::State;
+use fleetward_model::{ApiError, Cause, ObjectRef, State};
 use fleetward_telemetry::TraceParent;
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -25,7 +24,9 @@ use super::{
     pool,
     preview::Draft,
     records::RecordCopy,
-    span::{self, Changes},
+    span::{
+        Changes, {self},
+    },
 };
 use crate::{
     Context, Decision, Driver, Event, Halt, Instance, Obstacle, Query, Record, Secrets, Verdict,

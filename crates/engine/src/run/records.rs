@@ -3,8 +3,7 @@
 //! An annotation is not enough for two kinds of record. One that says which Jobs have finished must
 //! outlast `kubectl replace`, which drops annotations. And the names of many children do not fit.
 
-use fleetward_cluster::{ApiError, GroupKind, NAMESPACE, ObjectRef, Patch, Resource, digest};
-use fleetward_core::State;
+use fleetward_model::{ApiError, GroupKind, NAMESPACE, ObjectRef, Patch, Resource, State, digest};
 use serde_json::{Value, json};
 
 use super::reconcile::{Interrupt, Pass};

@@ -6,8 +6,7 @@
 
 use std::sync::Arc;
 
-use fleetward_cluster::{ApiError, Object, ObjectRef};
-use fleetward_core::State;
+use fleetward_model::{ApiError, Object, ObjectRef, State};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -19,7 +18,9 @@ use crate::{
     decide::{
         halt::Need,
         marks,
-        reclaim::{self, Proof},
+        reclaim::{
+            Proof, {self},
+        },
     },
 };
 

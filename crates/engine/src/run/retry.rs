@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fleetward_core::Backoff;
+use fleetward_model::Backoff;
 use jiff::Timestamp;
 
 use super::job::Report;

@@ -6,11 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleetward_cluster::{ApiError, Cause, Object};
-use fleetward_core::{
-    InstanceKey, Queue, SlotSet, State, Summary, TenantName,
+use fleetward_model::{
+    ApiError, Cause, InstanceKey, Object, SlotSet, State, Summary, TenantName,
     tenancy::{Admissions, Tenancy},
 };
+use fleetward_sharding::Queue;
 use fleetward_telemetry::TraceParent;
 use jiff::Timestamp;
 use tokio::sync::oneshot;

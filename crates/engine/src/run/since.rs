@@ -1,6 +1,6 @@
 //! Since when an instance has been ready, or has not, whoever owned it and whatever paused it.
 
-use fleetward_core::State;
+use fleetward_model::State;
 use jiff::Timestamp;
 
 /// What one owner has seen of an instance's readiness.

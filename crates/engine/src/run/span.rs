@@ -1,7 +1,6 @@
 //! The span of a reconcile: why it ran, what it changed, and how it ended.
 
-use fleetward_cluster::ObjectRef;
-use fleetward_core::State;
+use fleetward_model::{ObjectRef, State};
 use tracing::{Span, field};
 
 use super::{Shared, events::Effect, job::Job, reconcile::Pass};

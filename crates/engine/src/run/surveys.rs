@@ -5,8 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::{ApiError, Change, Object, Resource};
-use fleetward_core::InstanceKey;
+use fleetward_cluster::Change;
+use fleetward_model::{ApiError, InstanceKey, Object, Resource};
 use futures::StreamExt;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -14,7 +14,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     Shared,
     job::Trigger,
-    watches::{self, Progress},
+    watches::{
+        Progress, {self},
+    },
 };
 use crate::{Sightings, Survey};
 

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use fleetward_core::{ClusterName, InstanceKey, TenantName};
+use fleetward_model::{ClusterName, InstanceKey, TenantName};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 

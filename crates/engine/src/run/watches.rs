@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use fleetward_cluster::{ApiError, Cause, Change, GroupKind, Resource, Scope};
+use fleetward_cluster::Change;
+use fleetward_model::{ApiError, Cause, GroupKind, Resource, Scope};
 use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use fleetward_cluster::{ApiError, Object, Patch, Propagation, Resource};
+use fleetward_model::{ApiError, Object, Patch, Propagation, Resource};
 use futures::future::join_all;
 use serde_json::{Value, json};
 

@@ -4,16 +4,18 @@ use std::{collections::BTreeMap, time::Duration};
 
 use fleetward_api::{
     access::Principal,
-    v1::{self, ChangeOutcome, ChangeResult},
+    v1::{
+        ChangeOutcome, ChangeResult, {self},
+    },
 };
-use fleetward_cluster::{
-    ApiError, Object,
-    control::{ADOPTED, Control, FORMAT, RELEASED},
-    definitions,
-    webhooks::{self, Webhook},
+use fleetward_cluster::webhooks::{
+    Webhook, {self},
 };
-use fleetward_core::{InstanceKey, Selector};
 use fleetward_engine::steer;
+use fleetward_model::{
+    ApiError, InstanceKey, Object, Selector,
+    control::{ADOPTED, Control, FORMAT, RELEASED},
+};
 use futures::{StreamExt, future::join_all, stream};
 use serde_json::json;
 use tokio::time::sleep;
@@ -108,7 +110,7 @@ impl Scope<'_> {
     }
 
     async fn adopt_kind(&self, crd: &Object) -> Result<Vec<ChangeResult>, ApiError> {
-        let is_ours = definitions::is_ours(crd);
+        let is_ours = fleetward_model::crd::is_ours(crd);
         let annotations = json!({ ADOPTED: (!is_ours).then_some(FORMAT), RELEASED: null });
         let mut results = vec![self.annotate(crd, annotations).await?];
         // Under our own CRD no adoption is needed, and one would outlast an operator's arrival.

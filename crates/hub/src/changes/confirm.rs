@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleetward_api::v1::{ChangeOutcome, ChangeResult};
-use fleetward_core::{InstanceKey, Selector, State, Summary};
+use fleetward_model::{InstanceKey, Selector, State, Summary};
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 

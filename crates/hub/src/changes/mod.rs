@@ -13,15 +13,19 @@ use std::sync::Arc;
 
 use fleetward_api::{
     access::Principal,
-    v1::{self, ChangeOutcome, ChangeResult},
+    v1::{
+        ChangeOutcome, ChangeResult, {self},
+    },
 };
 use fleetward_cluster::{
-    ApiError, ApiServer, Cause, Object, Patch,
-    control::Control,
-    definitions::{self, CRDS},
+    ApiServer,
+    definitions::{self},
 };
-use fleetward_core::{ClusterName, InstanceKey, Selector, tenancy::Tenancy};
 use fleetward_engine::{Driver, steer::Edit};
+use fleetward_model::{
+    ApiError, Cause, ClusterName, InstanceKey, Object, Patch, Selector, control::Control,
+    crd::CRDS, tenancy::Tenancy,
+};
 use futures::{StreamExt, future::join_all, stream};
 use serde_json::Value;
 use tonic::Status;

@@ -3,11 +3,14 @@
 
 use fleetward_api::{
     access::Principal,
-    v1::{self, ChangeResult},
+    v1::{
+        ChangeResult, {self},
+    },
 };
-use fleetward_cluster::{ApiError, Object, control};
-use fleetward_core::{Selector, State, Summary};
-use fleetward_engine::steer::{self, PAUSED_ALONE, PAUSED_WITH_CLUSTER};
+use fleetward_engine::steer::{
+    PAUSED_ALONE, PAUSED_WITH_CLUSTER, {self},
+};
+use fleetward_model::{ApiError, Object, Selector, State, Summary, control};
 use jiff::Timestamp;
 use tonic::Status;
 

@@ -2,14 +2,15 @@
 
 use fleetward_api::{
     access::Principal,
-    v1::{self, ChangeResult},
+    v1::{
+        ChangeResult, {self},
+    },
 };
-use fleetward_cluster::{
-    ApiError,
+use fleetward_engine::steer;
+use fleetward_model::{
+    ApiError, Selector, State,
     control::{ADOPTED, Control, FORMAT, RELEASED},
 };
-use fleetward_core::{Selector, State};
-use fleetward_engine::steer;
 use serde_json::json;
 use tonic::Status;
 

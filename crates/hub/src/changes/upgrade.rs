@@ -2,16 +2,18 @@
 
 use fleetward_api::{
     access::Principal,
-    v1::{self, ChangeOutcome, ChangeResult},
+    v1::{
+        ChangeOutcome, ChangeResult, {self},
+    },
 };
-use fleetward_cluster::{ApiError, Object, control};
-use fleetward_core::Selector;
-use fleetward_engine::steer::{self, Kind, Unfinished, Upgrade};
+use fleetward_engine::steer::{
+    Kind, Unfinished, Upgrade, {self},
+};
+use fleetward_model::{ApiError, Object, Selector, control};
 use futures::future::join_all;
 use tonic::Status;
 
-use super::confirm::selected;
-use super::{Scope, in_each, scopes};
+use super::{Scope, confirm::selected, in_each, scopes};
 use crate::term::Term;
 
 /// The instances of one scope that `upgrade` has something to say about.

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_cluster::{ApiError, ApiServer, Change, Object, Scope};
-use fleetward_core::{ClusterName, InstanceKey, tenancy};
+use fleetward_cluster::{ApiServer, Change};
 use fleetward_engine::{Drivers, steer};
+use fleetward_model::{ApiError, ClusterName, InstanceKey, Object, Scope, tenancy};
 use futures::{
     StreamExt,
     stream::{BoxStream, SelectAll},

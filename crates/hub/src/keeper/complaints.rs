@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use fleetward_core::WorkerId;
+use fleetward_model::WorkerId;
 use tokio::time::Instant;
 
 /// For how long the hub must reach the cluster while the worker cannot. After an outage of the

@@ -4,16 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use fleetward_api::v1::ClusterState;
 use fleetward_cluster::{
-    ApiError, ApiServer, Cause,
+    ApiServer,
     accounts::{Accounts, IssuedToken, Witnesses, cluster_identity, try_as_worker},
     definitions,
     kubeconfig::Credentials,
     ledger,
 };
-use fleetward_core::{
-    Account, ClusterName, FleetName,
-    ownership::{Outcome, Snapshot, Step},
-};
+use fleetward_model::{Account, ApiError, Cause, ClusterName, FleetName};
+use fleetward_sharding::ownership::{Outcome, Snapshot, Step};
 use tokio::sync::OnceCell;
 
 use super::problem::Problem;

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_api::v1::{self, join_response::Message};
+use fleetward_api::v1::{
+    join_response::Message,
+    {self},
+};
 use fleetward_cluster::{Endpoint, accounts::IssuedToken};
-use fleetward_core::{Account, ClusterName, ownership::Steward};
+use fleetward_model::{Account, ClusterName};
+use fleetward_sharding::ownership::Steward;
 use secrecy::ExposeSecret;
 use tokio::time::Instant;
 

@@ -11,13 +11,11 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fleetward_api::v1::ClusterState;
 use fleetward_cluster::{
-    ApiError, Cause, Change,
+    Change,
     accounts::{IssuedToken, Witnesses},
 };
-use fleetward_core::{
-    Account, Backoff, ClusterName,
-    ownership::{Fencing, Membership, Outcome, Step, Steward, View},
-};
+use fleetward_model::{Account, ApiError, Backoff, Cause, ClusterName};
+use fleetward_sharding::ownership::{Fencing, Membership, Outcome, Step, Steward, View};
 use tokio::{
     task::JoinSet,
     time::{Instant, sleep, sleep_until},

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use fleetward_core::{
-    Account, ClusterName, SlotSet, WorkerId,
-    ownership::{Ledger, Step},
-};
+use fleetward_model::{Account, ClusterName, SlotSet, WorkerId};
+use fleetward_sharding::ownership::{Ledger, Step};
 use tracing::{Span, field};
 
 use crate::fleet::Fleet;
@@ -144,7 +142,7 @@ impl Move {
 mod tests {
     use std::{sync::Arc, time::Duration};
 
-    use fleetward_core::{PerSlot, Slot};
+    use fleetward_model::{PerSlot, Slot};
 
     use super::*;
     use crate::fleet::Cluster;

@@ -3,10 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use fleetward_api::v1::ClusterState;
-use fleetward_cluster::{
-    ApiError, Cause, ConnectError, accounts::TrialError, kubeconfig, ledger::ReadError,
-};
-use fleetward_core::{ClusterName, ownership::LedgerError};
+use fleetward_cluster::{ConnectError, accounts::TrialError, kubeconfig, ledger::ReadError};
+use fleetward_model::{ApiError, Cause, ClusterName};
+use fleetward_sharding::ownership::LedgerError;
 use tokio::time::Instant;
 
 /// Whatever fails is tried again sooner than this, so an older problem is of work no longer needed.

@@ -9,11 +9,17 @@ use serde_json::json;
 
 use super::{
     Blueprint, Env,
-    openshift::trust::{self, Bundle},
+    openshift::trust::{
+        Bundle, {self},
+    },
     pod,
-    ports::{self, Port},
+    ports::{
+        Port, {self},
+    },
     services, volumes,
-    workload::{self, Workload},
+    workload::{
+        Workload, {self},
+    },
 };
 use crate::{
     kinds, names,

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::{
     Blueprint, Env,
-    batch::{self, ROLLOVER_FIELD, Task},
+    batch::{
+        ROLLOVER_FIELD, Task, {self},
+    },
     spark,
     storage_settings::StorageSettings,
 };

@@ -9,21 +9,31 @@ use serde_json::json;
 use super::{
     Blueprint, agent, backend,
     config_files::ConfigFile,
-    digests::{self, CERTIFICATE_DIGEST, CONFIGURATION_DIGEST, SAMPLING_DIGEST, SECRET_DIGEST},
+    digests::{
+        CERTIFICATE_DIGEST, CONFIGURATION_DIGEST, SAMPLING_DIGEST, SECRET_DIGEST, {self},
+    },
     elasticsearch::{Client, Elasticsearch},
     jaeger_2::Configuration,
     manifest::Head,
     openshift::{
         proxy,
-        trust::{self, Bundle},
+        trust::{
+            Bundle, {self},
+        },
     },
     pod,
-    ports::{self, Port},
+    ports::{
+        Port, {self},
+    },
     processes::Process,
     rollout,
     secrets::Credentials,
-    volumes::{self, Mount},
-    workload::{self, Workload},
+    volumes::{
+        Mount, {self},
+    },
+    workload::{
+        Workload, {self},
+    },
 };
 use crate::{
     StringMap, kinds,

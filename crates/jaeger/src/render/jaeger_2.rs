@@ -13,7 +13,9 @@ use super::{
 use crate::{
     kinds, names,
     spec::{Role, StorageType, Strategy},
-    v2::{self, Jaeger1, Jaeger2},
+    v2::{
+        Jaeger1, Jaeger2, {self},
+    },
 };
 
 const DIRECTORY: &str = "/etc/jaeger/config";

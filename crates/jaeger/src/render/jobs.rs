@@ -13,7 +13,9 @@ use crate::{
     StringMap,
     facts::Facts,
     kinds,
-    names::{self, MAX_LABEL},
+    names::{
+        MAX_LABEL, {self},
+    },
     spec::{Common, GoDuration, Role, StorageType, Text},
 };
 

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::{Blueprint, digests, manifest::Head, stores, volumes::Mount};
 use crate::{
     kinds,
-    names::{self, MAX_LABEL},
+    names::{
+        MAX_LABEL, {self},
+    },
     spec::{Common, Spec, Strategy},
 };
 

@@ -36,9 +36,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 pub use self::blueprint::Blueprint;
-use self::env::Env;
 use self::{
     elasticsearch::Certificates,
+    env::Env,
     openshift::{proxy, route, trust::Bundle},
     storage_settings::StorageSettings,
 };

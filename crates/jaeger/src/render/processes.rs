@@ -2,7 +2,9 @@
 
 use super::{
     Blueprint, Env, backend,
-    ports::{self, Port},
+    ports::{
+        Port, {self},
+    },
 };
 use crate::spec::{MetricsStorage, Options, Role};
 

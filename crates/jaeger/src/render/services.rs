@@ -7,7 +7,9 @@ use super::{
     Blueprint, deployments,
     manifest::{Head, string_map},
     openshift::proxy,
-    ports::{self, Port},
+    ports::{
+        Port, {self},
+    },
     workload,
 };
 use crate::{

@@ -12,7 +12,9 @@ use crate::{
     kinds, names,
     render::{
         Blueprint,
-        agent::{self, Host, INJECTED_LABEL, SIDECAR, Sidecar},
+        agent::{
+            Host, INJECTED_LABEL, SIDECAR, Sidecar, {self},
+        },
         digests, manifest,
         openshift::trust::Bundle,
     },

@@ -11,7 +11,9 @@ use serde_json::Value;
 
 use super::{
     Jaeger1,
-    mapping::{self, Kind, Row},
+    mapping::{
+        Kind, Row, {self},
+    },
     text::Text,
 };
 use crate::names::variable_of;

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::{
     listeners::{Listener, Listeners},
-    mapping::{self, Kind, Row},
+    mapping::{
+        Kind, Row, {self},
+    },
     options::Options,
     tls,
 };

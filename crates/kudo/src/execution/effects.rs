@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use crate::{
     decorate,
-    dependency_hash::{self, Dependency, DependencyKind},
+    dependency_hash::{
+        Dependency, DependencyKind, {self},
+    },
     inventory::Manifests,
     kinds,
     spec::{INSTANCE, Reference},

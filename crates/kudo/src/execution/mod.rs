@@ -17,10 +17,14 @@ use crate::{
     api_versions, dependencies,
     inventory::Inventory,
     memory::Run,
-    progress::{self, Position},
+    progress::{
+        Position, {self},
+    },
     schedule::CLEANUP,
     spec::{Plan, PlanStatus, Status, StepStatus, Values},
-    tasks::{self, Failure, Place, Scene, Setback, Work},
+    tasks::{
+        Failure, Place, Scene, Setback, Work, {self},
+    },
     version::Version,
 };
 

@@ -14,15 +14,17 @@ use std::{
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use source::Source;
 
 use crate::{
     spec::{
         API_VERSION, InstanceSpec, OperatorSpec, OperatorVersionSpec, Reference, TaskKind, Values,
     },
-    template::{self, Environment},
+    template::{
+        Environment, {self},
+    },
     yaml,
 };
-use source::Source;
 
 const OPERATOR_FILE: &str = "operator.yaml";
 const PARAMETERS_FILE: &str = "params.yaml";

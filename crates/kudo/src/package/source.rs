@@ -5,8 +5,12 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     path::{Component, Path, PathBuf},
 };
 

@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 
 use super::{
     Schedule,
-    change::{self, Change},
+    change::{
+        Change, {self},
+    },
 };
 use crate::{
     memory::{Accepted, Request},

@@ -14,7 +14,9 @@ use crate::{
     decorate::Decoration,
     memory::Run,
     spec::{Plan, Values},
-    template::{self, Cost, Environment},
+    template::{
+        Cost, Environment, {self},
+    },
     version::Version,
     yaml,
 };

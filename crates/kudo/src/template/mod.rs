@@ -13,9 +13,8 @@ mod run;
 mod tests;
 mod value;
 
-use jiff::Timestamp;
-
 pub use budget::Cost;
+use jiff::Timestamp;
 use program::Program;
 pub use value::go_text;
 

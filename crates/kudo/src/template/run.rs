@@ -6,8 +6,12 @@ use gotmpl::parse::{BranchNode, Expr, ListNode, Node, Number, PipeNode, SmolStr,
 
 use super::{
     Cost, Environment, Fault, Outcome,
-    budget::{self, MAX_DEPTH},
-    functions::{self, World},
+    budget::{
+        MAX_DEPTH, {self},
+    },
+    functions::{
+        World, {self},
+    },
     program::Program,
     value::{Heap, Value},
 };

@@ -7,7 +7,9 @@ use serde_json::Value as Json;
 
 use super::{
     Outcome,
-    budget::{self, Budget, ITEM},
+    budget::{
+        Budget, ITEM, {self},
+    },
 };
 use crate::yaml;
 

@@ -10,9 +10,8 @@ mod scalar;
 mod tests;
 mod write;
 
-use serde_json::Value;
-
 pub use scalar::{float_text, integer, number};
+use serde_json::Value;
 pub use write::to_yaml;
 
 /// Why a text is not YAML. It never quotes the text, which may be a Secret's.

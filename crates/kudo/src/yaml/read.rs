@@ -9,7 +9,9 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle
 
 use super::{
     YamlError,
-    scalar::{self, Plain},
+    scalar::{
+        Plain, {self},
+    },
     weight,
 };
 

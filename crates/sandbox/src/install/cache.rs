@@ -6,7 +6,9 @@
 
 use std::{
     fmt::Display,
-    fs::{self, File, TryLockError},
+    fs::{
+        File, TryLockError, {self},
+    },
     io,
     os::unix::fs::symlink,
     path::{Path, PathBuf},

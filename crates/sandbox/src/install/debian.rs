@@ -3,7 +3,9 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, Permissions},
+    fs::{
+        Permissions, {self},
+    },
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},

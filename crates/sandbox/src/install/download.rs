@@ -2,7 +2,9 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, Write},
+    io::{
+        Read, Seek, Write, {self},
+    },
     net::IpAddr,
     path::{Path, PathBuf},
     time::Duration,

@@ -3,8 +3,12 @@
 
 use std::{
     env::consts,
-    fs::{self, File},
-    io::{self, Read},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Read, {self},
+    },
     os::unix::fs::OpenOptionsExt,
     panic,
     path::{Component, Path, PathBuf},

@@ -2,7 +2,9 @@
 
 use std::{
     fmt::Display,
-    io::{self, BufRead, BufReader},
+    io::{
+        BufRead, BufReader, {self},
+    },
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
@@ -10,7 +12,9 @@ use std::{
 use super::{Bundle, Error, Registry, progress};
 use crate::{
     Search,
-    process::{self, Guardian},
+    process::{
+        Guardian, {self},
+    },
 };
 
 const CHANNEL: &str = "conda-forge";

@@ -8,14 +8,17 @@ mod installer;
 
 use std::{
     fmt,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     process::ExitStatus,
 };
 
-use crate::Search;
 use cache::Entry;
 use installer::Installer;
+
+use crate::Search;
 
 /// Why a program could be neither found nor installed.
 #[derive(Debug, thiserror::Error)]

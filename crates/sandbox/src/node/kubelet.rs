@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::{
-    self, Message,
+    Message,
     handshake::server::{Request, Response},
+    {self},
 };
 
 use super::workload::Key;

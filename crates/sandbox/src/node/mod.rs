@@ -15,16 +15,16 @@ use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::Pod,
 };
+use kubelet::Kubelet;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use workload::{Fate, Key};
 
 use crate::{
     Result, background,
     credentials::{Credentials, User},
     kubeconfig,
 };
-use kubelet::Kubelet;
-use workload::{Fate, Key};
 
 /// The workloads that have been given a fate other than to succeed.
 type Rules = BTreeMap<Key, Fate>;

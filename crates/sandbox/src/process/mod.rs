@@ -5,18 +5,19 @@ mod guardian;
 
 use std::{
     env,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io,
     path::PathBuf,
     process::{Child, Command, ExitStatus},
     time::Duration,
 };
 
-use parking_lot::Mutex;
-use rustix::process::{Pid, kill_process};
-
 pub use dir::GuardedDir;
 pub(crate) use guardian::Guardian;
+use parking_lot::Mutex;
+use rustix::process::{Pid, kill_process};
 
 const EXIT_POLL: Duration = Duration::from_millis(5);
 const TAIL_LINES: usize = 20;

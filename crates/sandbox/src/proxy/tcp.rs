@@ -11,8 +11,7 @@ use tokio::{
     sync::watch,
 };
 
-use crate::Result;
-use crate::listener::Listener;
+use crate::{Result, listener::Listener};
 
 const BUFFER_BYTES: usize = 16 * 1024;
 

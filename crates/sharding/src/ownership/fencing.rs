@@ -1,6 +1,6 @@
 //! Why an account is fenced.
 
-use crate::{Account, WorkerId};
+use fleetward_model::{Account, WorkerId};
 
 /// An account that a ledger has newly marked as being revoked.
 #[derive(Clone, Debug, PartialEq, Eq)]

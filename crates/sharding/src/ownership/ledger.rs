@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fleetward_model::{Account, ClusterName, FleetName, PerSlot, SlotSet, WorkerId};
 use serde::{Deserialize, Serialize, de::Error as _};
 
 use super::Orders;
-use crate::{Account, ClusterName, FleetName, PerSlot, SlotSet, WorkerId};
 
 const FORMAT: u32 = 1;
 /// Counting never gets this far, and from here it cannot overflow.
@@ -191,8 +191,9 @@ impl SlotLine {
 
 #[cfg(test)]
 mod tests {
+    use fleetward_model::Slot;
+
     use super::*;
-    use crate::Slot;
 
     fn format_1() -> String {
         let idle = [r#"{"epoch":0}"#; 62].join(",");

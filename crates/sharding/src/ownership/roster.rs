@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crate::{Incarnation, WorkerId, WorkerName};
+use fleetward_model::{Incarnation, WorkerId, WorkerName};
 
 /// How long a worker whose stream closed has to open another.
 const RECONNECT_GRACE: Duration = Duration::from_secs(1);

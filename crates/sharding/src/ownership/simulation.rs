@@ -9,13 +9,11 @@ use std::{
     time::Duration,
 };
 
+use fleetward_model::{Account, PerSlot, SlotSet, WorkerId};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::{steward::RELEASE_TIMEOUT, *};
-use crate::{
-    Account, PerSlot, SlotSet, WorkerId,
-    placement::{Availability, Layout, place},
-};
+use crate::placement::{Availability, Layout, place};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const WORKERS: usize = 3;

@@ -13,8 +13,9 @@ use std::{
     time::Duration,
 };
 
+use fleetward_model::{Account, FleetName, PerSlot, WorkerId};
+
 use super::{Fencing, FencingCause, Holding, Ledger, Membership, Orders, Presence, Roster};
-use crate::{Account, FleetName, PerSlot, WorkerId};
 
 /// How long an owner that is alive has to release a slot. It first lets its requests end, and an
 /// admission webhook may hold one until its deadline of 35 s.
@@ -511,8 +512,9 @@ impl Steward {
 
 #[cfg(test)]
 mod tests {
+    use fleetward_model::Slot;
+
     use super::*;
-    use crate::Slot;
 
     const TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use fleetward_model::{PerSlot, Slot, SlotSet};
+
 use super::Epoch;
-use crate::{PerSlot, Slot, SlotSet};
 
 /// All that a ledger says to the holder of one account.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

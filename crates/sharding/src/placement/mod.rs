@@ -9,8 +9,9 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fleetward_model::{ClusterName, PerSlot, Slot, WorkerName};
+
 use self::ring::Ring;
-use crate::{ClusterName, PerSlot, Slot, WorkerName};
 
 /// The weight of one instance. An empty slot weighs 1, so that empty slots spread too.
 const INSTANCE: u64 = 1024;

@@ -1,6 +1,6 @@
 //! The hash ring, which gives each cluster its own order of preference among the workers.
 
-use crate::{ClusterName, WorkerName, slot::stable_hash};
+use fleetward_model::{ClusterName, WorkerName, stable_hash};
 
 const POINTS_PER_WORKER: u32 = 128;
 

@@ -8,8 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use fleetward_model::{InstanceKey, TenantName, tenancy::Tenancy};
+
 use self::share::Share;
-use crate::{InstanceKey, TenantName, tenancy::Tenancy};
 
 /// Each cluster has its own queue, so one that is slow holds up no other.
 const RECONCILES: usize = 32;

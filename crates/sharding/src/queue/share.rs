@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::InstanceKey;
+use fleetward_model::InstanceKey;
 
 /// What one turn, or one reconcile under way, costs a tenant of weight 1.
 const COST: u64 = 1 << 20;

@@ -7,6 +7,9 @@ mod exporter;
 mod ignored;
 mod sampler;
 
+pub use context::{CallSpan, TraceParent};
+use destination::Destination;
+use exporter::Exporter;
 use opentelemetry::{KeyValue, trace::TracerProvider};
 use opentelemetry_sdk::{
     Resource,
@@ -17,9 +20,6 @@ use tracing::{Level, Subscriber};
 use tracing_subscriber::{Layer, filter::Targets, registry::LookupSpan};
 
 use crate::{OWN_TARGETS, Service, variables::Variables};
-pub use context::{CallSpan, TraceParent};
-use destination::Destination;
-use exporter::Exporter;
 
 /// The pipeline to the collector, if the environment names one that can be used.
 ///

@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use crate::{
     collector::Collector,
-    subject::{self, JSON, QUIET, TRACED},
+    subject::{
+        JSON, QUIET, TRACED, {self},
+    },
 };
 
 async fn logged(variables: &[(&str, &str)]) -> Vec<String> {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_cluster::{GroupKind, ObjectRef};
+use fleetward_model::{GroupKind, ObjectRef};
 use serde_json::Value;
 
 use super::{
     Bounds, NAMESPACE, Refusal, node_access,
-    roles::{self, ROLE, ROLE_BINDING},
+    roles::{
+        ROLE, ROLE_BINDING, {self},
+    },
 };
 use crate::{Action, Context, Halt, decide::patch};
 

@@ -9,9 +9,8 @@ mod roles;
 
 use std::{fmt::Display, sync::Arc};
 
-use fleetward_cluster::{GroupKind, ObjectRef};
-use fleetward_core::{
-    ClusterName, State,
+use fleetward_model::{
+    ClusterName, GroupKind, ObjectRef, State,
     tenancy::{DEFAULT_TENANT, Reach, Tenancy, Tenant},
 };
 
@@ -285,7 +284,7 @@ impl Bounds {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_cluster::Object;
+    use fleetward_model::Object;
     use serde_json::json;
 
     use super::*;

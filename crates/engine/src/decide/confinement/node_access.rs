@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_cluster::GroupKind;
+use fleetward_model::GroupKind;
 use serde_json::Value;
 
 /// Those that container runtimes give by default, and three that databases use to lock memory and

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_cluster::{GroupKind, ObjectRef};
+use fleetward_model::{GroupKind, ObjectRef};
 use k8s_openapi::api::rbac::v1::{PolicyRule, Subject};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;

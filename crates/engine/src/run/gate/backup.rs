@@ -6,19 +6,22 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_cluster::{
-    GroupKind, NAMESPACE, Object, Patch, Resource,
-    control::{self, PAUSED, RELEASED},
+use fleetward_model::{
+    GroupKind, NAMESPACE, Object, Patch, Resource, State,
+    control::{
+        PAUSED, RELEASED, {self},
+    },
     digest,
 };
-use fleetward_core::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::RELEASED_ALONE;
 use crate::{
     run::reconcile::{Interrupt, Pass},
-    steer::{self, PAUSED_ALONE},
+    steer::{
+        PAUSED_ALONE, {self},
+    },
 };
 
 const CONFIG_MAPS: Resource =

@@ -3,8 +3,13 @@
 mod backup;
 mod readoption;
 
-use fleetward_cluster::control::{self, Control, Withdrawal};
-use fleetward_core::{State, tenancy::Admission};
+use fleetward_model::{
+    State,
+    control::{
+        Control, Withdrawal, {self},
+    },
+    tenancy::Admission,
+};
 
 use super::reconcile::{Interrupt, Pass, guarded};
 use crate::{

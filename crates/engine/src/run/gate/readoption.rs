@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use fleetward_cluster::{ApiError, FIELD_MANAGER, Object, ObjectRef, Patch};
+use fleetward_model::{ApiError, FIELD_MANAGER, Object, ObjectRef, Patch};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 

@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 use super::{Client, Elasticsearch};
 use crate::{
     StringMap, kinds,
-    pki::{self, AlternativeName, Signer, Subject},
+    pki::{
+        AlternativeName, Signer, Subject, {self},
+    },
     render::{Blueprint, digests, manifest::Head, stores},
 };
 

@@ -7,20 +7,20 @@ mod watches;
 
 use std::{net::SocketAddr, sync::Arc};
 
+pub use faults::{Answering, Held};
 use http::StatusCode;
 use hyper::service::service_fn;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
 };
-use tokio::net::TcpStream;
-use tokio_rustls::TlsAcceptor;
-
-use crate::{Cluster, Result, listener::Listener};
-pub use faults::{Answering, Held};
 use relay::Relay;
 pub use request::Request;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
 pub use watches::Withheld;
+
+use crate::{Cluster, Result, listener::Listener};
 
 /// Passes for a cluster's API server, over HTTP/1.1 and HTTP/2.
 ///
