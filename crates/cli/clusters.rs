@@ -7,7 +7,7 @@ use fleetward_cluster::{
     kubeconfig::{Contexts, Source},
     sources::{InCluster, Secrets, Sources},
 };
-use fleetward_engine::Drivers;
+use fleetward_driver::Drivers;
 use fleetward_model::{ClusterName, FleetName, Resource};
 
 use crate::{commands::DEFAULT_FLEET, drivers, values};

@@ -1,6 +1,6 @@
 //! The drivers that this program is built with. Nothing else lists them.
 
-use fleetward_engine::Drivers;
+use fleetward_driver::Drivers;
 
 /// Every driver.
 pub fn all() -> Drivers {

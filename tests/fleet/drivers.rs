@@ -12,16 +12,15 @@ use std::{
 
 use fleetward_api::v1::State;
 use fleetward_cluster::kubeconfig::Source;
-use fleetward_engine::{
-    Child, Condition, Context, Decision, Driver, Drivers, GroupKind, Halt, Instance, Link, Policy,
-    Record, Resource, Stage, Verdict, plan, rule,
+use fleetward_driver::{
+    Child, Condition, Context, Desired, Driver, Drivers, GroupKind, Halt, Instance, KindInfo, Link,
+    Policy, Prune, Readiness, Record, Removal, Resource, Stage, rule,
 };
 use fleetward_hub::Hub;
 use fleetward_jaeger::Jaeger;
 use fleetward_sandbox::ApiProxy;
 use fleetward_worker::Worker;
 use jiff::Timestamp;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -48,26 +47,22 @@ struct Spec {
 }
 
 impl Driver for Bundles {
-    fn name(&self) -> &'static str {
-        "bundles"
-    }
-
-    fn resource(&self) -> Resource {
-        Resource::cluster_scoped(GroupKind::new("example.test", "Bundle"), "v1", "bundles")
-    }
-
-    fn crds(&self) -> Vec<Value> {
-        vec![crd("Bundle", "Cluster")]
-    }
-
-    fn permissions(&self) -> Vec<PolicyRule> {
-        vec![
+    fn info(&self) -> KindInfo {
+        let resource =
+            Resource::cluster_scoped(GroupKind::new("example.test", "Bundle"), "v1", "bundles");
+        let permissions = vec![
             rule("", &["configmaps"], &["*"]),
             rule("example.test", &["widgets"], &["*"]),
-        ]
+        ];
+        KindInfo::new(
+            "bundles",
+            resource,
+            || vec![crd("Bundle", "Cluster")],
+            permissions,
+        )
     }
 
-    fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
+    fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
         let spec: Spec = context.instance.spec()?;
         assert!(!spec.panic, "the spec asks for a panic");
         if let Some(gate) = self.gate.as_ref().filter(|_| spec.blocks) {
@@ -89,7 +84,7 @@ impl Driver for Bundles {
             (
                 spec.kept,
                 Policy {
-                    keep: true,
+                    removal: Removal::Release,
                     ..unowned
                 },
             ),
@@ -98,12 +93,20 @@ impl Driver for Bundles {
                 children.push(Child::new(manifest)?.with_policy(policy));
             }
         }
-        plan(context, vec![Stage::new("all", children)])
+        let mut desired = Desired::in_stages(context, vec![Stage::new("all", children)])?;
+        desired.prune(context, |_| Prune::DELETE);
+        Ok(desired)
     }
 
-    fn status(&self, instance: &Instance, _: &Record, verdict: &Verdict, now: Timestamp) -> Value {
+    fn status(
+        &self,
+        instance: &Instance,
+        _: &Record,
+        readiness: &Readiness,
+        now: Timestamp,
+    ) -> Value {
         let mut status = instance.status();
-        Condition::ready(verdict, instance.generation()).set(&mut status, now);
+        Condition::ready(readiness, instance.generation()).set(&mut status, now);
         status
     }
 }

@@ -135,7 +135,7 @@ impl Check {
         cluster.kubernetes_version = Some(api.version().await?);
 
         let (fleet, drivers) = (&self.membership.fleet, self.membership.drivers());
-        let crds = drivers.iter().flat_map(|driver| driver.crds());
+        let crds = drivers.iter().flat_map(|driver| (driver.info.crds)());
         let crds = crds.filter_map(|crd| crd["metadata"]["name"].as_str().map(String::from));
         let (crds, kinds) = (crds.collect::<Vec<_>>(), self.membership.kinds());
         let Findings { problems, warnings } = &mut cluster.findings;

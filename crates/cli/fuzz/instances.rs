@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use fleetward_engine::{Record, Rehearsal, State};
+use fleetward_driver::{InMemoryCluster, Record, State};
 use fleetward_model::FleetName;
 use fleetward_sharding::ownership::Ledger;
 use rand::{RngExt, rngs::StdRng};
@@ -40,24 +40,24 @@ fn examples(kind: &str) -> Vec<Vec<Value>> {
 }
 
 /// The instance of `kind` after a reconcile, with the other objects as its inputs.
-fn rehearse(kind: &str, objects: &[Value]) -> Option<Rehearsal> {
+fn reconcile(kind: &str, objects: &[Value]) -> Option<InMemoryCluster> {
     let instance = objects.iter().find(|it| it["kind"] == kind)?;
-    let mut rehearsal = Rehearsal::new(&drivers::all(), instance.clone()).ok()?;
-    rehearsal.skip_waits();
+    let mut cluster = InMemoryCluster::new(&drivers::all(), instance.clone()).ok()?;
+    cluster.skip_waits();
     for input in objects.iter().filter(|it| it["kind"] != kind) {
-        rehearsal.provide(input).ok()?;
+        cluster.provide(input).ok()?;
     }
-    rehearsal.reconcile().ok()?;
-    Some(rehearsal)
+    cluster.reconcile().ok()?;
+    Some(cluster)
 }
 
 /// Whatever a driver takes for ready, it leaves alone from then on.
 fn settles(kind: &str, objects: &[Value]) -> bool {
-    let ready = rehearse(kind, objects).filter(|it| it.verdict().state == State::Ready);
-    let Some(mut rehearsal) = ready else {
+    let ready = reconcile(kind, objects).filter(|it| it.readiness().state == State::Ready);
+    let Some(mut cluster) = ready else {
         return false;
     };
-    let actions = rehearsal.reconcile().unwrap();
+    let actions = cluster.reconcile().unwrap();
     assert!(actions.is_empty(), "{actions:?}");
     true
 }
@@ -96,7 +96,7 @@ fn any_installer_set_settles_or_is_refused() {
 }
 
 fn record_of(kind: &str, objects: &[Value]) -> Value {
-    let mut record = json!(rehearse(kind, objects).unwrap().record());
+    let mut record = json!(reconcile(kind, objects).unwrap().record());
     (record["format"], record["uid"]) = (1.into(), "u".into());
     record
 }
@@ -107,7 +107,7 @@ fn survives(kind: &str, objects: &mut [Value], record: &str) -> bool {
     instance["metadata"]["uid"] = "u".into();
     instance["metadata"]["annotations"][RECORD] = record.into();
     let is_read = Record::on(instance) != Record::default();
-    rehearse(kind, objects).is_some() && is_read
+    reconcile(kind, objects).is_some() && is_read
 }
 
 #[test]

@@ -1,56 +1,57 @@
-//! Fleetward's reconcile engine and the [`Driver`] trait.
+//! Runs drivers against live clusters: one [`Engine`] reconciles some slots of one cluster.
 //!
-//! Deciding is pure, and only the engine does I/O:
-//!
-//! ```text
-//! driver:  (instance, record, inputs, observed children, now, rng) ─▶ actions, record, verdict
-//! engine:  store the record ─▶ carry out the actions ─▶ decide again ─▶ write status, if it differs
-//! ```
-//!
-//! A driver implements [`Driver`], and usually renders [`Stage`]s of [`Child`]ren for [`plan`].
-//! An [`Engine`] runs drivers against a cluster. A [`Rehearsal`] runs one without, for
-//! `fleetward render` and for tests.
+//! The reconcile loop is in `fleetward-driver`. This crate gives it a port to an API server, a cache
+//! that watches fill, and a queue that says which instance is next.
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/writing-a-driver.md")]
-struct WritingADriver;
-
-mod decide;
-mod rehearsal;
-mod run;
-pub mod steer;
+mod access;
+mod apply;
+mod backup;
+mod cache;
+mod caution;
+mod definition;
+mod describe;
+mod diff;
+mod dispatch;
+mod dry_run;
+mod engine;
+mod events;
+mod gate;
+mod history;
+mod in_hand;
+mod instances;
+mod job;
+mod limiter;
+mod live;
+mod meters;
+mod pool;
+mod prepare;
+mod preview;
+mod reachability;
+mod readoption;
+mod reads;
+mod reconcile;
+mod records;
+mod repair_backoff;
+mod restore;
+mod retry;
+mod shard;
+mod shared;
+mod since;
+mod span;
 
 /// What an [`Engine`] tells of an instance, for `fleetward describe` and `fleetward diff`.
 pub mod inspect {
     pub use crate::{
-        decide::diff::{ObjectDiff, Operation},
-        run::{DescribedChild, Description, History, Presence, Preview, Reconciled},
+        describe::{DescribedChild, Description, Presence},
+        diff::{ObjectDiff, Operation},
+        history::{History, Reconciled},
+        preview::Preview,
     };
 }
 
-pub use decide::{
-    admission::MAX_CHILDREN,
-    child::{Child, Link, Policy, is_volume},
-    conditions::Condition,
-    confinement::{Allowances, EDITABLE_KINDS, EDITORS_RIGHTS, Refusal},
-    context::{Context, Query},
-    decision::{Action, Decision, Event, Obstacle, Precondition, Verdict, Warning},
-    driver::{Driver, Drivers},
-    environment::is_same_environment,
-    halt::{Halt, Invalid},
-    health::Health,
-    instance::Instance,
-    observed::Observed,
-    plan::{Stage, Standing, plan},
-    progress::Progress,
-    prune::{clean_up, clean_up_in_order},
-    record::Record,
-    secrets::Secrets,
-    survey::{Sighting, Sightings, Survey},
-};
-pub use fleetward_model::{
-    Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Propagation, Resource, State, rule,
-    yaml_slip,
-};
-pub use rehearsal::{Rehearsal, RehearsalInputs, looks_namespaced};
-pub use run::{Attempt, Engine, InHand, Notice, Pool, Precautions, Resynced, Settings};
+pub use caution::Precautions;
+pub use engine::Engine;
+pub use in_hand::{Attempt, InHand, Notice};
+pub use job::Resynced;
+pub use pool::Pool;
+pub use shared::Settings;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use fleetward_api::v1;
-use fleetward_model::{ClusterName, InstanceKey, SET_ASIDE, WorkerId};
+use fleetward_model::{ClusterName, InstanceKey, Reason, WorkerId};
 use fleetward_sharding::ownership::{Presence, Roster};
 
 /// An instance is set aside at this many deaths, and at one more for each doubt that it caused them.
@@ -51,7 +51,7 @@ impl Deaths {
 
     /// Learns from an instance's summary what an earlier hub has set aside.
     pub fn recall(&mut self, instance: &v1::Instance) {
-        if instance.reason == SET_ASIDE {
+        if instance.reason == Reason::SetAside {
             self.suspects.entry(instance.key()).or_insert(Suspect {
                 uid: instance.uid.clone(),
                 deaths: DEATHS_TO_SET_ASIDE,

@@ -28,7 +28,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use fleetward_api::{Listener, Security, access::Guard, client::Address};
 use fleetward_cluster::{kubeconfig, sources::Sources};
-use fleetward_engine::Drivers;
+use fleetward_driver::Drivers;
 use fleetward_model::FleetName;
 use secrecy::SecretString;
 use tokio::net::TcpListener;

@@ -1,15 +1,14 @@
 //! The [`Driver`] itself.
 
-use fleetward_engine::{
-    Allowances, Context, Decision, Driver, GroupKind, Halt, Health, Instance, Invalid, Record,
-    Resource, State, Verdict, plan, steer::Unfinished,
+use fleetward_driver::{
+    Context, Desired, Driver, GroupKind, Halt, Health, Instance, Invalid, KindInfo, Operator,
+    Readiness, Record,
 };
 use jiff::Timestamp;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use crate::{
-    StringMap, claim,
+    claim,
     facts::Facts,
     images::Pins,
     kinds,
@@ -28,7 +27,7 @@ use crate::{
 /// The driver for `jaegers.jaegertracing.io`.
 #[derive(Clone)]
 pub struct Jaeger {
-    pub(crate) generate_key: fn() -> String,
+    generate_key: fn() -> String,
 }
 
 impl Default for Jaeger {
@@ -48,105 +47,67 @@ impl Jaeger {
 }
 
 impl Driver for Jaeger {
-    fn name(&self) -> &'static str {
-        "jaeger"
+    fn info(&self) -> KindInfo {
+        KindInfo {
+            allowances: kinds::allowances(),
+            operator: Operator::Replaced {
+                claim: Some((claim::LABEL, claim::CLAIMANT)),
+            },
+            upgrades: Some(upgrade::UPGRADES),
+            ..KindInfo::new("jaeger", kinds::JAEGER, kinds::crds, kinds::permissions())
+        }
     }
 
-    fn resource(&self) -> Resource {
-        kinds::JAEGER
-    }
-
-    fn crds(&self) -> Vec<Value> {
-        vec![serde_saphyr::from_str(include_str!("../crd.yaml")).expect("the CRD is valid YAML")]
-    }
-
-    fn permissions(&self) -> Vec<PolicyRule> {
-        kinds::permissions()
-    }
-
-    fn allowances(&self) -> Allowances {
-        kinds::allowances()
-    }
-
-    fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
+    fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
         let spec = effective_spec(context.instance)?;
         check_strategy(&spec, context.record)?;
-        let Some(mut pins) = Pins::of(context.record) else {
-            let why = "a later release pinned this instance's images: upgrade Fleetward";
-            let verdict = Verdict::new(State::Failed, "Unsupported", why);
-            return Ok(Decision::new(context.record.clone(), verdict));
-        };
+        let mut pins: Pins = context.record.state();
         pins.pin_jaeger_2(spec.runs_jaeger_2);
 
         let takeover = Takeover::begin(context, &mut pins, |pins| {
-            Ok(Rendering::of(&Blueprint::new(context, &spec, pins, self)?)?.stages)
+            Ok(Rendering::of(&Blueprint::new(context, &spec, pins, self.generate_key)?)?.stages)
         })?;
 
         let sidecars = Sidecars::find(context)?;
         let layout = Layout::wanted(&spec);
         let mut outgoing = layout.outgoing(context.record);
-        let mut blueprint = Blueprint::new(context, &spec, &pins, self)?;
+        let mut blueprint = Blueprint::new(context, &spec, &pins, self.generate_key)?;
         blueprint.hands_over = outgoing.is_some();
-        let mut decision = follow(&blueprint, &sidecars, takeover)?;
-        let is_settled = decision.actions.is_empty() && decision.verdict.state == State::Ready;
+        let mut desired = follow(&blueprint, &sidecars, takeover)?;
+        let is_settled = desired.is_settled();
         if blueprint.hands_over && is_settled {
             (outgoing, blueprint.hands_over) = (None, false);
-            decision = follow(&blueprint, &sidecars, takeover)?;
+            desired = follow(&blueprint, &sidecars, takeover)?;
         }
-        pins.store(&mut decision.record);
-        outgoing.unwrap_or(layout).store(&mut decision.record);
-        takeover.store(&mut decision.record, is_settled);
-        decision.labels = claim::labels();
-        sidecars.amend(&blueprint, &mut decision)?;
-        upgrade::conclude(&mut decision);
-        Ok(decision)
+        pins.store(&mut desired.record);
+        outgoing.unwrap_or(layout).store(&mut desired.record);
+        takeover.store(&mut desired.record, is_settled);
+        sidecars.amend(&blueprint, &mut desired)?;
+        upgrade::conclude(&mut desired);
+        Ok(desired)
     }
 
-    fn finalize(&self, context: &Context<'_>) -> Result<Decision, Halt> {
+    fn finalize(&self, context: &Context<'_>) -> Result<Desired, Halt> {
         sidecars::finalize(context)
+    }
+
+    fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
+        let health = if [kinds::KAFKA.kind, kinds::KAFKA_USER.kind].contains(kind) {
+            kafka::health(child)
+        } else {
+            Health::of(kind, child)
+        };
+        (health, Facts::extract(kind, child))
     }
 
     fn status(
         &self,
         instance: &Instance,
         record: &Record,
-        verdict: &Verdict,
+        readiness: &Readiness,
         now: Timestamp,
     ) -> Value {
-        status::after(instance, record, verdict, now)
-    }
-
-    fn leave_alone(&self, instance: &Instance) -> Option<String> {
-        let (label, rival) = (claim::LABEL, claim::rival(instance)?);
-        Some(format!("its label {label} names another operator, {rival}"))
-    }
-
-    fn claim(&self) -> StringMap {
-        claim::labels()
-    }
-
-    fn upgrade(&self, record: &mut Record) -> Option<String> {
-        upgrade::begin(record)
-    }
-
-    fn unfinished_upgrade(&self, record: &Record) -> Option<Unfinished> {
-        upgrade::unfinished(record)
-    }
-
-    fn roll_back(&self, record: &mut Record, cause: &str) -> Option<String> {
-        upgrade::roll_back(record, cause)
-    }
-
-    fn health(&self, kind: &GroupKind, child: &Value) -> Health {
-        if [kinds::KAFKA.kind, kinds::KAFKA_USER.kind].contains(kind) {
-            kafka::health(child)
-        } else {
-            Health::of(kind, child)
-        }
-    }
-
-    fn facts(&self, kind: &GroupKind, child: &Value) -> Value {
-        Facts::extract(kind, child)
+        status::after(instance, record, readiness, now)
     }
 }
 
@@ -173,21 +134,22 @@ fn check_strategy(spec: &Spec, record: &Record) -> Result<(), Invalid> {
     }
 }
 
-/// The next step towards the children of `blueprint`.
+/// The children of `blueprint`.
 fn follow(
     blueprint: &Blueprint<'_>,
     sidecars: &Sidecars<'_>,
     takeover: Takeover,
-) -> Result<Decision, Halt> {
+) -> Result<Desired, Halt> {
     let mut rendering = Rendering::of(blueprint)?;
     rendering.stages.push(sidecars.stage(blueprint)?);
-    let mut decision = plan(blueprint.context, takeover.adopt_unowned(rendering.stages))?;
-    stores::spare(&mut decision);
+    let mut desired =
+        Desired::in_stages(blueprint.context, takeover.adopt_unowned(rendering.stages))?;
+    desired.prune(blueprint.context, stores::prune);
     for warning in rendering.warnings {
-        decision.verdict.warn(warning.reason, warning.message);
+        desired.readiness.warn(warning.reason, warning.message);
     }
     if let Some(time) = rendering.renew_at {
-        decision.wake_at(time);
+        desired.wake_at(time);
     }
-    Ok(decision)
+    Ok(desired)
 }

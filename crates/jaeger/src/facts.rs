@@ -1,17 +1,13 @@
 //! The little that rendering needs to know of a live child.
 
-use fleetward_engine::{Context, FIELD_MANAGER, GroupKind, Halt, ObjectRef, Observed};
+use fleetward_driver::{Context, FIELD_MANAGER, GroupKind, Halt, ObjectRef, Observed};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     StringMap, kinds,
-    render::{
-        digests::{
-            SECRET_DIGEST, {self},
-        },
-        elasticsearch,
-        openshift::proxy,
+    render::digests::{
+        SECRET_DIGEST, {self},
     },
 };
 
@@ -46,18 +42,18 @@ impl Facts {
     pub fn extract(kind: &GroupKind, child: &Value) -> Value {
         let spec = &child["spec"];
         let mut facts = if *kind == kinds::SERVICE.kind {
-            let request = &child["metadata"]["annotations"][proxy::CERTIFICATE_REQUEST];
+            let request = &child["metadata"]["annotations"][crate::names::CERTIFICATE_REQUEST];
             json!({ "selector": spec["selector"], "requests_certificate": request.is_string() })
         } else if [kinds::DEPLOYMENT.kind, kinds::DAEMON_SET.kind].contains(kind) {
             let pod = &spec["template"]["spec"];
-            let flags = named(&pod["containers"], proxy::CONTAINER)["args"].as_array();
+            let flags = named(&pod["containers"], crate::names::PROXY_CONTAINER)["args"].as_array();
             let mut flags = flags.into_iter().flatten();
             json!({
                 "selector": spec["selector"]["matchLabels"],
                 "applied_replicas": applied_replicas(child),
                 "secret_digest": spec["template"]["metadata"]["annotations"][SECRET_DIGEST],
-                "cookie_secret": flags.find_map(|flag| flag.as_str()?.strip_prefix(proxy::COOKIE_FLAG)),
-                "elasticsearch_secret": named(&pod["volumes"], elasticsearch::VOLUME)["secret"]["secretName"],
+                "cookie_secret": flags.find_map(|flag| flag.as_str()?.strip_prefix(crate::names::COOKIE_FLAG)),
+                "elasticsearch_secret": named(&pod["volumes"], crate::names::CERTIFICATE_VOLUME)["secret"]["secretName"],
                 "images": Self::images(child),
             })
         } else if *kind == kinds::CRON_JOB.kind {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::Record;
+use fleetward_driver::Record;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -56,14 +56,6 @@ impl Default for Pins {
 }
 
 impl Pins {
-    /// The record's pins, or the current defaults if it has none. `None` if a later release wrote them.
-    pub fn of(record: &Record) -> Option<Self> {
-        let is_newer = record.state["format"]
-            .as_u64()
-            .is_some_and(|format| format > FORMAT);
-        (!is_newer).then(|| Self::deserialize(&record.state).unwrap_or_default())
-    }
-
     pub fn are_in(record: &Record) -> bool {
         Self::deserialize(&record.state).is_ok()
     }
@@ -241,7 +233,7 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let stored = record(r#"{"format":1,"jaeger":"1.50.0","agent":"1.49.0"}"#);
-        let pins = Pins::of(&stored).unwrap();
+        let pins = stored.state::<Pins>();
         assert_eq!(pins.image("all-in-one"), "jaegertracing/all-in-one:1.50.0");
         assert_eq!(
             pins.image("jaeger-agent"),
@@ -292,12 +284,9 @@ mod tests {
     }
 
     #[test]
-    fn damaged_pins_count_as_lost_and_newer_ones_are_refused() {
-        assert_eq!(
-            Pins::of(&record(r#"{"format":1,"jaeger":7}"#)),
-            Some(Pins::default())
-        );
-        assert_eq!(Pins::of(&record(r#"{"format":2}"#)), None);
+    fn damaged_pins_count_as_lost() {
+        let damaged = record(r#"{"format":1,"jaeger":7}"#);
+        assert_eq!(damaged.state::<Pins>(), Pins::default());
     }
 
     #[test]

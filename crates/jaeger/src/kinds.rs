@@ -1,6 +1,8 @@
 //! The kinds that the driver touches, and the permissions that follow from them.
 
-use fleetward_engine::{Allowances, Context, GroupKind, Halt, ObjectRef, Resource, Survey, rule};
+use fleetward_driver::{
+    Allowances, Context, GroupKind, Halt, MetadataQuery, ObjectRef, Resource, rule,
+};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 pub const JAEGER: Resource = namespaced("jaegertracing.io", "v1", "Jaeger", "jaegers");
@@ -112,7 +114,7 @@ pub fn is_installed(context: &Context<'_>, resource: &Resource) -> Result<bool, 
         return Ok(true);
     }
     // Only this wakes the instance when the kind arrives.
-    let definitions = context.survey(Survey::of(DEFINITION.kind))?;
+    let definitions = context.metadata_query(MetadataQuery::of(DEFINITION.kind))?;
     Ok(definitions.contains_key(&definition(resource)))
 }
 
@@ -175,4 +177,8 @@ fn allow(verbs: &[&str], resources: &[Resource]) -> Vec<PolicyRule> {
         ..PolicyRule::default()
     });
     rules.collect()
+}
+
+pub fn crds() -> Vec<serde_json::Value> {
+    vec![serde_saphyr::from_str(include_str!("../crd.yaml")).expect("the CRD is valid YAML")]
 }

@@ -3,7 +3,7 @@
 //! `production` and `streaming` use the same Deployments, and so do Jaeger 1 and 2. A move between
 //! them can only be told from any other edit by what came before.
 
-use fleetward_engine::Record;
+use fleetward_driver::Record;
 use serde_json::Value;
 
 use crate::spec::{Spec, Strategy};

@@ -1,5 +1,16 @@
 //! How the operator fits names into Kubernetes' limits, and what Kubernetes accepts.
 
+/// The volume with a client's certificate for Elasticsearch.
+pub const CERTIFICATE_VOLUME: &str = "certs";
+
+/// On the query Service: has OpenShift make the Secret that it names.
+pub const CERTIFICATE_REQUEST: &str = "service.alpha.openshift.io/serving-cert-secret-name";
+
+pub const PROXY_CONTAINER: &str = "oauth-proxy";
+
+/// What the flag with the secret that signs session cookies starts with.
+pub const COOKIE_FLAG: &str = "--cookie-secret=";
+
 /// The longest DNS label, and so the longest label value, Service name or volume name.
 pub const MAX_LABEL: usize = 63;
 const MAX_SUBDOMAIN: usize = 253;

@@ -4,7 +4,7 @@
 //! before it renders, since they have no label that a watch would find them by, and to pin the
 //! images that they run.
 
-use fleetward_engine::{Child, Context, Halt, Link, Observed, Record, Resource, Stage};
+use fleetward_driver::{Child, Context, Halt, Link, Observed, Record, Resource, Stage};
 
 use crate::{claim, facts::Facts, images::Pins, kinds, render::spark};
 

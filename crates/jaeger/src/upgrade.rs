@@ -1,6 +1,6 @@
 //! Moves an instance to this release's default images, and back if it fails with them.
 
-use fleetward_engine::{Decision, Event, Record, State, steer::Unfinished};
+use fleetward_driver::{Desired, Event, Reason, Record, State, Unfinished, Upgrades};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -8,6 +8,12 @@ use crate::images::Pins;
 
 /// In the driver's state, from an upgrade until the instance has been ready with it.
 const KEY: &str = "upgrade";
+
+pub const UPGRADES: Upgrades = Upgrades {
+    begin,
+    unfinished,
+    roll_back,
+};
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,8 +31,8 @@ impl Upgrade {
 }
 
 /// Pins the current defaults. Returns what that changes, if anything.
-pub fn begin(record: &mut Record) -> Option<String> {
-    let pinned = Pins::of(record)?;
+fn begin(record: &mut Record) -> Option<String> {
+    let pinned: Pins = record.state();
     let latest = pinned.latest();
     let changes = pinned.changes_to(&latest)?;
     latest.store(record);
@@ -37,7 +43,7 @@ pub fn begin(record: &mut Record) -> Option<String> {
     Some(changes)
 }
 
-pub fn unfinished(record: &Record) -> Option<Unfinished> {
+fn unfinished(record: &Record) -> Option<Unfinished> {
     Some(match Upgrade::of(record)? {
         Upgrade::UnderWay(_) => Unfinished::UnderWay,
         Upgrade::RolledBack(cause) => Unfinished::RolledBack(cause),
@@ -45,41 +51,39 @@ pub fn unfinished(record: &Record) -> Option<Unfinished> {
 }
 
 /// Pins what an upgrade that is under way replaced. Returns what that changes.
-pub fn roll_back(record: &mut Record, cause: &str) -> Option<String> {
+fn roll_back(record: &mut Record, cause: &str) -> Option<String> {
     let Upgrade::UnderWay(earlier) = Upgrade::of(record)? else {
         return None;
     };
-    let changes = Pins::of(record)?.changes_to(&earlier).unwrap_or_default();
+    let changes = record
+        .state::<Pins>()
+        .changes_to(&earlier)
+        .unwrap_or_default();
     earlier.store(record);
     record.state[KEY] = json!(Upgrade::RolledBack(cause.into()));
     Some(changes)
 }
 
-/// Ends an upgrade that is under way, once `decision` shows how it went. The command that began it
+/// Ends an upgrade that is under way, once `desired` shows how it went. The command that began it
 /// may be long gone.
-pub fn conclude(decision: &mut Decision) {
-    let is_under_way = unfinished(&decision.record) == Some(Unfinished::UnderWay);
-    if !is_under_way || !decision.actions.is_empty() {
+pub fn conclude(desired: &mut Desired) {
+    if desired.has_work() || unfinished(&desired.record) != Some(Unfinished::UnderWay) {
         return;
     }
-    let (record, verdict) = (&mut decision.record, &decision.verdict);
-    match verdict.state {
-        State::Ready => drop(record.state.as_object_mut().map(|state| state.remove(KEY))),
+    match desired.readiness.state {
+        State::Ready => drop((desired.record.state.as_object_mut()).map(|state| state.remove(KEY))),
         State::Failed => {
             // The message may quote a secret, which the engine hides in Events and not in records.
-            let failed = decision
-                .obstacles
-                .iter()
-                .find(|it| it.verdict.state == State::Failed);
+            let failed = (desired.blockers().iter()).find(|it| it.readiness.state == State::Failed);
             let child = failed.and_then(|it| it.child.as_ref());
             let what = child.map_or_else(|| "it".into(), ToString::to_string);
             let cause = format!("{what} failed, as the Event UpgradeRolledBack tells");
-            if let Some(changes) = roll_back(record, &cause) {
-                let message = format!("{changes}, since {}", verdict.message);
-                decision
+            if let Some(changes) = roll_back(&mut desired.record, &cause) {
+                let message = format!("{changes}, since {}", desired.readiness.message);
+                desired
                     .events
-                    .push(Event::warning("UpgradeRolledBack", message));
-                decision.continues = true;
+                    .push(Event::warning(Reason::UpgradeRolledBack, message));
+                desired.continues = true;
             }
         }
         _ => {}
@@ -88,7 +92,7 @@ pub fn conclude(decision: &mut Decision) {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_engine::Verdict;
+    use fleetward_driver::Readiness;
 
     use super::*;
 
@@ -100,7 +104,7 @@ mod tests {
     }
 
     fn image(record: &Record, program: &str) -> String {
-        Pins::of(record).unwrap().image(program)
+        record.state::<Pins>().image(program)
     }
 
     #[test]
@@ -140,9 +144,9 @@ mod tests {
     #[test]
     fn an_upgrade_is_unfinished_until_the_instance_is_ready_with_it() {
         let after = |record: Record, state| {
-            let mut decision = Decision::new(record, Verdict::new(state, "Reason", ""));
-            conclude(&mut decision);
-            decision.record
+            let mut desired = Desired::new(record, Readiness::new(state, Reason::Waiting, ""));
+            conclude(&mut desired);
+            desired.record
         };
         let mut old = record(json!({ "format": 1, "jaeger": "1.57.0", "agent": "1.57.0" }));
         begin(&mut old).unwrap();

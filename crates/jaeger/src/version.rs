@@ -1,6 +1,6 @@
 //! Which major version of Jaeger an instance runs.
 
-use fleetward_engine::{Instance, Invalid};
+use fleetward_driver::{Instance, Invalid};
 
 use crate::{images, spec::Spec};
 

@@ -1,6 +1,6 @@
 //! Packages outlive the API versions that they were written in.
 
-use fleetward_engine::{Context, GroupKind, Halt};
+use fleetward_driver::{Context, GroupKind, Halt};
 use serde_json::{Value, json};
 
 use crate::kinds;

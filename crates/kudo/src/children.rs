@@ -1,6 +1,9 @@
 //! The rules under which the engine keeps what a plan applies.
 
-use fleetward_engine::{Child, Context, Halt, Link, ObjectRef, Observed, Policy};
+use fleetward_driver::{
+    Child, Context, Halt, Link, ObjectRef, Observed, Ownership, Policy, Removal, Takeover, Update,
+    Validation,
+};
 use serde_json::Value;
 
 use crate::{api_versions, decorate, kinds, spec::INSTANCE};
@@ -17,21 +20,23 @@ pub fn child(
 ) -> Result<Child, Halt> {
     let live = context.existing(reference)?;
     let mut policy = Policy {
-        adopt: true,
-        lenient: true,
-        supersede: run.is_some(),
+        ownership: Ownership::Adopt,
+        validation: Validation::Lenient,
+        takeover: run.map_or(Takeover::Preserve, |_| Takeover::Supersede),
         link: Link::BlockingController,
         ..Policy::default()
     };
     if reference.namespace.is_none() {
         let was_there = |live: &Observed| live.is_kept() || live.is_inherited();
-        policy.keep =
-            [kinds::CRD, kinds::NAMESPACE].contains(&reference.kind) || live.is_some_and(was_there);
-        (policy.shared, policy.link) = (true, Link::None);
+        if [kinds::CRD, kinds::NAMESPACE].contains(&reference.kind) || live.is_some_and(was_there) {
+            policy.removal = Removal::Release;
+        }
+        (policy.ownership, policy.link) = (Ownership::Share, Link::None);
     }
     // A Job from an earlier run is updated like anything else, which does not run it again.
-    policy.once =
-        reference.kind == kinds::JOB && live.is_none_or(|live| run_of(live).as_deref() == run);
+    if reference.kind == kinds::JOB && live.is_none_or(|live| run_of(live).as_deref() == run) {
+        policy.update = Update::Never;
+    }
 
     let mut manifest = manifest.clone();
     api_versions::convert(context, &reference.kind, &mut manifest)?;

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Invalid, Record};
+use fleetward_driver::{Invalid, Record};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -100,7 +100,7 @@ pub fn outcome(instance: &Value, superseded: &BTreeSet<String>) -> Outcome {
         memory.is_at_rest(&spec_of(instance)) && memory.plans == status_of(instance).plan_status;
     match memory.latest() {
         Some(plan) if is_settled && !superseded.contains(&plan.uid) => match status::failed(plan) {
-            Some(verdict) => Outcome::Failed(verdict.message),
+            Some(readiness) => Outcome::Failed(readiness.message),
             None => Outcome::Complete(plan.name.clone()),
         },
         _ => Outcome::Pending(message.unwrap_or(UNTOUCHED).into()),
@@ -111,7 +111,7 @@ const UNTOUCHED: &str = "no plan has begun; see `fleetward get instances`";
 
 /// The driver's memory. One that has not managed the Instance would take it over as it stands.
 fn memory(instance: &Value) -> Memory {
-    let mut memory = Memory::of(&Record::on(instance)).unwrap_or_default();
+    let mut memory = Record::on(instance).state::<Memory>();
     let history = status_of(instance).plan_status;
     if memory.accepted.is_none() && history.values().any(|it| it.status != Status::NeverRun) {
         memory.accepted = Some(Accepted::of(&spec_of(instance)));

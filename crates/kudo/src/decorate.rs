@@ -1,6 +1,6 @@
 //! The labels and annotations that KUDO puts on what it applies.
 
-use fleetward_engine::GroupKind;
+use fleetward_driver::GroupKind;
 use serde_json::Value;
 
 use crate::kinds;

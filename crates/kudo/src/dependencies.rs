@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Context, ObjectRef};
+use fleetward_driver::{Context, ObjectRef, Reason};
 
 use crate::{
     spec::{INSTANCE, OPERATOR, OPERATOR_VERSION, OperatorVersionSpec, TaskKind},
-    tasks::Setback,
+    tasks::TaskError,
     version::Version,
 };
 
-const REASON: &str = "CircularDependency";
+const REASON: Reason = Reason::CircularDependency;
 const MAX_VERSIONS: usize = 100;
 
 /// Refuses a cycle and, unless another Instance has done so for this one, a missing dependency.
-pub fn check(context: &Context<'_>, version: &Version) -> Result<(), Setback> {
+pub fn check(context: &Context<'_>, version: &Version) -> Result<(), TaskError> {
     let mut owners = context.instance.metadata.owner_references.iter().flatten();
     let mut search = Search {
         context,
@@ -33,7 +33,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn visit(&mut self, version: &Version) -> Result<(), Setback> {
+    fn visit(&mut self, version: &Version) -> Result<(), TaskError> {
         let namespace = version.reference.namespace.as_deref();
         self.path.push(version.reference.name.clone());
         for task in &version.spec.tasks {
@@ -52,7 +52,7 @@ impl Search<'_> {
             );
             if self.path.contains(&name) {
                 let cycle = format!("{} -> {name}", self.path.join(" -> "));
-                return Err(Setback::fatal(
+                return Err(TaskError::fatal(
                     REASON,
                     format!("the dependencies form a cycle: {cycle}"),
                 ));
@@ -63,7 +63,7 @@ impl Search<'_> {
             }
             if self.seen.len() > MAX_VERSIONS {
                 let problem = format!("there are more than {MAX_VERSIONS} dependencies");
-                return Err(Setback::fatal(REASON, problem));
+                return Err(TaskError::fatal(REASON, problem));
             }
             let operator = OPERATOR.kind.object(namespace, &spec.package);
             let missing = match Version::read(self.context, reference)? {
@@ -78,7 +78,7 @@ impl Search<'_> {
             };
             if let Some(why) = missing.filter(|_| self.is_root) {
                 let problem = format!("task {} of {}: {why}", task.name, version.reference.name);
-                return Err(Setback::missing(REASON, problem));
+                return Err(TaskError::missing(REASON, problem));
             }
         }
         self.path.pop();

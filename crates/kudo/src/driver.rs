@@ -1,16 +1,16 @@
 //! The [`Driver`] itself.
 
-use fleetward_engine::{
-    Allowances, Context, Decision, Driver, GroupKind, Halt, Health, Instance, Progress, Record,
-    Resource, Secrets, Verdict, clean_up,
+use fleetward_driver::{
+    Allowances, Context, Desired, Driver, GroupKind, Halt, Health, Instance, KindInfo, Readiness,
+    Record, Source,
 };
 use jiff::Timestamp;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use crate::{
-    children, health, inventory, kinds, plans, secrets, spec, status,
-    turn::{FINALIZER, Turn},
+    children, health, inventory, kinds, plans,
+    reconcile::{FINALIZER, InstanceReconcile},
+    secrets, spec, status,
 };
 
 /// The driver for `instances.kudo.dev`.
@@ -18,82 +18,49 @@ use crate::{
 pub struct Kudo;
 
 impl Driver for Kudo {
-    fn name(&self) -> &'static str {
-        "kudo"
-    }
-
-    fn resource(&self) -> Resource {
-        spec::INSTANCE
-    }
-
-    fn crds(&self) -> Vec<Value> {
-        spec::crds()
-    }
-
-    fn permissions(&self) -> Vec<PolicyRule> {
-        kinds::permissions()
-    }
-
-    /// A dependency is an Instance in the same namespace, and so is confined alike.
-    fn allowances(&self) -> Allowances {
-        Allowances {
-            children: vec![spec::INSTANCE.kind],
-            ..Allowances::default()
+    fn info(&self) -> KindInfo {
+        KindInfo {
+            // A dependency is an Instance in the same namespace, and so is confined alike.
+            allowances: Allowances {
+                children: vec![spec::INSTANCE.kind],
+                ..Allowances::default()
+            },
+            finalizer: Some(FINALIZER),
+            source: Source::History,
+            secrets: secrets::find,
+            plans: plans::of,
+            ..KindInfo::new("kudo", spec::INSTANCE, spec::crds, kinds::permissions())
         }
     }
 
-    fn secrets(&self, instance: &Instance, record: &Record, found: &mut Secrets) {
-        secrets::find(instance, record, found);
+    fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
+        InstanceReconcile::run(context, InstanceReconcile::decide)
     }
 
-    fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
-        Turn::play(context, Turn::decide)
-    }
-
-    fn finalize(&self, context: &Context<'_>) -> Result<Decision, Halt> {
-        if context
-            .instance
-            .finalizers()
-            .iter()
-            .any(|name| name == FINALIZER)
-        {
-            Turn::play(context, Turn::finalize)
+    fn finalize(&self, context: &Context<'_>) -> Result<Desired, Halt> {
+        if (context.instance.finalizers().iter()).any(|name| name == FINALIZER) {
+            InstanceReconcile::run(context, InstanceReconcile::finalize)
         } else {
-            clean_up(context)
+            Desired::after_deletion(context)
         }
     }
 
-    fn finalizer(&self) -> Option<&'static str> {
-        Some(FINALIZER)
-    }
-
-    fn depends_on_history(&self) -> bool {
-        true
+    fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
+        let facts = match kinds::parts(kind) {
+            ("", "Secret") => inventory::facts(child),
+            ("", "Pod") | ("batch", "Job") => children::facts(child),
+            _ => Value::Null,
+        };
+        (health::of(kind, child), facts)
     }
 
     fn status(
         &self,
         instance: &Instance,
         record: &Record,
-        verdict: &Verdict,
+        readiness: &Readiness,
         now: Timestamp,
     ) -> Value {
-        status::after(instance, record, verdict, now)
-    }
-
-    fn plans(&self, instance: &Instance) -> Vec<Progress> {
-        plans::of(instance)
-    }
-
-    fn health(&self, kind: &GroupKind, child: &Value) -> Health {
-        health::of(kind, child)
-    }
-
-    fn facts(&self, kind: &GroupKind, child: &Value) -> Value {
-        match kinds::parts(kind) {
-            ("", "Secret") => inventory::facts(child),
-            ("", "Pod") | ("batch", "Job") => children::facts(child),
-            _ => Value::Null,
-        }
+        status::after(instance, record, readiness, now)
     }
 }

@@ -1,6 +1,6 @@
 //! When an object that a plan has applied does its job.
 
-use fleetward_engine::{GroupKind, Health, Record};
+use fleetward_driver::{GroupKind, Health, Reason, Record};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -8,9 +8,7 @@ use crate::{
     kinds,
     memory::Memory,
     spec::InstanceSpec,
-    status::{
-        INVALID_SPEC, NO_VERSION, {self},
-    },
+    status::{self},
 };
 
 /// Only a Job fails, and an Instance whose spec is refused. Anything else may yet come right.
@@ -103,13 +101,17 @@ fn has_rolled_out(set: &Value) -> bool {
 /// An Instance whose worker has yet to see its spec would otherwise look finished.
 fn instance(object: &Value) -> Health {
     let spec = InstanceSpec::deserialize(&object["spec"]).unwrap_or_default();
-    let memory = Memory::of(&Record::on(object)).unwrap_or_default();
+    let memory = Record::on(object).state::<Memory>();
     if memory.is_at_rest(&spec) {
         return Health::Healthy;
     }
     match (status::complaint(object), &memory.running) {
-        (Some((INVALID_SPEC, why)), _) => Health::Failed(format!("its spec is invalid: {why}")),
-        (Some((NO_VERSION, why)), _) => Health::Waiting(why.into()),
+        (Some((reason, why)), _) if reason == Reason::InvalidSpec.as_str() => {
+            Health::Failed(format!("its spec is invalid: {why}"))
+        }
+        (Some((reason, why)), _) if reason == Reason::InvalidOperatorVersion.as_str() => {
+            Health::Waiting(why.into())
+        }
         (_, Some(run)) => Health::Waiting(format!("its plan {} is running", run.plan)),
         (_, None) => Health::Waiting("its spec has not been accepted".into()),
     }

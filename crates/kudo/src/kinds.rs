@@ -1,6 +1,6 @@
 //! The kinds that the driver treats specially, and what workers need to be allowed.
 
-use fleetward_engine::{GroupKind, rule};
+use fleetward_driver::{GroupKind, rule};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 pub const CONFIG_MAP: GroupKind = GroupKind::new("", "ConfigMap");

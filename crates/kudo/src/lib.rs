@@ -1,6 +1,6 @@
 //! Fleetward's driver for KUDO's `Instance` resources.
 //!
-//! `turn` holds one decision: `schedule` says which plan runs, `execution` makes a pass over its
+//! `reconcile` holds one decision: `schedule` says which plan runs, `execution` makes a pass over its
 //! `tasks`, and between plans the `inventory` repairs drift.
 
 mod api_versions;
@@ -18,13 +18,13 @@ mod memory;
 pub mod package;
 mod plans;
 mod progress;
+mod reconcile;
 mod schedule;
 mod secrets;
 pub mod spec;
 mod status;
 mod tasks;
 pub mod template;
-mod turn;
 mod version;
 pub mod yaml;
 

@@ -5,14 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_engine::{Invalid, Record};
+use fleetward_driver::{Invalid, Record};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::spec::{InstanceSpec, PlanStatus, Reference, Values, is_default};
 
-const FORMAT: u64 = 1;
 /// All of an object's annotations must fit in 256 KiB.
 const MAX_BYTES: usize = 160 * 1024;
 
@@ -78,20 +77,11 @@ impl Accepted {
 }
 
 impl Memory {
-    /// Damaged state counts as lost.
-    pub fn of(record: &Record) -> Result<Self, NewerFormat> {
-        if record.state["format"].as_u64() > Some(FORMAT) {
-            return Err(NewerFormat);
-        }
-        Ok(Self::deserialize(&record.state).unwrap_or_default())
-    }
-
     pub fn store(&self, record: &mut Record) -> Result<(), Invalid> {
         if is_default(self) {
             return Ok(());
         }
         record.state = json!(self);
-        record.state["format"] = FORMAT.into();
         if record.state.to_string().len() > MAX_BYTES {
             let limit = MAX_BYTES / 1024;
             let problem = format!("its parameters and its plans' status exceed {limit} KiB");
@@ -149,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn format_1_opens_whole_and_a_later_one_is_refused() {
+    fn format_1_opens_whole() {
         let format_1 = record(json!({
             "format": 1,
             "accepted": { "operatorVersion": { "name": "db-1" }, "parameters": { "size": "3" } },
@@ -159,11 +149,8 @@ mod tests {
             "inventory": 2,
         }));
         let mut stored = Record::default();
-        Memory::of(&format_1).unwrap().store(&mut stored).unwrap();
+        format_1.state::<Memory>().store(&mut stored).unwrap();
+        stored.state["format"] = 1.into();
         assert_eq!(stored, format_1);
-        assert_eq!(
-            Memory::of(&record(json!({ "format": 2 }))),
-            Err(NewerFormat)
-        );
     }
 }

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use fleetward_engine::{Instance, Progress, State};
+use fleetward_driver::{Instance, PlanProgress, State};
 
 use crate::spec::{InstanceStatus, PhaseStatus, PlanStatus, Status, StepStatus};
 
 /// The plans that have run, the latest first. They come from the status and not from the record,
 /// so that an Instance which KUDO's own manager runs has them too.
-pub fn of(instance: &Instance) -> Vec<Progress> {
+pub fn of(instance: &Instance) -> Vec<PlanProgress> {
     let status: InstanceStatus = serde_json::from_value(instance.status()).unwrap_or_default();
     let mut plans: Vec<_> = status.plan_status.into_values().collect();
     plans.retain(|plan| plan.status != Status::NeverRun);
@@ -44,15 +44,15 @@ fn progress(
     name: String,
     status: Status,
     message: String,
-    parts: impl IntoIterator<Item = Progress>,
-) -> Progress {
+    parts: impl IntoIterator<Item = PlanProgress>,
+) -> PlanProgress {
     let state = match status {
         Status::NeverRun | Status::Pending => State::Pending,
         Status::InProgress | Status::Error => State::Progressing,
         Status::Complete => State::Ready,
         Status::FatalError => State::Failed,
     };
-    Progress {
+    PlanProgress {
         name,
         status: status.to_string(),
         state,

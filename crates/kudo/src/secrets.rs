@@ -1,6 +1,6 @@
 //! KUDO marks no parameter as secret, so any value that an Instance sets may be one.
 
-use fleetward_engine::{Instance, Record, Secrets};
+use fleetward_driver::{Instance, Record, Secrets};
 use serde_json::json;
 
 use crate::{
@@ -15,7 +15,7 @@ const MIN_HIDDEN_BYTES: usize = 6;
 /// Adds the values in the spec, and those that plans still run with.
 pub fn find(instance: &Instance, record: &Record, secrets: &mut Secrets) {
     let spec: InstanceSpec = instance.spec().unwrap_or_default();
-    let accepted = Memory::of(record).unwrap_or_default().accepted;
+    let accepted = record.state::<Memory>().accepted;
     add(instance, &spec.parameters, secrets);
     add(instance, &accepted.unwrap_or_default().parameters, secrets);
 }

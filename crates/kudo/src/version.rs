@@ -1,6 +1,6 @@
 //! Finds the OperatorVersion that an Instance runs.
 
-use fleetward_engine::{Context, Halt, ObjectRef};
+use fleetward_driver::{Context, Halt, ObjectRef};
 use serde::Deserialize;
 
 use crate::spec::{OPERATOR_VERSION, OperatorVersionSpec, Reference};

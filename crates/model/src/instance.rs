@@ -130,9 +130,6 @@ impl Sum for StateCounts {
     }
 }
 
-/// The reason of an instance that is not reconciled, because workers died while they decided for it.
-pub const SET_ASIDE: &str = "SetAside";
-
 /// What a worker reports of one instance.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {

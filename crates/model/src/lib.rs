@@ -11,6 +11,7 @@ mod instance;
 mod kind;
 mod managed_fields;
 mod object;
+mod reason;
 mod request;
 mod slip;
 mod slot;
@@ -23,7 +24,7 @@ pub use ids::{
     Account, ClusterName, FleetName, Incarnation, InvalidName, TenantName, WorkerId, WorkerName,
     check_name,
 };
-pub use instance::{InstanceKey, Row, SET_ASIDE, Selector, State, StateCounts, Summary};
+pub use instance::{InstanceKey, Row, Selector, State, StateCounts, Summary};
 pub use kind::{GroupKind, ObjectRef, Resource};
 pub use object::{DecodeError, Object, decode};
 pub use request::{Command, Exit, FIELD_MANAGER, Patch, Propagation, Scope, rule};
@@ -32,4 +33,6 @@ pub use slot::{PerSlot, Slot, SlotSet};
 
 /// Where a cluster keeps its ledger and the workers' accounts. No tenant reaches it.
 pub const NAMESPACE: &str = "fleetward-system";
+pub use object::is_older;
+pub use reason::Reason;
 pub use slot::stable_hash;

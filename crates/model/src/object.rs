@@ -49,6 +49,12 @@ pub fn decode<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, DecodeError> {
     )
 }
 
+/// Whether resourceVersion `a` is from before `b`. Versions of one kind of object are numbers that
+/// grow, except on some aggregated servers, where neither is taken to be older.
+pub fn is_older(a: &str, b: &str) -> bool {
+    matches!((a.parse::<u64>(), b.parse::<u64>()), (Ok(a), Ok(b)) if a < b)
+}
+
 impl Object {
     /// Decodes the whole object.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {

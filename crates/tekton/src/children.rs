@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::{
-    Child, Context, Halt, Health, Link, ObjectRef, Observed, Policy, is_volume,
+use fleetward_driver::{
+    Child, Context, Halt, Health, Link, ObjectRef, Observed, Ownership, Policy, Propagation,
+    Removal, Update, Validation, is_volume,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -44,6 +45,8 @@ pub struct Builder<'a> {
     pub next_replacement: Option<Timestamp>,
     /// The Secrets that keep values which differ from the listed ones.
     pub rotated: Vec<ObjectRef>,
+    /// The Deployments whose pods must outlast their replacement, with their UIDs.
+    pub reselected: Vec<(ObjectRef, String)>,
 }
 
 impl<'a> Builder<'a> {
@@ -55,6 +58,7 @@ impl<'a> Builder<'a> {
             memory: Memory::default(),
             next_replacement: None,
             rotated: Vec::new(),
+            reselected: Vec::new(),
         })
     }
 
@@ -62,12 +66,18 @@ impl<'a> Builder<'a> {
         let (reference, mut manifest) = (&entry.reference, entry.manifest.clone());
         let kind = &reference.kind;
         let mut policy = Policy {
-            once: *kind == kinds::JOB,
-            keep: kinds::is_protected(kind),
-            adopt: true,
-            shared: true,
-            lenient: true,
-            exclusive: kinds::is_workload(kind),
+            update: match kind {
+                _ if *kind == kinds::JOB => Update::Never,
+                _ if kinds::is_workload(kind) => Update::Exclusive,
+                _ => Update::Merge,
+            },
+            removal: if kinds::is_protected(kind) {
+                Removal::Release
+            } else {
+                Removal::Delete
+            },
+            ownership: Ownership::Share,
+            validation: Validation::Lenient,
             link: if is_collected(reference) {
                 Link::BlockingController
             } else {
@@ -85,9 +95,17 @@ impl<'a> Builder<'a> {
             let facts = live.map(Facts::of).unwrap_or_default();
             let autoscaler = Autoscaler::of(self.context, reference)?;
             replicas::set(&mut manifest, autoscaler.as_ref());
-            if *kind == kinds::DEPLOYMENT {
-                policy.replace = self.is_due_for_replacement(reference, live, &facts)
-                    || facts.selects_other_pods_than(&manifest);
+            if *kind == kinds::DEPLOYMENT
+                && (self.is_due_for_replacement(reference, live, &facts)
+                    || facts.selects_other_pods_than(&manifest))
+                && let Some(live) = live
+            {
+                policy.update = Update::Replace(if facts.has_only_refused_pods {
+                    Propagation::Background
+                } else {
+                    self.reselected.push((reference.clone(), live.uid().into()));
+                    Propagation::Orphan
+                });
             }
         } else {
             manifest["metadata"]["annotations"][hash::ANNOTATION] = hash::of(&manifest).into();

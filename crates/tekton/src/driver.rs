@@ -1,11 +1,10 @@
 //! The [`Driver`] itself.
 
-use fleetward_engine::{
-    Action, Context, Decision, Driver, GroupKind, Halt, Health, Instance, ObjectRef, Propagation,
-    Record, Resource, State, Survey, Verdict, clean_up_in_order, plan, rule,
+use fleetward_driver::{
+    Context, Desired, Driver, GroupKind, Halt, Health, Instance, KindInfo, MetadataQuery,
+    ObjectRef, Operator, Propagation, Prune, Readiness, Reason, Record, rule,
 };
 use jiff::Timestamp;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use crate::{
@@ -33,63 +32,11 @@ const FINALIZER: &str = "tektoninstallersets.operator.tekton.dev";
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tekton;
 
-impl Tekton {
-    fn install(context: &Context<'_>) -> Result<Decision, Halt> {
-        let Some(before) = Memory::of(context.record) else {
-            let why = "a later release stored this set's state: upgrade Fleetward";
-            let verdict = Verdict::new(State::Failed, "Unsupported", why);
-            return Ok(Decision::new(context.record.clone(), verdict));
-        };
-        let entries = listing::read(context)?;
-        context.admit(entries.iter().map(|entry| &entry.reference))?;
-        let mut builder = Builder::new(context, &before)?;
-        let mut decision = plan(context, stages::build(context, &entries, &mut builder)?)?;
-        if let Some(verdict) = stages::first_obstacle(&decision, &entries) {
-            decision.verdict = verdict;
-        }
-        if entries.iter().any(|entry| entry.service != Service::Served) {
-            // A new CRD wakes the set, but its kind is served only a moment later.
-            context.survey(Survey::of(kinds::CRD))?;
-            decision.retry();
-        }
-        if let Some(time) = builder.next_replacement {
-            decision.wake_at(time);
-        }
-        let Builder {
-            mut memory,
-            rotated,
-            ..
-        } = builder;
-        memory.dropped = hold_back_pruning(context, &entries, before.dropped, &mut decision)?;
-        memory.outgoing =
-            replacement::hand_over(context, &entries, before.outgoing, &mut decision)?;
-        memory.store(&mut decision);
-        for secret in rotated {
-            let note =
-                format!("{secret} keeps values that someone set in place of the listed ones");
-            decision.verdict.warn("SecretRotated", note);
-        }
-        Ok(decision)
-    }
-}
-
 impl Driver for Tekton {
-    fn name(&self) -> &'static str {
-        "tekton"
-    }
-
-    fn resource(&self) -> Resource {
-        kinds::SET
-    }
-
-    fn crds(&self) -> Vec<Value> {
-        vec![serde_saphyr::from_str(include_str!("../crd.yaml")).expect("the CRD is valid YAML")]
-    }
-
-    fn permissions(&self) -> Vec<PolicyRule> {
+    fn info(&self) -> KindInfo {
         // A set may list anything, including roles that grant more than these.
         let verbs = ["get", "list", "watch", "create", "patch", "delete"];
-        vec![
+        let permissions = vec![
             rule("*", &["*"], &verbs),
             rule(
                 "rbac.authorization.k8s.io",
@@ -97,100 +44,148 @@ impl Driver for Tekton {
                 &["bind", "escalate"],
             ),
             rule("*", &["*/finalizers"], &["update"]),
-        ]
-    }
-
-    fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
-        let mut decision = match Self::install(context) {
-            Err(Halt::Invalid(invalid)) => Decision::new(context.record.clone(), invalid.into()),
-            decided => decided?,
+        ];
+        let crds = || {
+            vec![
+                serde_saphyr::from_str(include_str!("../crd.yaml")).expect("the CRD is valid YAML"),
+            ]
         };
-        decision.finalizers.insert(FINALIZER.into(), true);
-        Ok(decision)
+        KindInfo {
+            finalizer: Some(FINALIZER),
+            operator: Operator::Stays,
+            ..KindInfo::new("tekton", kinds::SET, crds, permissions)
+        }
     }
 
-    fn finalize(&self, context: &Context<'_>) -> Result<Decision, Halt> {
+    fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
+        let mut desired = match install(context) {
+            Err(Halt::Invalid(invalid)) => Desired::unchanged(context, invalid.into()),
+            other => other?,
+        };
+        desired.finalizer = Some(true);
+        Ok(desired)
+    }
+
+    fn finalize(&self, context: &Context<'_>) -> Result<Desired, Halt> {
         let rank = |child: &ObjectRef| {
             let step = Step::applying(&child.kind);
             (step != Step::StatefulSets).then_some(step as usize)
         };
-        let mut decision = clean_up_in_order(context, rank, |child| {
+        let mut desired = Desired::after_deletion_in_order(context, rank, |child| {
             children::is_collected(child) || kinds::is_protected(&child.kind)
         })?;
-        overlap::pass_on(context, &mut decision)?;
-        if decision
-            .actions
-            .iter()
-            .all(|it| it.target().kind == kinds::JOB)
-        {
-            decision.propagation = Propagation::Foreground;
+        if !desired.unwanted().is_empty() {
+            // A set that is being deleted cannot wait for the others' claims.
+            let listed = Listed::by_peers(context)?;
+            desired.prune(context, |child| match child {
+                _ if listed.includes(child) => Prune::Release,
+                _ if child.kind == kinds::JOB => Prune::Delete(Propagation::Foreground),
+                _ => Prune::DELETE,
+            });
         }
-        if decision.lets_go() {
-            decision.finalizers.insert(FINALIZER.into(), false);
-        }
-        Ok(decision)
+        Ok(desired)
     }
 
-    fn status(&self, instance: &Instance, _: &Record, verdict: &Verdict, now: Timestamp) -> Value {
-        status::after(instance, verdict, now)
-    }
-
-    fn replaces_operator(&self) -> bool {
-        false
-    }
-
-    fn health(&self, kind: &GroupKind, child: &Value) -> Health {
-        workload::health(kind, child)
-    }
-
-    fn facts(&self, kind: &GroupKind, child: &Value) -> Value {
-        if kinds::is_workload(kind) {
+    fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
+        let facts = if kinds::is_workload(kind) {
             Facts::extract(kind, child)
         } else {
             filled_in::facts(kind, child)
-        }
+        };
+        (workload::health(kind, child), facts)
+    }
+
+    fn status(
+        &self,
+        instance: &Instance,
+        _: &Record,
+        readiness: &Readiness,
+        now: Timestamp,
+    ) -> Value {
+        status::after(instance, readiness, now)
     }
 }
 
-/// Takes out of `decision` the pruning that has to wait. Returns since when, if time is to end that.
-fn hold_back_pruning(
+fn install(context: &Context<'_>) -> Result<Desired, Halt> {
+    let before: Memory = context.record.state();
+    let entries = listing::read(context)?;
+    context.admit(entries.iter().map(|entry| &entry.reference))?;
+    let mut builder = Builder::new(context, &before)?;
+    let stages = stages::build(context, &entries, &mut builder)?;
+    let Builder {
+        mut memory,
+        rotated,
+        next_replacement,
+        reselected,
+        ..
+    } = builder;
+    memory.outgoing.clone_from(&before.outgoing);
+    if let Some(mut desired) =
+        replacement::take_replica_sets(context, &reselected, &mut memory.outgoing)?
+    {
+        memory.store(&mut desired.record);
+        return Ok(desired);
+    }
+
+    let mut desired = Desired::in_stages(context, stages)?;
+    if let Some(readiness) = stages::first_blocker(&desired, &entries) {
+        desired.readiness = readiness;
+    }
+    if entries.iter().any(|entry| entry.service != Service::Served) {
+        // A new CRD wakes the set, but its kind is served only a moment later.
+        context.metadata_query(MetadataQuery::of(kinds::CRD))?;
+        desired.retry();
+    }
+    if let Some(time) = next_replacement {
+        desired.wake_at(time);
+    }
+    memory.dropped = prune(context, &entries, before.dropped, &mut desired)?;
+    replacement::retire_replica_sets(context, &entries, &mut memory.outgoing, &mut desired)?;
+    memory.store(&mut desired.record);
+    for secret in rotated {
+        let note = format!("{secret} keeps values that someone set in place of the listed ones");
+        desired.readiness.warn(Reason::SecretRotated, note);
+    }
+    Ok(desired)
+}
+
+/// Prunes what the list has dropped, unless that has to wait. Returns since when it has been
+/// dropped, if time is to end the wait.
+fn prune(
     context: &Context<'_>,
     entries: &[Entry],
     earlier: Option<Dropped>,
-    decision: &mut Decision,
+    desired: &mut Desired,
 ) -> Result<Option<Dropped>, Halt> {
-    let prunes = |action: &Action| {
-        let is_listed = |child: &ObjectRef| entries.iter().any(|entry| entry.reference == *child);
-        matches!(action, Action::Delete(child, _) if !is_listed(child))
-    };
-    if !decision.actions.iter().any(prunes) {
+    if desired.unwanted().is_empty() {
         // A deletion that was refused is tried again with backoff, and with no further grace.
-        let was_refused = (decision.obstacles.iter()).any(|it| it.verdict.stage.is_none());
+        let was_refused = (desired.blockers().iter()).any(|it| it.readiness.stage.is_none());
         return Ok(earlier.filter(|_| was_refused));
     }
-    let mut wait = |message: String| {
-        decision.actions.retain(|action| !prunes(action));
-        decision.verdict = Verdict {
-            stage: Some(Step::Prune.name()),
-            ..Verdict::new(State::Progressing, "Waiting", message)
-        };
-    };
     if let Some(workload) = stages::rolling_out(context, entries)? {
-        wait(format!("pruning waits for the rollout of {workload}"));
+        desired.readiness =
+            stages::pruning_waits(format!("pruning waits for the rollout of {workload}"));
         return Ok(None);
     }
     if !overlap::has_peers(context)? {
+        desired.prune(context, |_| Prune::DELETE);
         return Ok(None);
     }
     let dropped = Dropped::since(earlier, context);
     if context.now < dropped.end_of_grace() {
-        wait("pruning waits a moment, in case another set takes what this one dropped".into());
-        decision.wake_at(dropped.end_of_grace());
+        let why = "pruning waits a moment, in case another set takes what this one dropped";
+        desired.readiness = stages::pruning_waits(why.into());
+        desired.wake_at(dropped.end_of_grace());
     } else {
         // The other set's claim, or its dropping the object too, wakes this one.
         let listed = Listed::by_peers(context)?;
-        let is_spared = |action: &Action| prunes(action) && listed.includes(action.target());
-        decision.actions.retain(|action| !is_spared(action));
+        desired.prune(context, |it| {
+            if listed.includes(it) {
+                Prune::Later
+            } else {
+                Prune::DELETE
+            }
+        });
     }
     Ok(Some(dropped))
 }

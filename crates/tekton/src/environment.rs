@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::is_same_environment;
+use fleetward_driver::is_same_environment;
 use serde_json::{Value, json};
 
 /// Gives each container of `workload` the cluster's `proxy` variables, and sorts its environment

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use data_encoding::BASE64;
-use fleetward_engine::{FIELD_MANAGER, GroupKind, Instance, Observed};
+use fleetward_driver::{FIELD_MANAGER, GroupKind, Instance, Observed};
 use serde_json::{Value, json};
 
 use crate::{hash, kinds};

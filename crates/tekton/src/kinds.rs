@@ -1,6 +1,6 @@
 //! The kinds that have rules of their own.
 
-use fleetward_engine::{GroupKind, Resource, is_volume};
+use fleetward_driver::{GroupKind, Resource, is_volume};
 
 pub const SET: Resource = Resource::cluster_scoped(
     GroupKind::new("operator.tekton.dev", "TektonInstallerSet"),

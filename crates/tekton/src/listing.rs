@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::{Child, Context, GroupKind, Halt, Invalid, ObjectRef};
+use fleetward_driver::{Child, Context, GroupKind, Halt, Invalid, ObjectRef};
 use serde_json::Value;
 
 use crate::kinds;

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_engine::{Decision, ObjectRef, Record};
+use fleetward_driver::{ObjectRef, Record};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-
-const FORMAT: u64 = 1;
+use serde_json::json;
 
 /// The pause before a Deployment is replaced a second time. It then doubles.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
@@ -52,25 +50,13 @@ impl Replacement {
 }
 
 impl Memory {
-    /// `None` if a later release wrote it. Damaged state counts as lost.
-    pub fn of(record: &Record) -> Option<Self> {
-        let is_newer = record.state["format"].as_u64() > Some(FORMAT);
-        (!is_newer).then(|| Self::deserialize(&record.state).unwrap_or_default())
-    }
-
-    pub fn store(&self, decision: &mut Decision) {
-        let state = &mut decision.record.state;
-        *state = Value::Null;
-        if *self != Self::default() {
-            *state = json!(self);
-            state["format"] = FORMAT.into();
-        }
+    pub fn store(&self, record: &mut Record) {
+        record.state = json!(Some(self).filter(|it| **it != Self::default()));
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use fleetward_engine::Verdict;
 
     use super::*;
 
@@ -85,9 +71,10 @@ mod tests {
             state,
             ..Record::default()
         };
-        let mut decision = Decision::new(Record::default(), Verdict::ready());
-        Memory::of(&record).unwrap().store(&mut decision);
-        assert_eq!(decision.record, record);
+        let mut stored = Record::default();
+        record.state::<Memory>().store(&mut stored);
+        stored.state["format"] = 1.into();
+        assert_eq!(stored, record);
     }
 
     #[test]

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Action, Context, Decision, Halt, Object, ObjectRef, Query, Survey};
+use fleetward_driver::{Context, Halt, MetadataQuery, Object, ObjectRef, Query};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -30,7 +30,9 @@ impl Dropped {
 
 /// Whether there is a set besides this one, which is not being deleted.
 pub fn has_peers(context: &Context<'_>) -> Result<bool, Halt> {
-    let mut sets = context.survey(Survey::of(kinds::SET.kind))?.values();
+    let mut sets = context
+        .metadata_query(MetadataQuery::of(kinds::SET.kind))?
+        .values();
     Ok(sets.any(|set| set.uid != context.instance.uid() && !set.terminating))
 }
 
@@ -57,21 +59,4 @@ impl Listed {
         let is_it = |listed: &ObjectRef| listed.kind == object.kind && listed.name == object.name;
         self.0.contains(object) || (object.namespace.is_none() && self.0.iter().any(is_it))
     }
-}
-
-/// For a set that is being deleted, and cannot wait for claims: lets go of what others list.
-pub fn pass_on(context: &Context<'_>, decision: &mut Decision) -> Result<(), Halt> {
-    let deletes = |action: &Action| matches!(action, Action::Delete(..));
-    if !decision.actions.iter().any(deletes) {
-        return Ok(());
-    }
-    let listed = Listed::by_peers(context)?;
-    for action in &mut decision.actions {
-        if let Action::Delete(child, over) = action
-            && listed.includes(child)
-        {
-            *action = Action::Release(child.clone(), over.clone());
-        }
-    }
-    Ok(())
 }

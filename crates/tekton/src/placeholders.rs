@@ -3,7 +3,7 @@
 //! The operator creates an object once, and others then fill it in. An apply would claim these
 //! fields, and wipe what the others have put there.
 
-use fleetward_engine::GroupKind;
+use fleetward_driver::GroupKind;
 use serde_json::Value;
 
 use crate::kinds;

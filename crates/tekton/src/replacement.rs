@@ -5,111 +5,83 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{
-    Action, Context, Decision, Halt, ObjectRef, Propagation, Query, Standing, State, Verdict,
+use fleetward_driver::{
+    Amendment, ChildState, Context, Desired, Halt, ObjectRef, Propagation, Query, Readiness,
 };
 use serde_json::Value;
 
-use crate::{children::live, kinds, listing::Entry, stages, step::Step, workload::Facts};
+use crate::{kinds, listing::Entry, stages, step::Step};
 
-/// Adds to `decision` what a replacement takes. `outgoing` are the `ReplicaSets` that earlier ones
-/// left; returns those that are left after this decision.
-pub fn hand_over(
+/// Makes the set an owner of the `ReplicaSets` of `deployments`, and adds those to `outgoing`.
+/// Returns what is desired until that is so: none of these Deployments may be deleted before.
+pub fn take_replica_sets(
     context: &Context<'_>,
-    entries: &[Entry],
-    mut outgoing: BTreeSet<ObjectRef>,
-    decision: &mut Decision,
-) -> Result<BTreeSet<ObjectRef>, Halt> {
-    let is_deletion = |action: &&Action| matches!(action, Action::Delete(..));
-    let deletions: Vec<Action> = decision
-        .actions
-        .iter()
-        .filter(is_deletion)
-        .cloned()
-        .collect();
-    for action in deletions {
-        if let Action::Delete(deployment, _) = &action
-            && deployment.kind == kinds::DEPLOYMENT
-            && entries.iter().any(|entry| entry.reference == *deployment)
-            && let Some(live) = live(context, deployment)?
-            && !Facts::of(live).has_only_refused_pods
-        {
-            // What is listed before it comes first, and a propagation holds for a whole decision.
-            let place = decision.actions.iter().position(|it| *it == action);
-            decision.actions.truncate(place.unwrap_or_default());
-            if !decision.actions.is_empty() {
-                return Ok(outgoing);
+    deployments: &[(ObjectRef, String)],
+    outgoing: &mut BTreeSet<ObjectRef>,
+) -> Result<Option<Desired>, Halt> {
+    let mut amendments = Vec::new();
+    for (deployment, uid) in deployments {
+        let beside = context.inputs(Query {
+            kind: kinds::REPLICA_SET,
+            namespace: deployment.namespace.clone(),
+            name: None,
+        })?;
+        for object in beside {
+            let mut its_owners = object.metadata.owner_references.iter().flatten();
+            if !its_owners.any(|owner| owner.uid == *uid) {
+                continue;
             }
-            decision.actions.push(action.clone());
-            decision.propagation = Propagation::Orphan;
-            outgoing.extend(take_replica_sets(
-                context,
-                deployment,
-                live.uid(),
-                decision,
-            )?);
-            return Ok(outgoing);
+            let name = kinds::REPLICA_SET.object(object.namespace(), object.name());
+            // Only the input of this very name shows what an amendment has done.
+            let live = read(context, &name)?;
+            if let Some(failure) = context.failure(&name) {
+                return Ok(Some(Desired::unchanged(context, in_last_step(failure))));
+            }
+            if !live.is_null() && !owners(&live).any(|it| it["uid"] == context.instance.uid()) {
+                let with_set = owners(&live)
+                    .cloned()
+                    .chain([context.instance.owner_reference()]);
+                amendments.extend(set_owners(context, &name, &live, with_set));
+            }
+            outgoing.insert(name);
         }
     }
-    let is_settled = decision.actions.is_empty() && decision.verdict.state == State::Ready;
-    if outgoing.is_empty() || !is_settled {
-        return Ok(outgoing);
-    }
-    if let Some(workload) = stages::rolling_out(context, entries)? {
-        let why = format!("the old pods serve until {workload} has rolled out");
-        hold_up(decision, &Verdict::new(State::Progressing, "Waiting", why));
-        return Ok(outgoing);
-    }
-    let mut left = BTreeSet::new();
-    for replica_set in outgoing {
-        if !retire(context, &replica_set, decision)? {
-            left.insert(replica_set);
+    Ok((!amendments.is_empty()).then(|| {
+        let mut desired = Desired::unchanged(context, Readiness::ready());
+        for amendment in amendments {
+            desired.want_amended(amendment);
         }
-    }
-    Ok(left)
+        desired
+    }))
 }
 
-/// Makes the set an owner of the `ReplicaSets` of `deployment`, before `decision` may delete that.
-fn take_replica_sets(
+/// Once all else is as `desired`, lets the `outgoing` ones go, and forgets those that have.
+pub fn retire_replica_sets(
     context: &Context<'_>,
-    deployment: &ObjectRef,
-    uid: &str,
-    decision: &mut Decision,
-) -> Result<Vec<ObjectRef>, Halt> {
-    let beside = context.inputs(Query {
-        kind: kinds::REPLICA_SET,
-        namespace: deployment.namespace.clone(),
-        name: None,
-    })?;
-    let (mut names, mut amendments) = (Vec::new(), Vec::new());
-    for object in beside {
-        let mut its_owners = object.metadata.owner_references.iter().flatten();
-        if !its_owners.any(|owner| owner.uid == uid) {
-            continue;
-        }
-        let name = kinds::REPLICA_SET.object(object.namespace(), object.name());
-        // Only the input of this very name shows what an amendment has done.
-        let live = read(context, &name)?;
-        if let Some(failure) = context.failure(&name) {
-            hold_up(decision, failure);
-            return Ok(names);
-        }
-        if !live.is_null() && !owners(&live).any(|it| it["uid"] == context.instance.uid()) {
-            let with_set = owners(&live).cloned();
-            let with_set = with_set.chain([context.instance.owner_reference()]);
-            amendments.extend(set_owners(context, &name, &live, with_set));
-        }
-        names.push(name);
+    entries: &[Entry],
+    outgoing: &mut BTreeSet<ObjectRef>,
+    desired: &mut Desired,
+) -> Result<(), Halt> {
+    if outgoing.is_empty() || !desired.is_settled() {
+        return Ok(());
     }
-    if !amendments.is_empty() {
-        decision.actions = amendments;
+    if let Some(workload) = stages::rolling_out(context, entries)? {
+        desired.readiness = stages::pruning_waits(format!(
+            "the old pods serve until {workload} has rolled out"
+        ));
+        return Ok(());
     }
-    Ok(names)
+    for replica_set in std::mem::take(outgoing) {
+        if !retire(context, &replica_set, desired)? {
+            outgoing.insert(replica_set);
+        }
+    }
+    Ok(())
 }
 
 /// Deletes a `ReplicaSet` that only the set owns, or leaves it to its new controller. Returns whether
 /// that is done.
-fn retire(context: &Context<'_>, name: &ObjectRef, decision: &mut Decision) -> Result<bool, Halt> {
+fn retire(context: &Context<'_>, name: &ObjectRef, desired: &mut Desired) -> Result<bool, Halt> {
     let live = read(context, name)?;
     let is_set = |owner: &Value| owner["uid"] == context.instance.uid();
     if !owners(&live).any(is_set) {
@@ -117,14 +89,14 @@ fn retire(context: &Context<'_>, name: &ObjectRef, decision: &mut Decision) -> R
     }
     if !owners(&live).all(is_set) {
         let others = owners(&live).filter(|owner| !is_set(owner)).cloned();
-        decision
-            .actions
-            .extend(set_owners(context, name, &live, others));
+        if let Some(amendment) = set_owners(context, name, &live, others) {
+            desired.want_amended(amendment);
+        }
         return Ok(false);
     }
-    match context.ensure_absent(name)? {
-        Standing::Due { action, .. } => decision.actions.push(*action),
-        Standing::Stuck(why) if !why.is_wait() => hold_up(decision, &why),
+    match desired.want_gone(context, name, Propagation::Background)? {
+        ChildState::Due(()) => {}
+        ChildState::Stuck(why) if !why.is_wait() => desired.readiness = in_last_step(&why),
         _ => return Ok(true),
     }
     Ok(false)
@@ -146,16 +118,15 @@ fn set_owners(
     name: &ObjectRef,
     live: &Value,
     owners: impl Iterator<Item = Value>,
-) -> Option<Action> {
+) -> Option<Amendment> {
     let mut wanted = live.clone();
     wanted["metadata"]["ownerReferences"] = owners.collect();
     context.amendment(name, live, &wanted)
 }
 
-fn hold_up(decision: &mut Decision, why: &Verdict) {
-    decision.actions.clear();
-    decision.verdict = Verdict {
+fn in_last_step(why: &Readiness) -> Readiness {
+    Readiness {
         stage: Some(Step::Prune.name()),
         ..why.clone()
-    };
+    }
 }

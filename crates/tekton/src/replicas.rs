@@ -1,6 +1,6 @@
 //! What an autoscaler makes of a workload's replica count.
 
-use fleetward_engine::{Context, Halt, ObjectRef};
+use fleetward_driver::{Context, Halt, ObjectRef};
 use serde_json::Value;
 
 use crate::workload::condition;

@@ -1,6 +1,8 @@
 //! Arranges a set's children in the planner's stages, and says what each one awaits.
 
-use fleetward_engine::{Context, Decision, Halt, Health, ObjectRef, Query, Stage, State, Verdict};
+use fleetward_driver::{
+    Context, Desired, Halt, Health, ObjectRef, Query, Readiness, Reason, Stage, State,
+};
 
 use crate::{
     children::{Builder, live},
@@ -9,9 +11,6 @@ use crate::{
     step::Step,
     workload::Facts,
 };
-
-/// The reason while a kind whose CRD the set has installed is not served yet. That is no failure.
-pub const AWAITING_CRD: &str = "AwaitingCrd";
 
 pub fn build(
     context: &Context<'_>,
@@ -54,7 +53,7 @@ pub fn build(
 }
 
 /// What `step` still awaits of `entry`.
-fn awaited(context: &Context<'_>, step: Step, entry: &Entry) -> Result<Option<Verdict>, Halt> {
+fn awaited(context: &Context<'_>, step: Step, entry: &Entry) -> Result<Option<Readiness>, Halt> {
     let reference = &entry.reference;
     let (kind, name) = (&reference.kind, &reference.name);
     if entry.service != Service::Served {
@@ -74,32 +73,32 @@ fn awaited(context: &Context<'_>, step: Step, entry: &Entry) -> Result<Option<Ve
         Some(Health::Healthy) => None,
         Some(Health::Failed(why)) => {
             let message = format!("{message}: {why}");
-            Some(Verdict::new(State::Failed, "ChildFailed", message))
+            Some(Readiness::new(State::Failed, Reason::ChildFailed, message))
         }
-        _ => Some(Verdict::new(State::Progressing, "Waiting", message)),
+        _ => Some(Readiness::new(State::Progressing, Reason::Waiting, message)),
     })
 }
 
-fn unfinished(context: &Context<'_>, job: &ObjectRef) -> Result<Option<Verdict>, Halt> {
+fn unfinished(context: &Context<'_>, job: &ObjectRef) -> Result<Option<Readiness>, Halt> {
     if context.record.finished.contains(job) {
         return Ok(None);
     }
     Ok(match live(context, job)?.map(|live| &live.health) {
         Some(Health::Healthy) => None,
-        Some(Health::Failed(why)) => Some(Verdict::new(
+        Some(Health::Failed(why)) => Some(Readiness::new(
             State::Failed,
-            "ChildFailed",
+            Reason::ChildFailed,
             format!("{job}: {why}"),
         )),
-        _ => Some(Verdict::new(
+        _ => Some(Readiness::new(
             State::Progressing,
-            "Waiting",
+            Reason::Waiting,
             format!("waiting for {job} to complete"),
         )),
     })
 }
 
-fn unserved(entry: &Entry) -> Verdict {
+fn unserved(entry: &Entry) -> Readiness {
     let api_version = entry.manifest["apiVersion"].as_str().unwrap_or_default();
     let (path, kind) = (
         entry.path(),
@@ -107,10 +106,10 @@ fn unserved(entry: &Entry) -> Verdict {
     );
     if entry.service == Service::Expected {
         let message = format!("{path}: waiting for the cluster to serve {kind}");
-        Verdict::new(State::Progressing, AWAITING_CRD, message)
+        Readiness::new(State::Progressing, Reason::AwaitingCrd, message)
     } else {
         let message = format!("{path}: the cluster does not serve {kind}");
-        Verdict::new(State::Failed, "NotServed", message)
+        Readiness::new(State::Failed, Reason::NotServed, message)
     }
 }
 
@@ -129,14 +128,22 @@ pub fn rolling_out<'a>(
     Ok(None)
 }
 
-/// The first obstacle ends the pass, so it alone is the verdict. It names its place in the list.
-pub fn first_obstacle(decision: &Decision, entries: &[Entry]) -> Option<Verdict> {
-    let obstacle = decision.obstacles.first()?;
-    let mut verdict = obstacle.verdict.clone();
-    let is_at_fault = |entry: &&Entry| Some(&entry.reference) == obstacle.child.as_ref();
-    if let Some(entry) = entries.iter().find(is_at_fault) {
-        verdict.message = format!("{}: {}", entry.path(), verdict.message);
+/// Every step has passed, and what is left over has to stay for now.
+pub fn pruning_waits(why: String) -> Readiness {
+    Readiness {
+        stage: Some(Step::Prune.name()),
+        ..Readiness::new(State::Progressing, Reason::Waiting, why)
     }
-    verdict.stage.get_or_insert(Step::Prune.name());
-    Some(verdict)
+}
+
+/// The first blocker ends the pass, so it alone is the readiness. It names its place in the list.
+pub fn first_blocker(desired: &Desired, entries: &[Entry]) -> Option<Readiness> {
+    let blocker = desired.blockers().first()?;
+    let mut readiness = blocker.readiness.clone();
+    let is_at_fault = |entry: &&Entry| Some(&entry.reference) == blocker.child.as_ref();
+    if let Some(entry) = entries.iter().find(is_at_fault) {
+        readiness.message = format!("{}: {}", entry.path(), readiness.message);
+    }
+    readiness.stage.get_or_insert(Step::Prune.name());
+    Some(readiness)
 }

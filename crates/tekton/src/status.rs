@@ -2,28 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::{Instance, State, Verdict};
+use fleetward_driver::{Instance, Readiness, Reason, State};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{stages::AWAITING_CRD, step::Step};
+use crate::step::Step;
 
 const READY: &str = "Ready";
 
-/// The status after a reconcile that ended in `verdict`.
-pub fn after(instance: &Instance, verdict: &Verdict, now: Timestamp) -> Value {
+/// The status after a reconcile that ended in `readiness`.
+pub fn after(instance: &Instance, readiness: &Readiness, now: Timestamp) -> Value {
     let before = Conditions::of(&instance.status());
     let mut conditions = before.clone();
     for kind in steps().chain([READY]) {
         let unknown = || json!({ "type": kind, "status": "Unknown" });
         conditions.0.entry(kind.into()).or_insert_with(unknown);
     }
-    match verdict.stage.and_then(Step::named) {
-        Some(step) => conditions.reach(step, verdict),
-        None if verdict.state == State::Ready => conditions.reach(Step::Prune, verdict),
+    match readiness.stage.and_then(Step::named) {
+        Some(step) => conditions.reach(step, readiness),
+        None if readiness.state == State::Ready => conditions.reach(Step::Prune, readiness),
         // The spec as a whole is at fault, and no step was tried.
-        None if verdict.state == State::Failed => {
-            conditions.fail(READY, &Step::Crds.failure(&verdict.message));
+        None if readiness.state == State::Failed => {
+            conditions.fail(READY, &Step::Crds.failure(&readiness.message));
         }
         None => {}
     }
@@ -47,21 +47,21 @@ impl Conditions {
     }
 
     /// The steps before `reached` have passed, and those after it keep their value.
-    fn reach(&mut self, reached: Step, verdict: &Verdict) {
+    fn reach(&mut self, reached: Step, readiness: &Readiness) {
         let passed = Step::ALL.into_iter().filter(|step| *step < reached);
         for kind in passed.filter_map(Step::condition) {
             self.set(kind, json!({ "status": "True" }));
         }
-        let waiting = json!({ "status": "Unknown", "message": verdict.message });
+        let waiting = json!({ "status": "Unknown", "message": readiness.message });
         let ready = match reached.condition() {
-            Some(kind) if verdict.reason == AWAITING_CRD => self.set(kind, waiting),
-            Some(kind) => self.fail(kind, &reached.failure(&verdict.message)),
+            Some(kind) if readiness.reason == Reason::AwaitingCrd => self.set(kind, waiting),
+            Some(kind) => self.fail(kind, &reached.failure(&readiness.message)),
             None => match steps()
                 .map(|kind| &self.0[kind])
                 .find(|it| it["status"] != "True")
             {
-                None if verdict.warnings.is_empty() => json!({ "status": "True" }),
-                None => json!({ "status": "True", "message": verdict.message }),
+                None if readiness.warnings.is_empty() => json!({ "status": "True" }),
+                None => json!({ "status": "True", "message": readiness.message }),
                 Some(failed) if failed["status"] == "False" => failed.clone(),
                 Some(_) => waiting,
             },

@@ -1,6 +1,6 @@
 //! The steps of an installation, in their order.
 
-use fleetward_engine::GroupKind;
+use fleetward_driver::GroupKind;
 
 use crate::kinds;
 
@@ -80,7 +80,7 @@ impl Step {
         }
     }
 
-    /// The name of its stage, as verdicts and traces give it.
+    /// The name of its stage, as readiness and traces give it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Crds => "crds",

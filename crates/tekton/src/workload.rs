@@ -1,6 +1,6 @@
 //! What the driver needs to know of live children, and when they count as ready.
 
-use fleetward_engine::{GroupKind, Health, Observed};
+use fleetward_driver::{GroupKind, Health, Observed};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

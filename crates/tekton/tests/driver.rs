@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
-use fleetward_engine::{Action, Drivers, GroupKind, Health, Rehearsal, State};
+use fleetward_driver::{
+    Cause, Child, Drivers, GroupKind, Health, InMemoryCluster, Reason, State, action::Action,
+};
 use fleetward_tekton::Tekton;
 use jiff::Timestamp;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
@@ -17,11 +19,11 @@ fn set(name: &str, manifests: &[Value]) -> Value {
     })
 }
 
-fn installed(manifests: &[Value]) -> Rehearsal {
+fn installed(manifests: &[Value]) -> InMemoryCluster {
     let drivers = Drivers::default().with(Tekton);
-    let mut rehearsal = Rehearsal::new(&drivers, set("main", manifests)).unwrap();
-    rehearsal.reconcile().unwrap();
-    rehearsal
+    let mut cluster = InMemoryCluster::new(&drivers, set("main", manifests)).unwrap();
+    cluster.reconcile().unwrap();
+    cluster
 }
 
 fn object(api_version: &str, kind: &str, name: &str) -> Value {
@@ -38,21 +40,21 @@ fn variable(name: &str, value: &str) -> Value {
     json!({ "name": name, "value": value })
 }
 
-fn condition(rehearsal: &Rehearsal, kind: &str) -> Value {
-    let status = rehearsal.instance().status();
+fn condition(cluster: &InMemoryCluster, kind: &str) -> Value {
+    let status = cluster.instance().status();
     let mut conditions = status["conditions"].as_array().unwrap().iter();
     conditions.find(|it| it["type"] == kind).unwrap().clone()
 }
 
-fn relist(rehearsal: &mut Rehearsal, manifests: &[Value]) -> Vec<Action> {
-    rehearsal.set_spec(json!({ "manifests": manifests }));
-    rehearsal.reconcile().unwrap()
+fn relist(cluster: &mut InMemoryCluster, manifests: &[Value]) -> Vec<Action> {
+    cluster.set_spec(json!({ "manifests": manifests }));
+    cluster.reconcile().unwrap()
 }
 
 #[test]
 fn the_hash_covers_the_manifest_with_its_owner() {
-    let rehearsal = installed(&[object("v1", "ConfigMap", "a")]);
-    let metadata = &rehearsal.children()[0].manifest()["metadata"];
+    let cluster = installed(&[object("v1", "ConfigMap", "a")]);
+    let metadata = &cluster.children()[0].manifest()["metadata"];
     assert_eq!(
         metadata["annotations"]["operator.tekton.dev/last-applied-hash"],
         "c0544cc89a607f1ad087a8ed2646c5e97b047166ec4ff4810250abcaa8a28ae4"
@@ -68,46 +70,46 @@ fn containers_keep_their_own_proxy_variables_unless_the_cluster_sets_them() {
         variable("Z", "2")
     ]);
     let pod = json!({ "containers": [{ "env": listed }, {}], "initContainers": [{}] });
-    let mut rehearsal = installed(&[deployment(json!({ "template": { "spec": pod } }))]);
-    let expect = |rehearsal: &Rehearsal, proxy: &str, second: Value| {
+    let mut cluster = installed(&[deployment(json!({ "template": { "spec": pod } }))]);
+    let expect = |cluster: &InMemoryCluster, proxy: &str, second: Value| {
         let first = [("HTTP_PROXY", proxy), ("NO_PROXY", "own"), ("Z", "2")];
         let first = first.map(|(name, value)| variable(name, value));
         assert_eq!(
-            rehearsal.children()[0].manifest()["spec"]["template"]["spec"],
+            cluster.children()[0].manifest()["spec"]["template"]["spec"],
             json!({ "containers": [{ "env": first }, second], "initContainers": [{}] })
         );
     };
-    expect(&rehearsal, "own", json!({}));
+    expect(&cluster, "own", json!({}));
 
     let mut settings = object("v1", "ConfigMap", "pod-proxy");
     settings["data"] = json!({ "HTTP_PROXY": "shared", "NO_PROXY": "" });
-    rehearsal.provide(&settings).unwrap();
-    assert_eq!(rehearsal.reconcile().unwrap(), []);
+    cluster.provide(&settings).unwrap();
+    assert_eq!(cluster.reconcile().unwrap(), []);
     settings["metadata"]["namespace"] = "fleetward-system".into();
-    rehearsal.provide(&settings).unwrap();
-    rehearsal.reconcile().unwrap();
+    cluster.provide(&settings).unwrap();
+    cluster.reconcile().unwrap();
     let added = json!({ "env": [variable("HTTP_PROXY", "shared")] });
-    expect(&rehearsal, "shared", added);
+    expect(&cluster, "shared", added);
 }
 
 #[test]
 fn variables_are_not_sorted_if_that_would_change_a_value() {
     let listed = json!([variable("Z", "1"), variable("B", "$(Z)")]);
     let pod = json!({ "containers": [{ "env": listed }] });
-    let rehearsal = installed(&[deployment(json!({ "template": { "spec": pod } }))]);
-    let manifest = rehearsal.children()[0].manifest();
+    let cluster = installed(&[deployment(json!({ "template": { "spec": pod } }))]);
+    let manifest = cluster.children()[0].manifest();
     assert_eq!(manifest["spec"]["template"]["spec"], pod);
 }
 
 #[test]
 fn state_of_a_later_release_is_left_as_it_is() {
-    let mut rehearsal = installed(&[]);
+    let mut cluster = installed(&[]);
     let record = json!({ "format": 1, "uid": "main", "state": { "format": 2, "more": 1 } });
     let annotations = json!({ "fleetward.io/record": record.to_string() });
-    rehearsal.edit(&json!({ "metadata": { "annotations": annotations } }));
-    assert_eq!(relist(&mut rehearsal, &[object("v1", "Secret", "a")]), []);
-    assert_eq!(rehearsal.record().state, record["state"]);
-    assert!(rehearsal.verdict().message.contains("upgrade Fleetward"));
+    cluster.edit(&json!({ "metadata": { "annotations": annotations } }));
+    assert_eq!(relist(&mut cluster, &[object("v1", "Secret", "a")]), []);
+    assert_eq!(cluster.record().state, record["state"]);
+    assert!(cluster.readiness().message.contains("upgrade Fleetward"));
 }
 
 #[test]
@@ -116,11 +118,11 @@ fn volumes_and_claims_are_never_deleted_and_have_no_owner() {
     for volume in &mut volumes {
         volume["metadata"]["ownerReferences"] = json!([{ "uid": "parent" }]);
     }
-    let mut rehearsal = installed(&volumes);
-    for child in rehearsal.children() {
+    let mut cluster = installed(&volumes);
+    for child in cluster.children() {
         assert_eq!(child.manifest()["metadata"]["ownerReferences"], Value::Null);
     }
-    let actions = relist(&mut rehearsal, &[]);
+    let actions = relist(&mut cluster, &[]);
     assert!(matches!(
         actions[..],
         [Action::Release(..), Action::Release(..)]
@@ -147,10 +149,10 @@ fn replicas_are_the_autoscalers_when_it_scales_and_within_its_range_when_it_does
         let conditions =
             active.map(|status| [json!({ "type": "ScalingActive", "status": status })]);
         autoscaler["status"] = json!({ "desiredReplicas": 3, "conditions": conditions });
-        let mut rehearsal = installed(&[deployment(json!({ "replicas": listed }))]);
-        rehearsal.provide(&autoscaler).unwrap();
-        rehearsal.reconcile().unwrap();
-        let replicas = rehearsal.children()[0].manifest()["spec"]["replicas"].as_i64();
+        let mut cluster = installed(&[deployment(json!({ "replicas": listed }))]);
+        cluster.provide(&autoscaler).unwrap();
+        cluster.reconcile().unwrap();
+        let replicas = cluster.children()[0].manifest()["spec"]["replicas"].as_i64();
         assert_eq!(replicas, expected, "{autoscaler}");
     }
 }
@@ -158,22 +160,22 @@ fn replicas_are_the_autoscalers_when_it_scales_and_within_its_range_when_it_does
 #[test]
 fn conditions_are_sorted_and_those_that_are_not_reached_keep_their_value_and_time() {
     let webhook = object("apps/v1", "Deployment", "webhook");
-    let mut rehearsal = installed(&[webhook]);
-    let before = condition(&rehearsal, "AllDeploymentsReady");
+    let mut cluster = installed(&[webhook]);
+    let before = condition(&cluster, "AllDeploymentsReady");
     let reference = GroupKind::new("apps", "Deployment").object(Some("ci"), "webhook");
-    rehearsal.set_health(reference, Health::Waiting(String::new()));
-    rehearsal.set_time(Timestamp::from_second(60).unwrap());
-    rehearsal.reconcile().unwrap();
+    cluster.set_health(reference, Health::Waiting(String::new()));
+    cluster.set_time(Timestamp::from_second(60).unwrap());
+    cluster.reconcile().unwrap();
 
-    assert_eq!(condition(&rehearsal, "AllDeploymentsReady"), before);
+    assert_eq!(condition(&cluster, "AllDeploymentsReady"), before);
     for kind in ["WebhooksReady", "Ready"] {
         let expected = json!({
             "type": kind, "status": "False", "reason": "Error",
             "message": "Webhook: webhook deployment not ready", "lastTransitionTime": "1970-01-01T00:01:00Z",
         });
-        assert_eq!(condition(&rehearsal, kind), expected);
+        assert_eq!(condition(&cluster, kind), expected);
     }
-    let status = rehearsal.instance().status();
+    let status = cluster.instance().status();
     let conditions = status["conditions"].as_array().unwrap();
     assert!(conditions.len() == 10 && conditions.is_sorted_by_key(|it| it["type"].as_str()));
 }
@@ -182,40 +184,40 @@ fn conditions_are_sorted_and_those_that_are_not_reached_keep_their_value_and_tim
 fn a_failed_job_has_no_condition_and_a_finished_one_is_not_run_again() {
     let job = GroupKind::new("batch", "Job").object(Some("ci"), "migrate");
     let manifest = set("main", &[object("batch/v1", "Job", "migrate")]);
-    let mut rehearsal = Rehearsal::new(&Drivers::default().with(Tekton), manifest).unwrap();
-    rehearsal.set_health(job.clone(), Health::Failed("it failed".into()));
-    rehearsal.reconcile().unwrap();
-    assert_eq!(rehearsal.verdict().state, State::Failed);
-    let ready = condition(&rehearsal, "Ready");
+    let mut cluster = InMemoryCluster::new(&Drivers::default().with(Tekton), manifest).unwrap();
+    cluster.set_health(job.clone(), Health::Failed("it failed".into()));
+    cluster.reconcile().unwrap();
+    assert_eq!(cluster.readiness().state, State::Failed);
+    let ready = condition(&cluster, "Ready");
     assert_eq!(
         [&ready["status"], &ready["message"]],
         ["Unknown", "Job ci/migrate: it failed"]
     );
 
-    rehearsal.set_health(job.clone(), Health::Healthy);
-    rehearsal.reconcile().unwrap();
-    rehearsal.remove(&job);
-    assert_eq!(rehearsal.reconcile().unwrap(), []);
-    assert_eq!(condition(&rehearsal, "Ready")["status"], "True");
+    cluster.set_health(job.clone(), Health::Healthy);
+    cluster.reconcile().unwrap();
+    cluster.remove(&job);
+    assert_eq!(cluster.reconcile().unwrap(), []);
+    assert_eq!(condition(&cluster, "Ready")["status"], "True");
 }
 
 #[test]
 fn what_another_set_lists_is_not_pruned_even_before_that_set_has_claimed_it() {
     let [moved, dropped] = ["moved", "dropped"].map(|name| object("v1", "Service", name));
-    let mut rehearsal = installed(&[moved.clone(), dropped]);
-    rehearsal.provide(&set("other", &[])).unwrap();
-    assert_eq!(relist(&mut rehearsal, &[]), []);
+    let mut cluster = installed(&[moved.clone(), dropped]);
+    cluster.provide(&set("other", &[])).unwrap();
+    assert_eq!(relist(&mut cluster, &[]), []);
 
-    rehearsal.provide(&set("other", &[moved])).unwrap();
-    rehearsal.set_time(rehearsal.wake_at().unwrap());
-    let actions = rehearsal.reconcile().unwrap();
-    assert!(matches!(&actions[..], [Action::Delete(child, _)] if child.name == "dropped"));
-    assert_eq!(rehearsal.verdict().state, State::Ready);
+    cluster.provide(&set("other", &[moved])).unwrap();
+    cluster.set_time(cluster.wake_at().unwrap());
+    let actions = cluster.reconcile().unwrap();
+    assert!(matches!(&actions[..], [Action::Delete(child, ..)] if child.name == "dropped"));
+    assert_eq!(cluster.readiness().state, State::Ready);
 
-    rehearsal.provide(&set("other", &[])).unwrap();
-    rehearsal.reconcile().unwrap();
-    assert_eq!(rehearsal.children(), []);
-    assert_eq!(rehearsal.record().state, Value::Null);
+    cluster.provide(&set("other", &[])).unwrap();
+    cluster.reconcile().unwrap();
+    assert_eq!(cluster.children(), []);
+    assert_eq!(cluster.record().state, Value::Null);
 }
 
 #[test]
@@ -223,13 +225,13 @@ fn a_manifest_that_was_copied_from_a_cluster_or_is_listed_twice_is_applied_once(
     let mut copied = object("v1", "ConfigMap", "a");
     copied["metadata"]["uid"] = "old".into();
     copied["data"] = json!({ "last": "wins" });
-    let rehearsal = installed(&[
+    let cluster = installed(&[
         object("v1", "ConfigMap", "a"),
         object("v1", "ConfigMap", "b"),
         copied,
     ]);
-    let [a, _] = rehearsal.children() else {
-        panic!("{:?}", rehearsal.children());
+    let [a, _] = cluster.children() else {
+        panic!("{:?}", cluster.children());
     };
     assert_eq!(a.manifest()["data"]["last"], "wins");
     assert_eq!(a.manifest()["metadata"]["uid"], Value::Null);
@@ -291,15 +293,39 @@ proptest! {
 
     #[test]
     fn any_edit_settles_at_once_and_never_deletes_what_holds_data(before in manifests(), after in manifests()) {
-        let mut rehearsal = installed(&before);
-        for action in relist(&mut rehearsal, &after) {
+        let mut cluster = installed(&before);
+        for action in relist(&mut cluster, &after) {
             let holds_data = ["Namespace", "PersistentVolumeClaim", "CustomResourceDefinition"].contains(&&*action.target().kind.kind);
             prop_assert!(!(holds_data && matches!(action, Action::Delete(..))), "{action:?}");
         }
-        let verdict = rehearsal.verdict();
-        prop_assert!(verdict.state == State::Ready || verdict.message.starts_with("spec.manifests["), "{verdict:?}");
-        let status = rehearsal.instance().status();
-        prop_assert_eq!(rehearsal.reconcile().unwrap(), []);
-        prop_assert_eq!(rehearsal.instance().status(), status);
+        let readiness = cluster.readiness();
+        prop_assert!(readiness.state == State::Ready || readiness.message.starts_with("spec.manifests["), "{readiness:?}");
+        let status = cluster.instance().status();
+        prop_assert_eq!(cluster.reconcile().unwrap(), []);
+        prop_assert_eq!(cluster.instance().status(), status);
     }
+}
+
+#[test]
+fn drift_is_repaired_and_a_refused_write_holds_back_what_comes_after_it() {
+    let manifests = ["first", "second"].map(|name| object("v1", "ConfigMap", name));
+    let [first, second] = manifests
+        .each_ref()
+        .map(|it| Child::reference_in(it).unwrap());
+    let mut cluster = installed(&manifests);
+    cluster.drift(second.clone());
+    let actions = cluster.reconcile().unwrap();
+    assert!(matches!(&actions[..], [Action::Update(child, _)] if *child.reference() == second));
+    assert_eq!(cluster.reconcile().unwrap(), []);
+
+    cluster.refuse(first.clone(), Some(Cause::Forbidden("over quota".into())));
+    let labelled = manifests.map(|mut it| {
+        it["metadata"]["labels"] = json!({ "release": "2" });
+        it
+    });
+    assert_eq!(relist(&mut cluster, &labelled), []);
+    assert_eq!(cluster.readiness().reason, Reason::Forbidden);
+    assert!(cluster.readiness().message.starts_with("spec.manifests[0]"));
+    cluster.refuse(first, None);
+    assert_eq!(cluster.reconcile().unwrap().len(), 2);
 }

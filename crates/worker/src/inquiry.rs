@@ -10,9 +10,9 @@ use fleetward_api::{
         {self},
     },
 };
-use fleetward_engine::{
-    Health, Obstacle, Progress,
-    inspect::{DescribedChild, Description, ObjectDiff, Operation, Presence, Preview, Reconciled},
+use fleetward_driver::{Blocker, Health, PlanProgress};
+use fleetward_engine::inspect::{
+    DescribedChild, Description, ObjectDiff, Operation, Presence, Preview, Reconciled,
 };
 use fleetward_model::ObjectRef;
 use serde_json::Value;
@@ -74,7 +74,7 @@ fn description(found: Description) -> v1::DescribeInstanceResponse {
     v1::DescribeInstanceResponse {
         children: found.children.into_iter().map(child).collect(),
         conditions: conditions.map(condition).collect(),
-        obstacles: found.history.obstacles.into_iter().map(obstacle).collect(),
+        obstacles: found.history.blockers.into_iter().map(obstacle).collect(),
         plans: found.plans.into_iter().map(progress).collect(),
         reconciles: found
             .history
@@ -126,16 +126,16 @@ fn condition(condition: &Value) -> v1::Condition {
     }
 }
 
-fn obstacle(Obstacle { child, verdict }: Obstacle) -> v1::Obstacle {
+fn obstacle(Blocker { child, readiness }: Blocker) -> v1::Obstacle {
     v1::Obstacle {
         child: child.map(reference),
-        stage: verdict.stage.unwrap_or_default().into(),
-        reason: verdict.reason.into(),
-        message: verdict.message,
+        stage: readiness.stage.unwrap_or_default().into(),
+        reason: readiness.reason.into(),
+        message: readiness.message,
     }
 }
 
-fn progress(part: Progress) -> v1::Progress {
+fn progress(part: PlanProgress) -> v1::Progress {
     v1::Progress {
         name: part.name,
         status: part.status,
@@ -175,8 +175,8 @@ fn diff(preview: Preview) -> v1::DiffResponse {
     v1::DiffResponse {
         instance: None,
         changes: preview.changes.into_iter().map(change).collect(),
-        state: v1::State::from(preview.verdict.state).into(),
-        message: preview.verdict.message,
+        state: v1::State::from(preview.readiness.state).into(),
+        message: preview.readiness.message,
         error: preview.error.unwrap_or_default(),
     }
 }

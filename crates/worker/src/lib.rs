@@ -29,7 +29,7 @@ use fleetward_api::{
         worker_server, {self},
     },
 };
-use fleetward_engine::Drivers;
+use fleetward_driver::Drivers;
 use fleetward_model::{
     WorkerId, WorkerName,
     tenancy::{InvalidTenants, Tenancy},

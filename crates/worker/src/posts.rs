@@ -11,7 +11,8 @@ use fleetward_api::v1::{
     {self},
 };
 use fleetward_cluster::{ApiServer, ConnectError, Endpoint, Token};
-use fleetward_engine::{Drivers, Engine, Pool, Settings};
+use fleetward_driver::Drivers;
+use fleetward_engine::{Engine, Pool, Settings};
 use fleetward_model::{
     Account, ClusterName, InstanceKey, Row, Slot, SlotSet, Summary, WorkerName,
     tenancy::{Admissions, Tenancy},

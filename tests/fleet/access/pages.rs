@@ -10,7 +10,7 @@ use fleetward_api::{
     },
 };
 use fleetward_cluster::kubeconfig::Source;
-use fleetward_engine::Drivers;
+use fleetward_driver::Drivers;
 use fleetward_hub::{Config, Election, Hub, Tenants};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;

@@ -1,6 +1,6 @@
 //! With a `serviceAccount`, the cluster's own RBAC decides. Without one, a copy of `edit` does.
 
-use fleetward_engine::{EDITABLE_KINDS, EDITORS_RIGHTS};
+use fleetward_driver::{EDITABLE_KINDS, EDITORS_RIGHTS};
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::{
     Api,

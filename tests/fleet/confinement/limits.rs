@@ -3,7 +3,7 @@
 use fleetward_api::v1::{
     State, {self},
 };
-use fleetward_engine::MAX_CHILDREN;
+use fleetward_driver::MAX_CHILDREN;
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -6,12 +6,11 @@ use std::{
 };
 
 use fleetward_api::v1::WorkerState;
-use fleetward_engine::{
-    Context, Decision, Driver, GroupKind, Halt, Instance, Record, Resource, Verdict,
+use fleetward_driver::{
+    Context, Desired, Driver, GroupKind, Halt, Health, Instance, KindInfo, Readiness, Record,
 };
 use fleetward_jaeger::Jaeger;
 use jiff::Timestamp;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use super::{INSTANCES, run_worker, settled};
@@ -24,46 +23,30 @@ static BLOCKED_THREADS: AtomicUsize = AtomicUsize::new(0);
 struct Slow(Jaeger);
 
 impl Driver for Slow {
-    fn name(&self) -> &'static str {
-        self.0.name()
+    fn info(&self) -> KindInfo {
+        self.0.info()
     }
 
-    fn resource(&self) -> Resource {
-        self.0.resource()
-    }
-
-    fn crds(&self) -> Vec<Value> {
-        self.0.crds()
-    }
-
-    fn permissions(&self) -> Vec<PolicyRule> {
-        self.0.permissions()
-    }
-
-    fn allowances(&self) -> fleetward_engine::Allowances {
-        self.0.allowances()
-    }
-
-    fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
+    fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
         BLOCKED_THREADS.fetch_add(IS_SLOW.load(Ordering::SeqCst).into(), Ordering::SeqCst);
         while IS_SLOW.load(Ordering::SeqCst) {
             std::thread::sleep(Duration::from_millis(10));
         }
-        self.0.decide(context)
+        self.0.reconcile(context)
+    }
+
+    fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
+        self.0.observe(kind, child)
     }
 
     fn status(
         &self,
         instance: &Instance,
         record: &Record,
-        verdict: &Verdict,
+        readiness: &Readiness,
         now: Timestamp,
     ) -> Value {
-        self.0.status(instance, record, verdict, now)
-    }
-
-    fn facts(&self, kind: &GroupKind, child: &Value) -> Value {
-        self.0.facts(kind, child)
+        self.0.status(instance, record, readiness, now)
     }
 }
 

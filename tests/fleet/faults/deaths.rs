@@ -12,14 +12,14 @@ use std::{
 use fleetward_api::v1::{
     State, {self},
 };
-use fleetward_engine::{
-    Context, Decision, Driver, Drivers, GroupKind, Halt, Instance, Record, Resource, Verdict,
+use fleetward_driver::{
+    Context, Desired, Driver, Drivers, GroupKind, Halt, Health, Instance, KindInfo, Readiness,
+    Record,
 };
 use fleetward_jaeger::Jaeger;
 use fleetward_sandbox::process::{Guarded, Signal};
 use fleetward_worker::Worker;
 use jiff::Timestamp;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 use tokio::{net::TcpListener, sync::Notify};
 use tokio_util::sync::CancellationToken;
@@ -34,48 +34,32 @@ const DEATH: i32 = 86;
 struct Fragile(Jaeger);
 
 impl Driver for Fragile {
-    fn name(&self) -> &'static str {
-        self.0.name()
+    fn info(&self) -> KindInfo {
+        self.0.info()
     }
 
-    fn resource(&self) -> Resource {
-        self.0.resource()
-    }
-
-    fn crds(&self) -> Vec<Value> {
-        self.0.crds()
-    }
-
-    fn permissions(&self) -> Vec<PolicyRule> {
-        self.0.permissions()
-    }
-
-    fn allowances(&self) -> fleetward_engine::Allowances {
-        self.0.allowances()
-    }
-
-    fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
+    fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
         let spec: Value = context.instance.spec()?;
         match spec["allInOne"]["options"]["log-level"].as_str() {
             Some("fatal") => {}
             Some("lingering") => std::thread::sleep(Duration::from_secs(2)),
-            _ => return self.0.decide(context),
+            _ => return self.0.reconcile(context),
         }
         process::exit(DEATH)
+    }
+
+    fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
+        self.0.observe(kind, child)
     }
 
     fn status(
         &self,
         instance: &Instance,
         record: &Record,
-        verdict: &Verdict,
+        readiness: &Readiness,
         now: Timestamp,
     ) -> Value {
-        self.0.status(instance, record, verdict, now)
-    }
-
-    fn facts(&self, kind: &GroupKind, child: &Value) -> Value {
-        self.0.facts(kind, child)
+        self.0.status(instance, record, readiness, now)
     }
 }
 

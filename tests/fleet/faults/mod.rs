@@ -18,7 +18,7 @@ mod workers;
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use fleetward_engine::{Driver, Drivers};
+use fleetward_driver::{Driver, Drivers};
 use fleetward_model::PerSlot;
 use fleetward_sandbox::{AuditEntry, HUB_USER, TcpProxy, proxy::Request};
 use fleetward_sharding::{

@@ -1,7 +1,7 @@
 //! Clusters that the KUDO manager has run in. It is played here, from what it is known to leave.
 
 use fleetward_api::v1::State;
-use fleetward_engine::{Drivers, Rehearsal};
+use fleetward_driver::{Drivers, InMemoryCluster};
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
@@ -35,23 +35,19 @@ fn narrow_crds() -> Vec<Value> {
 async fn deploy_as_the_manager(space: &Space, name: &str) {
     let live = space.apply(instance(name, "app-1", &json!({}))).await;
     let drivers = Drivers::default().with(fleetward_kudo::Kudo);
-    let mut rehearsal = Rehearsal::new(&drivers, live.clone()).unwrap();
-    rehearsal
+    let mut cluster = InMemoryCluster::new(&drivers, live.clone()).unwrap();
+    cluster
         .provide(&space.get("OperatorVersion", "app-1").await.unwrap())
         .unwrap();
-    rehearsal.reconcile().unwrap();
+    cluster.reconcile().unwrap();
 
-    let mut owner = rehearsal.instance().owner_reference();
+    let mut owner = cluster.instance().owner_reference();
     (owner["controller"], owner["blockOwnerDeletion"]) = (true.into(), true.into());
     let as_manager = PostParams {
         field_manager: Some("manager".into()),
         ..PostParams::default()
     };
-    for child in rehearsal
-        .children()
-        .iter()
-        .filter(|it| !it.policy().bookkeeping)
-    {
+    for child in cluster.children().iter().filter(|it| !it.holds_state()) {
         let mut manifest = child.manifest().clone();
         manifest["metadata"]["ownerReferences"] = json!([owner]);
         if manifest["kind"] == "Deployment" {
@@ -66,8 +62,7 @@ async fn deploy_as_the_manager(space: &Space, name: &str) {
             .await
             .unwrap();
     }
-    let history =
-        json!({ "status": { "planStatus": rehearsal.instance().status()["planStatus"] } });
+    let history = json!({ "status": { "planStatus": cluster.instance().status()["planStatus"] } });
     set_status(space, name, &history).await;
 }
 

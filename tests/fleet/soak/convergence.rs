@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleetward_api::v1::State;
-use fleetward_engine::{Drivers, Rehearsal};
+use fleetward_driver::{Drivers, InMemoryCluster};
 use fleetward_jaeger::Jaeger;
 use fleetward_model::{Account, NAMESPACE};
 use futures::future::join_all;
@@ -133,9 +133,9 @@ fn expected(editor: &Editor, live: &Objects) -> Objects {
         let mut instance = jaeger(name, spec);
         instance["metadata"]["namespace"] = json!(editor.space.namespace);
 
-        let mut rehearsal = Rehearsal::new(&drivers, instance.clone()).unwrap();
-        rehearsal.reconcile().unwrap();
-        for child in rehearsal.children() {
+        let mut cluster = InMemoryCluster::new(&drivers, instance.clone()).unwrap();
+        cluster.reconcile().unwrap();
+        for child in cluster.children() {
             let (reference, mut manifest) = (child.reference(), child.manifest().clone());
             manifest["metadata"]["ownerReferences"] = json!([{ "uid": stored["uid"] }]);
             objects.insert(

@@ -1,6 +1,6 @@
 //! Leaves a Jaeger in a cluster as the Jaeger operator would have.
 
-use fleetward_engine::{Drivers, Link, Rehearsal};
+use fleetward_driver::{Drivers, InMemoryCluster, Link};
 use fleetward_jaeger::Jaeger;
 use jiff::Timestamp;
 use kube::api::PostParams;
@@ -50,13 +50,13 @@ pub async fn install_with(space: &Space, name: &str, spec: &Value, apis: &[(&str
     manifest["metadata"]["namespace"] = json!(space.namespace);
     let quick_key = || rcgen::KeyPair::generate().unwrap().serialize_pem();
     let drivers = Drivers::default().with(Jaeger::with_keys(quick_key));
-    let mut rehearsal = Rehearsal::new(&drivers, manifest.clone()).unwrap();
-    rehearsal.set_time(Timestamp::now());
-    rehearsal.skip_waits();
+    let mut cluster = InMemoryCluster::new(&drivers, manifest.clone()).unwrap();
+    cluster.set_time(Timestamp::now());
+    cluster.skip_waits();
     for (group, version) in apis {
-        rehearsal.serve(group, version);
+        cluster.serve(group, version);
     }
-    rehearsal.reconcile().unwrap();
+    cluster.reconcile().unwrap();
 
     manifest["metadata"]["labels"] = json!({ CLAIM: OPERATOR });
     rewrite(&mut manifest["spec"]);
@@ -64,7 +64,7 @@ pub async fn install_with(space: &Space, name: &str, spec: &Value, apis: &[(&str
         manifest["spec"]["ingress"]["security"] = "oauth-proxy".into();
     }
     let instance = space.apply(manifest).await;
-    for child in rehearsal.children() {
+    for child in cluster.children() {
         let is_owned = child.policy().link != Link::None && child.reference().namespace.is_some();
         let mut child = child.manifest().clone();
         if is_owned {

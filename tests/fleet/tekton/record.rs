@@ -48,7 +48,7 @@ async fn a_set_of_the_most_children_with_long_names_installs_and_is_pruned() {
     let space = fleet.members[0].namespace("many").await;
     let set = Set::new(&space, "set");
     let name = |number| format!("{number:0>145}");
-    let manifests: Vec<Value> = (0..fleetward_engine::MAX_CHILDREN)
+    let manifests: Vec<Value> = (0..fleetward_driver::MAX_CHILDREN)
         .map(|number| object(&space, "v1", "ConfigMap", &name(number), json!({})))
         .collect();
     set.install(&fleet, &manifests).await;

@@ -5,7 +5,7 @@ use fleetward_cluster::{
     ApiServer, Discovery,
     kubeconfig::{Contexts, Credentials, Source},
 };
-use fleetward_engine::Child;
+use fleetward_driver::Child;
 use fleetward_sandbox::Sandbox;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
@@ -102,7 +102,7 @@ fn samples() -> Vec<Value> {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_engine::{Rehearsal, State};
+    use fleetward_driver::{InMemoryCluster, State};
 
     use super::*;
     use crate::drivers;
@@ -115,13 +115,13 @@ mod tests {
         assert_eq!(samples.len(), COUNT);
         assert_eq!(samples[0]["metadata"]["name"], SIMPLEST);
         for sample in samples {
-            let mut rehearsal = Rehearsal::new(&drivers, sample).unwrap();
+            let mut cluster = InMemoryCluster::new(&drivers, sample).unwrap();
             for input in &mut inputs {
                 input["metadata"]["namespace"] = "default".into();
-                rehearsal.provide(input).unwrap();
+                cluster.provide(input).unwrap();
             }
-            rehearsal.reconcile().unwrap();
-            assert_eq!(rehearsal.verdict().state, State::Ready);
+            cluster.reconcile().unwrap();
+            assert_eq!(cluster.readiness().state, State::Ready);
         }
     }
 }

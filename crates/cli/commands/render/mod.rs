@@ -11,7 +11,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetward_cluster::text;
-use fleetward_engine::{Child, Drivers, Rehearsal, RehearsalInputs, State, looks_namespaced};
+use fleetward_driver::{
+    Child, Drivers, InMemoryCluster, SharedInputs, Source, State, looks_namespaced,
+};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -180,7 +182,7 @@ struct Scene<'a> {
     capabilities: &'a Capabilities,
     spellings: Spellings,
     instances: Vec<Manifest>,
-    inputs: Arc<RehearsalInputs>,
+    inputs: Arc<SharedInputs>,
 }
 
 impl<'a> Scene<'a> {
@@ -190,7 +192,7 @@ impl<'a> Scene<'a> {
         manifests: Vec<Manifest>,
     ) -> Result<Self> {
         let spellings = Spellings::new(&drivers);
-        let (mut instances, mut inputs) = (Vec::new(), RehearsalInputs::default());
+        let (mut instances, mut inputs) = (Vec::new(), SharedInputs::default());
         let mut seen = BTreeMap::new();
         for mut manifest in manifests {
             let (mut object, place) = (manifest.object(), manifest.place.clone());
@@ -224,9 +226,9 @@ impl<'a> Scene<'a> {
     fn render(&self, format: Format) -> Result<String> {
         let mut listing = Listing::new(format);
         for instance in &self.instances {
-            let (place, rehearsal) = (&instance.place, self.rehearse(instance)?);
-            let children = rehearsal.children().iter();
-            for child in children.filter(|child| !child.policy().bookkeeping) {
+            let (place, cluster) = (&instance.place, self.reconcile(instance)?);
+            let children = cluster.children().iter();
+            for child in children.filter(|child| !child.holds_state()) {
                 let of_child = format!("{place}: {}", child.reference());
                 self.spellings.check(child.manifest(), &of_child)?;
                 listing.add(child.manifest());
@@ -239,45 +241,44 @@ impl<'a> Scene<'a> {
         Ok(listing.into_text())
     }
 
-    fn rehearse(&self, instance: &Manifest) -> Result<Rehearsal> {
+    fn reconcile(&self, instance: &Manifest) -> Result<InMemoryCluster> {
         let (mut object, place) = (instance.object(), &instance.place);
         default_namespace(&self.drivers, &mut object);
         let driver = object["kind"]
             .as_str()
             .and_then(|it| self.drivers.for_kind(it));
         // What follows from a history can only be previewed, and a preview is for comparing.
-        let is_preview = driver.is_some_and(|driver| driver.depends_on_history());
-        let mut rehearsal = Rehearsal::new(&self.drivers, object).context(place.clone())?;
+        let is_preview = driver.is_some_and(|driver| driver.info.source == Source::History);
+        let mut cluster = InMemoryCluster::new(&self.drivers, object).context(place.clone())?;
         if !is_preview {
             // Someone may apply it, so its certificates must be valid and its secrets unguessable.
-            rehearsal.set_time(Timestamp::now());
-            rehearsal.set_seed(rand::random());
+            cluster.set_time(Timestamp::now());
+            cluster.set_seed(rand::random());
         }
-        rehearsal.skip_waits();
-        rehearsal.forget_history();
-        rehearsal.share(self.inputs.clone());
+        cluster.skip_waits();
+        cluster.forget_history();
+        cluster.share(self.inputs.clone());
         for (group, version) in self.capabilities.served() {
-            rehearsal.serve(group, version);
+            cluster.serve(group, version);
         }
-        rehearsal.reconcile().context(place.clone())?;
+        cluster.reconcile().context(place.clone())?;
 
-        let verdict = rehearsal.verdict();
+        let readiness = cluster.readiness();
         let remark = |text: &str| output::printable(&format!("{place}: {text}"));
         let warn = |text: &str| output::note(format_args!("warning: {}", remark(text)));
-        match verdict.state {
+        match readiness.state {
             State::Failed | State::Paused => {
-                let hint = self.capabilities.hint(&verdict.message);
-                bail!("{}{hint}", remark(&verdict.message));
+                let hint = self.capabilities.hint(&readiness.message);
+                bail!("{}{hint}", remark(&readiness.message));
             }
-            State::Ready => verdict.warnings.iter().for_each(|it| warn(&it.message)),
-            _ => warn(&format!("{}; children may be missing", verdict.message)),
+            State::Ready => readiness.warnings.iter().for_each(|it| warn(&it.message)),
+            _ => warn(&format!("{}; children may be missing", readiness.message)),
         }
-        let is_secret =
-            |it: &Child| it.reference().kind.kind == "Secret" && !it.policy().bookkeeping;
-        if is_preview && rehearsal.children().iter().any(is_secret) {
+        let is_secret = |it: &Child| it.reference().kind.kind == "Secret" && !it.holds_state();
+        if is_preview && cluster.children().iter().any(is_secret) {
             warn("this is a preview, and any random value in its Secrets is the same for everyone");
         }
-        Ok(rehearsal)
+        Ok(cluster)
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use fleetward_engine::Drivers;
+use fleetward_driver::Drivers;
 use serde_json::Value;
 
 use crate::output;

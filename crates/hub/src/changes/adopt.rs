@@ -11,7 +11,7 @@ use fleetward_api::{
 use fleetward_cluster::webhooks::{
     Webhook, {self},
 };
-use fleetward_engine::steer;
+use fleetward_driver::{Operator, steer};
 use fleetward_model::{
     ApiError, InstanceKey, Object, Selector,
     control::{ADOPTED, Control, FORMAT, RELEASED},
@@ -100,7 +100,7 @@ impl Scope<'_> {
             return Ok(Vec::new());
         };
         let control = self.control(&crd);
-        let plan = |object| steer::adoption(&**self.driver, object, control);
+        let plan = |object| steer::adoption(self.driver, object, control);
         let mut results = self.edit_each(&plan).await?;
         if control != Control::Managed && self.is_whole_kind() {
             let adopted = self.adopt_kind(&crd).await;
@@ -128,7 +128,7 @@ impl Scope<'_> {
     }
 
     async fn webhook_warnings(&self) -> Vec<String> {
-        let is_due = self.driver.replaces_operator() && self.principal.is_fleet_wide();
+        let is_due = self.driver.info.operator != Operator::Stays && self.principal.is_fleet_wide();
         let Some(api) = self.api.as_ref().filter(|_| is_due) else {
             return Vec::new();
         };

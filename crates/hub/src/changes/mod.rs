@@ -21,7 +21,7 @@ use fleetward_cluster::{
     ApiServer,
     definitions::{self},
 };
-use fleetward_engine::{Driver, steer::Edit};
+use fleetward_driver::{Kind, steer::Edit};
 use fleetward_model::{
     ApiError, Cause, ClusterName, InstanceKey, Object, Patch, Selector, control::Control,
     crd::CRDS, tenancy::Tenancy,
@@ -53,7 +53,7 @@ struct Scope<'a> {
     tenancy: Arc<Tenancy>,
     dry_run: bool,
     cluster: ClusterName,
-    driver: &'a Arc<dyn Driver>,
+    driver: &'a Arc<Kind>,
     api: Option<ApiServer>,
 }
 

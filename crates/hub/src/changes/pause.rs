@@ -7,10 +7,8 @@ use fleetward_api::{
         ChangeResult, {self},
     },
 };
-use fleetward_engine::steer::{
-    PAUSED_ALONE, PAUSED_WITH_CLUSTER, {self},
-};
-use fleetward_model::{ApiError, Object, Selector, State, Summary, control};
+use fleetward_driver::steer::{self};
+use fleetward_model::{ApiError, Object, Reason, Selector, State, Summary, control};
 use jiff::Timestamp;
 use tonic::Status;
 
@@ -46,7 +44,7 @@ pub(crate) async fn pause(
     // An instance that was observed already has yet to have its own pause backed up.
     let is_alone = !scopes[0].is_whole_kind();
     let is_confirmed =
-        |it: &Summary| it.state == State::Paused && (!is_alone || it.reason == PAUSED_ALONE);
+        |it: &Summary| it.state == State::Paused && (!is_alone || it.reason == Reason::Paused);
     settle(term, &mut keys, is_confirmed).await;
     let warnings = warning(
         "the pause is stored, but no owner has confirmed it for",
@@ -79,21 +77,20 @@ pub(crate) async fn resume(
     let results = resuming.await;
     let keys = selected(term, selector, &results, lifts_cluster)?;
 
-    let is_lifted = |it: &Summary| match &*it.reason {
-        PAUSED_ALONE => lifts_each,
-        PAUSED_WITH_CLUSTER => lifts_cluster,
-        _ => false,
+    let is_lifted = |it: &Summary| {
+        (lifts_each && it.reason == Reason::Paused)
+            || (lifts_cluster && it.reason == Reason::ClusterPaused)
     };
     if !request.dry_run {
         settle(term, &mut keys.clone(), |it| !is_lifted(it)).await;
     }
     let staying = [
         (
-            PAUSED_ALONE,
+            Reason::Paused,
             "still paused one by one, until resumed by name or with --each:",
         ),
         (
-            PAUSED_WITH_CLUSTER,
+            Reason::ClusterPaused,
             "still paused, until the whole cluster is resumed:",
         ),
     ];

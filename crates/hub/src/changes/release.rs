@@ -6,7 +6,7 @@ use fleetward_api::{
         ChangeResult, {self},
     },
 };
-use fleetward_engine::steer;
+use fleetward_driver::steer;
 use fleetward_model::{
     ApiError, Selector, State,
     control::{ADOPTED, Control, FORMAT, RELEASED},
@@ -51,7 +51,7 @@ impl Scope<'_> {
             results.push(self.annotate(&crd, annotations).await?);
             control = Control::Released;
         }
-        let plan = |object| steer::release(&**self.driver, &object, control);
+        let plan = |object| steer::release(self.driver, &object, control);
         results.extend(self.edit_each(&plan).await?);
         Ok(results)
     }

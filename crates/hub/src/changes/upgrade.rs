@@ -6,8 +6,11 @@ use fleetward_api::{
         ChangeOutcome, ChangeResult, {self},
     },
 };
-use fleetward_engine::steer::{
-    Kind, Unfinished, Upgrade, {self},
+use fleetward_driver::{
+    Unfinished,
+    steer::{
+        CrdState, Upgrade, {self},
+    },
 };
 use fleetward_model::{ApiError, Object, Selector, control};
 use futures::future::join_all;
@@ -19,7 +22,7 @@ use crate::term::Term;
 /// The instances of one scope that `upgrade` has something to say about.
 struct Candidates<'a> {
     scope: &'a Scope<'a>,
-    kind: Kind,
+    kind: CrdState,
     instances: Vec<(Object, Upgrade)>,
 }
 
@@ -59,7 +62,7 @@ impl<'a> Candidates<'a> {
             return Ok(None);
         };
         let judge = |object: Object| {
-            let upgrade = steer::upgrade(&**scope.driver, object.clone(), kind)?;
+            let upgrade = steer::upgrade(scope.driver, object.clone(), kind)?;
             Some((object, upgrade))
         };
         let instances = scope.selected().await?.into_iter().filter_map(judge);
@@ -105,7 +108,7 @@ impl<'a> Candidates<'a> {
                 message,
             });
         }
-        let plan = |object| match steer::upgrade(&**scope.driver, object, kind)? {
+        let plan = |object| match steer::upgrade(scope.driver, object, kind)? {
             Upgrade::Due(edit, _) => Some(edit),
             Upgrade::Skipped(_) => None,
         };
@@ -114,8 +117,8 @@ impl<'a> Candidates<'a> {
 }
 
 impl Scope<'_> {
-    async fn kind(&self) -> Result<Option<Kind>, ApiError> {
-        Ok(self.crd().await?.map(|crd| Kind {
+    async fn kind(&self) -> Result<Option<CrdState>, ApiError> {
+        Ok(self.crd().await?.map(|crd| CrdState {
             control: self.control(&crd),
             is_paused: control::pause_note(&crd).is_some(),
         }))
@@ -125,7 +128,7 @@ impl Scope<'_> {
         let Some(kind) = self.kind().await? else {
             return Ok(Vec::new());
         };
-        let plan = |object| steer::roll_back(&**self.driver, object, kind, cause);
+        let plan = |object| steer::roll_back(self.driver, object, kind, cause);
         self.edit_each(&plan).await
     }
 }

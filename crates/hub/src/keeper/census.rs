@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use fleetward_cluster::{ApiServer, Change};
-use fleetward_engine::{Drivers, steer};
+use fleetward_driver::{Drivers, steer};
 use fleetward_model::{ApiError, ClusterName, InstanceKey, Object, Scope, tenancy};
 use futures::{
     StreamExt,

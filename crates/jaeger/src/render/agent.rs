@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::{Child, Halt, Invalid};
+use fleetward_driver::{Child, Halt, Invalid};
 use k8s_openapi::api::core::v1::{Container, EnvVar, LocalObjectReference, Volume};
 use serde::Serialize;
 use serde_json::json;

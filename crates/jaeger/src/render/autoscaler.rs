@@ -1,11 +1,12 @@
 //! The autoscalers of the collector and the ingester.
 
-use fleetward_engine::{Child, Invalid};
+use fleetward_driver::{Child, Invalid};
 use serde_json::json;
 
-use super::{Blueprint, deployments};
+use super::Blueprint;
 use crate::{
     kinds,
+    render::workload,
     spec::{Role, Scalable},
 };
 
@@ -39,7 +40,7 @@ fn autoscaler(blueprint: &Blueprint<'_>, role: Role, block: &Scalable) -> Result
         ));
     }
 
-    let target = deployments::head(blueprint, role);
+    let target = workload::deployment_head(blueprint, role);
     let metrics = ["cpu", "memory"].map(|resource| {
         let target =
             json!({ "type": "Utilization", "averageUtilization": TARGET_UTILIZATION_PERCENT });

@@ -1,6 +1,6 @@
 //! What Jobs and CronJobs share: a pod that runs one of Jaeger's tools against storage.
 
-use fleetward_engine::{Invalid, Resource};
+use fleetward_driver::{Invalid, Resource};
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use serde_json::{Value, json};
 

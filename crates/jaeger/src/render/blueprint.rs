@@ -1,10 +1,10 @@
 //! Everything that an instance's children are rendered from.
 
-use fleetward_engine::{Context, Halt, Resource, State, Verdict};
+use fleetward_driver::{Context, Halt, Readiness, Reason, Resource, State};
 
 use super::{Env, elasticsearch::Elasticsearch, manifest::Head};
 use crate::{
-    Jaeger, StringMap,
+    StringMap,
     facts::Facts,
     images::Pins,
     kinds, names,
@@ -34,7 +34,7 @@ impl<'a> Blueprint<'a> {
         context: &'a Context<'a>,
         spec: &'a Spec,
         pins: &'a Pins,
-        driver: &'a Jaeger,
+        generate_key: fn() -> String,
     ) -> Result<Self, Halt> {
         let (name, namespace) = (
             context.instance.name(),
@@ -46,7 +46,7 @@ impl<'a> Blueprint<'a> {
             namespace,
             spec,
             proxy: proxy_variables(context)?,
-            generate_key: driver.generate_key,
+            generate_key,
             on_openshift: kinds::is_served(context, &kinds::ROUTE)?,
             elasticsearch: Elasticsearch::of(context, spec)?,
             hands_over: false,
@@ -54,14 +54,18 @@ impl<'a> Blueprint<'a> {
         })
     }
 
-    /// The verdict on an instance that needs `resource`, if the cluster does not serve it.
-    pub fn missing_api(&self, resource: &Resource, remedy: &str) -> Result<Option<Verdict>, Halt> {
+    /// The readiness of an instance that needs `resource`, if the cluster does not serve it.
+    pub fn missing_api(
+        &self,
+        resource: &Resource,
+        remedy: &str,
+    ) -> Result<Option<Readiness>, Halt> {
         let (api, kind) = (resource.api_version(), &resource.kind.kind);
         Ok((!kinds::is_installed(self.context, resource)?).then(|| {
             let message = format!(
                 "{kind} cannot be provisioned, as the cluster does not serve it in {api}: {remedy}"
             );
-            Verdict::new(State::Failed, "MissingApi", message)
+            Readiness::new(State::Failed, Reason::MissingApi, message)
         }))
     }
 

@@ -1,6 +1,6 @@
 //! The UI's configuration and the sampling strategies: JSON files that reach pods as ConfigMaps.
 
-use fleetward_engine::{Child, Invalid};
+use fleetward_driver::{Child, Invalid};
 use serde_json::{Value, json};
 
 use super::{Blueprint, openshift::proxy, volumes::Mount};

@@ -2,7 +2,7 @@
 //!
 //! They differ in which labels and job settings they honour, as the operator's do.
 
-use fleetward_engine::{Child, Halt, Invalid, Policy};
+use fleetward_driver::{Child, Halt, Invalid, Policy, Takeover};
 use serde_json::{Value, json};
 
 use super::{
@@ -62,7 +62,11 @@ fn replacing_wrong(
             .values()
             .any(|image| spark::is_untagged_default(image));
     Ok(child.with_policy(Policy {
-        supersede,
+        takeover: if supersede {
+            Takeover::Supersede
+        } else {
+            Takeover::Preserve
+        },
         ..Policy::default()
     }))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Child, Halt, Invalid, ObjectRef};
+use fleetward_driver::{Child, Halt, Invalid, ObjectRef};
 use k8s_openapi::api::core::v1::Container;
 use serde_json::json;
 
@@ -14,7 +14,6 @@ use super::{
     },
     elasticsearch::{Client, Elasticsearch},
     jaeger_2::Configuration,
-    manifest::Head,
     openshift::{
         proxy,
         trust::{
@@ -36,7 +35,7 @@ use super::{
     },
 };
 use crate::{
-    StringMap, kinds,
+    StringMap,
     spec::{Common, Role, StorageType, Strategy},
     v2,
 };
@@ -51,15 +50,6 @@ pub struct Deployment {
     pub without_equivalent: BTreeSet<String>,
     /// A Secret that has gone, and without which Jaeger 2's configuration would be wrong.
     pub lost_secret: Option<ObjectRef>,
-}
-
-/// Starts the Deployment of `role`.
-pub fn head(blueprint: &Blueprint<'_>, role: Role) -> Head {
-    let name = match role {
-        Role::AllInOne => blueprint.name.into(),
-        _ => blueprint.suffixed(role.component()),
-    };
-    blueprint.head(kinds::DEPLOYMENT, &name, role.component())
 }
 
 /// The Deployment of `role`. `certificate` is the digest of what Elasticsearch's clients mount.
@@ -130,7 +120,9 @@ fn replicas(blueprint: &Blueprint<'_>, role: Role) -> Result<Option<i32>, Halt> 
         }
         Some(count) => Ok(Some(count)),
         None => {
-            let last = blueprint.live(&head(blueprint, role))?.applied_replicas;
+            let last = blueprint
+                .live(&workload::deployment_head(blueprint, role))?
+                .applied_replicas;
             Ok(last.filter(|count| *count > 1))
         }
     }
@@ -207,7 +199,7 @@ fn assemble(
         )
     };
 
-    let mut head = head(blueprint, role);
+    let mut head = workload::deployment_head(blueprint, role);
     head.annotations = match role {
         Role::Ingester => StringMap::new(),
         _ => workload::annotations(metrics_port),

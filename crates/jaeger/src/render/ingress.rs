@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
-use fleetward_engine::{Child, Halt, Invalid, Query};
+use fleetward_driver::{Child, Halt, Invalid, Query};
 use serde_json::{Value, json};
 
-use super::{Blueprint, manifest::Head, openshift::proxy, ports, services};
+use super::{Blueprint, manifest::Head, ports, services};
 use crate::{
     kinds,
+    render::openshift::login,
     spec::{MAX_EXPANDED_BYTES, Role},
 };
 
@@ -16,7 +17,7 @@ const PATH_TYPES: [&str; 3] = ["ImplementationSpecific", "Prefix", "Exact"];
 /// The Ingress, unless the spec turns it off, a Route takes its place, or it would lack its login.
 pub fn render(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Halt> {
     let block = &blueprint.spec.ingress;
-    if !block.is_enabled() || blueprint.on_openshift || proxy::is_unavailable(blueprint) {
+    if !block.is_enabled() || blueprint.on_openshift || login::is_unavailable(blueprint) {
         return Ok(None);
     }
     let head = blueprint.head(

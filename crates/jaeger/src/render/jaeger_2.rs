@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Child, Halt, Warning};
+use fleetward_driver::{Child, Halt, Reason, Warning};
 use k8s_openapi::api::core::v1::Container;
 use serde_json::json;
 
-use super::{
-    Blueprint, Env, deployments, digests, ports, secrets::Credentials, services, volumes::Mount,
-    workload,
-};
+use super::{Blueprint, Env, digests, ports, secrets::Credentials, services, volumes::Mount};
 use crate::{
     kinds, names,
+    render::workload,
     spec::{Role, StorageType, Strategy},
     v2::{
         Jaeger1, Jaeger2, {self},
@@ -109,7 +107,7 @@ impl Configuration {
     fn name(&self, blueprint: &Blueprint<'_>) -> String {
         format!(
             "{}-configuration",
-            deployments::head(blueprint, self.role).name
+            workload::deployment_head(blueprint, self.role).name
         )
     }
 }
@@ -118,7 +116,7 @@ impl Configuration {
 pub fn warnings(options: BTreeSet<String>) -> Vec<Warning> {
     let options = Vec::from_iter(options);
     let warning = |names: &[String]| Warning {
-        reason: "NoEquivalent",
+        reason: Reason::NoEquivalent,
         message: format!("Jaeger 2 has no equivalent of {}", names.join(", ")),
     };
     options.chunks(NAMES_PER_WARNING).map(warning).collect()

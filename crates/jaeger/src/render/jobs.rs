@@ -1,6 +1,6 @@
 //! The Jobs that prepare storage before any workload uses it.
 
-use fleetward_engine::{Child, Halt, Health, Invalid, Policy, Warning};
+use fleetward_driver::{Child, Halt, Health, Invalid, Policy, Reason, Removal, Update, Warning};
 use serde_json::json;
 
 use super::{
@@ -39,8 +39,8 @@ pub fn render(
         return Ok(None);
     };
     Ok(Some(job.with_policy(Policy {
-        once: true,
-        keep: true,
+        update: Update::Never,
+        removal: Removal::Release,
         ..Policy::default()
     })))
 }
@@ -60,7 +60,7 @@ pub fn outdated(blueprint: &Blueprint<'_>, job: &Child) -> Result<Option<Warning
         "delete it to run it with the new ones"
     };
     Ok(Some(Warning {
-        reason: "JobOutdated",
+        reason: Reason::JobOutdated,
         message: format!("{reference} was made with earlier settings: {advice}"),
     }))
 }

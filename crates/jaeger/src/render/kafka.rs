@@ -1,7 +1,7 @@
 //! The Kafka cluster that Strimzi runs for a streaming instance that names no brokers.
 
-use fleetward_engine::{
-    Child, Halt, Health, Instance, Invalid, Object, Policy, Resource, Stage, Verdict,
+use fleetward_driver::{
+    Child, Halt, Health, Instance, Invalid, Object, Policy, Readiness, Resource, Stage, Update,
 };
 use serde_json::{Value, json};
 
@@ -115,9 +115,9 @@ fn served(blueprint: &Blueprint<'_>, mut resource: Resource) -> Result<Resource,
     Ok(resource)
 }
 
-/// The verdict while Strimzi's CRDs are arriving, and that of `Kafka` speaks of node pools that are
+/// The readiness while Strimzi's CRDs are arriving, and that of `Kafka` speaks of node pools that are
 /// not served yet. A Kafka that was made without one at that moment might never start.
-fn missing_pools(blueprint: &Blueprint<'_>, pool: &Resource) -> Result<Option<Verdict>, Halt> {
+fn missing_pools(blueprint: &Blueprint<'_>, pool: &Resource) -> Result<Option<Readiness>, Halt> {
     const FIELD: &str = "/schema/openAPIV3Schema/properties/status/properties/kafkaNodePools";
     let Some(missing) = blueprint.missing_api(pool, "install all of Strimzi's CRDs")? else {
         return Ok(None);
@@ -176,7 +176,7 @@ fn as_it_is(mut head: Head, live: &Object) -> Result<Child, Invalid> {
     // This is applied once, if the Kafka is taken over or taken back.
     let child = head.child(json!({ "spec": live["spec"].take() }))?;
     Ok(child.with_policy(Policy {
-        once: true,
+        update: Update::Never,
         ..Policy::default()
     }))
 }

@@ -1,6 +1,6 @@
 //! Assembles a manifest that the API server accepts and that server-side apply can track.
 
-use fleetward_engine::{Child, Invalid, ObjectRef, Resource};
+use fleetward_driver::{Child, Invalid, ObjectRef, Resource};
 use serde_json::{Value, json};
 
 use crate::{StringMap, kinds, names, spec::Common};

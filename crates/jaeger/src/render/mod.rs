@@ -31,7 +31,7 @@ mod workload;
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Halt, Stage, State, Verdict, Warning};
+use fleetward_driver::{Halt, Readiness, Reason, Stage, State, Warning};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -120,7 +120,7 @@ impl Rendering {
         self.warnings.extend(jaeger_2::warnings(without_equivalent));
         let lost_secret = lost_secret.map(|secret| {
             let message = format!("waiting for {secret}: it does not exist");
-            Verdict::new(State::Progressing, "Waiting", message)
+            Readiness::new(State::Progressing, Reason::Waiting, message)
         });
 
         let services = services::render(blueprint)?;

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use k8s_openapi::api::core::v1::ContainerPort;
 
 use crate::spec::Options;

@@ -1,6 +1,6 @@
 //! How a Deployment replaces its pods.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::util::intstr::IntOrString};
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fleetward_engine::{Halt, ObjectRef};
+use fleetward_driver::{Halt, ObjectRef};
 use k8s_openapi::api::core::v1::{EnvFromSource, SecretEnvSource};
 use serde_json::Value;
 

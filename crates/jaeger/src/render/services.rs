@@ -1,19 +1,18 @@
 //! The Services, which keep their names under every strategy and switch between its Deployments.
 
-use fleetward_engine::{Child, Halt, Invalid};
+use fleetward_driver::{Child, Halt, Invalid};
 use serde_json::{Value, json};
 
 use super::{
-    Blueprint, deployments,
+    Blueprint,
     manifest::{Head, string_map},
-    openshift::proxy,
     ports::{
         Port, {self},
     },
-    workload,
 };
 use crate::{
     StringMap, kinds, names,
+    render::{openshift::login, workload},
     spec::{Role, Strategy},
 };
 
@@ -53,8 +52,10 @@ pub fn render(blueprint: &Blueprint<'_>) -> Result<Services, Halt> {
     {
         let live = blueprint.live(&head)?;
         let selector = selector(blueprint, role, live.selector.as_ref())?;
-        let lacks_certificate =
-            head.annotations.contains_key(proxy::CERTIFICATE_REQUEST) && !live.requests_certificate;
+        let lacks_certificate = head
+            .annotations
+            .contains_key(crate::names::CERTIFICATE_REQUEST)
+            && !live.requests_certificate;
         let (selector, stage) = match live.selector {
             // The new pods cannot start without that certificate, so the request goes first.
             Some(live) if lacks_certificate => (live, &mut services.steady),
@@ -87,7 +88,7 @@ pub fn collector_certificate_name(blueprint: &Blueprint<'_>) -> String {
 
 /// The name of the query Service's port for the UI.
 pub fn ui_port_name(blueprint: &Blueprint<'_>) -> &'static str {
-    if proxy::is_wanted(blueprint) {
+    if login::is_wanted(blueprint) {
         "https-query"
     } else {
         "http-query"
@@ -105,7 +106,7 @@ fn selector(
     role: Role,
     live: Option<&StringMap>,
 ) -> Result<StringMap, Halt> {
-    let deployment = deployments::head(blueprint, blueprint.spec.acting(role));
+    let deployment = workload::deployment_head(blueprint, blueprint.spec.acting(role));
     let (base, whole) = (
         &deployment.labels,
         workload::selector(blueprint, &deployment)?,
@@ -129,7 +130,7 @@ fn outgoing_selector(blueprint: &Blueprint<'_>, role: Role) -> Result<Option<Str
         Role::AllInOne
     };
     Ok(blueprint
-        .live(&deployments::head(blueprint, outgoing))?
+        .live(&workload::deployment_head(blueprint, outgoing))?
         .selector)
 }
 
@@ -209,7 +210,7 @@ fn query(blueprint: &Blueprint<'_>) -> Result<Service, Invalid> {
         .service_type
         .one_of("spec.query.serviceType", &TYPES)?
     {
-        _ if proxy::is_unavailable(blueprint) => "ClusterIP",
+        _ if login::is_unavailable(blueprint) => "ClusterIP",
         given => given,
     };
     if service_type == "NodePort" {
@@ -223,12 +224,12 @@ fn query(blueprint: &Blueprint<'_>) -> Result<Service, Invalid> {
     let mut head = blueprint.head(kinds::SERVICE, &query_name(blueprint), "service-query");
     head.annotations
         .clone_from(&block.server.common.annotations);
-    if proxy::is_wanted(blueprint) {
+    if login::is_wanted(blueprint) {
         ports[0]["port"] = HTTPS_PORT.into();
         ports[0]["targetPort"] = ports::OAUTH_PROXY.number.into();
         head.annotations.insert(
-            proxy::CERTIFICATE_REQUEST.into(),
-            proxy::certificate_name(blueprint),
+            crate::names::CERTIFICATE_REQUEST.into(),
+            login::certificate_name(blueprint),
         );
     }
     Ok(Service {

@@ -4,7 +4,7 @@
 //! Secrets, under a name that the jobs' programs do not read. An index cleaner that misses the
 //! prefix deletes the indices of whoever has none.
 
-use fleetward_engine::Halt;
+use fleetward_driver::Halt;
 
 use super::{Blueprint, Env, secrets::Credentials};
 use crate::{

@@ -1,6 +1,6 @@
 //! Provisioned stores hold spans, so no edit of a spec deletes one, or the Secrets that open it.
 
-use fleetward_engine::{Action, Child, Decision, Halt, Policy, Resource};
+use fleetward_driver::{Child, Halt, ObjectRef, Policy, Prune, Removal, Resource};
 
 use super::Blueprint;
 use crate::kinds;
@@ -34,21 +34,19 @@ pub fn kept(blueprint: &Blueprint<'_>, child: Child) -> Result<Child, Halt> {
             .is_none();
     }
     let policy = Policy {
-        keep: true,
-        adopt,
+        removal: Removal::Release,
         ..child.policy()
     };
-    Ok(child.with_policy(policy))
+    let child = child.with_policy(policy);
+    Ok(if adopt { child.adopting() } else { child })
 }
 
-/// Spares the stores that are not marked as kept: those that an earlier release or the operator
+/// Also spares the stores that are not marked as kept: those that an earlier release or the operator
 /// made, and that nothing has updated since.
-pub fn spare(decision: &mut Decision) {
-    for action in &mut decision.actions {
-        if let Action::Delete(reference, precondition) = action
-            && KEPT.iter().any(|kept| kept.kind == reference.kind)
-        {
-            *action = Action::Release(reference.clone(), precondition.clone());
-        }
+pub fn prune(child: &ObjectRef) -> Prune {
+    if KEPT.iter().any(|kept| kept.kind == child.kind) {
+        Prune::Release
+    } else {
+        Prune::DELETE
     }
 }

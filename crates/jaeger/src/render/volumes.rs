@@ -1,6 +1,6 @@
 //! The volumes that the driver adds to the user's.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, KeyToPath, SecretVolumeSource, Volume, VolumeMount,
 };

@@ -1,6 +1,6 @@
 //! What Deployments and the DaemonSet share: a selector, probes and a pod template.
 
-use fleetward_engine::{Child, Halt};
+use fleetward_driver::{Child, Halt};
 use k8s_openapi::{
     api::core::v1::{Container, HTTPGetAction, PodSpec, Probe, Volume},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -14,8 +14,8 @@ use super::{
     ports::Port,
 };
 use crate::{
-    StringMap,
-    spec::{Common, first_of_each},
+    StringMap, kinds,
+    spec::{Common, Role, first_of_each},
 };
 
 /// A Deployment or DaemonSet in the making.
@@ -130,4 +130,13 @@ pub fn probed_with(container: Container, request: HTTPGetAction) -> Container {
         readiness_probe: Some(readiness),
         ..container
     }
+}
+
+/// Starts the Deployment of `role`.
+pub fn deployment_head(blueprint: &Blueprint<'_>, role: Role) -> Head {
+    let name = match role {
+        Role::AllInOne => blueprint.name.into(),
+        _ => blueprint.suffixed(role.component()),
+    };
+    blueprint.head(kinds::DEPLOYMENT, &name, role.component())
 }

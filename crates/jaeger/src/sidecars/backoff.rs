@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::{ObjectRef, Record};
+use fleetward_driver::{ObjectRef, Record};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

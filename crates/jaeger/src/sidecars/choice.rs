@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, slice};
 
-use fleetward_engine::Sightings;
+use fleetward_driver::MetadataMatches;
 
 use super::{
     mark::FullName,
@@ -53,13 +53,13 @@ pub struct Jaegers<'a> {
 }
 
 impl<'a> Jaegers<'a> {
-    pub fn new(sightings: &'a Sightings) -> Self {
-        Self::of(sightings.iter().map(|(reference, sighting)| Jaeger {
+    pub fn new(matches: &'a MetadataMatches) -> Self {
+        Self::of(matches.iter().map(|(reference, found)| Jaeger {
             full_name: FullName {
                 namespace: reference.namespace.as_deref().unwrap_or_default(),
                 name: &reference.name,
             },
-            uid: &sighting.uid,
+            uid: &found.uid,
         }))
     }
 

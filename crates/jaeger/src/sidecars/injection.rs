@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_engine::{Context, Halt, Invalid, ObjectRef};
+use fleetward_driver::{Context, Halt, Invalid, ObjectRef};
 use serde_json::{Value, json};
 
 use super::mark::{FullName, MARK, Mark, ORIGIN};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fleetward_engine::Instance;
+use fleetward_driver::Instance;
 
 /// On a Deployment: `v1:<Jaeger's UID>:<sidecar's digest>:<generation, or "kept">`.
 pub const MARK: &str = "fleetward.io/sidecar";

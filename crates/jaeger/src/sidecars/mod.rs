@@ -11,9 +11,9 @@ mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_engine::{
-    Context, Decision, Halt, Object, ObjectRef, Policy, Sighting, Stage, State, Survey, Verdict,
-    clean_up,
+use fleetward_driver::{
+    Context, Desired, Halt, MetadataMatch, MetadataQuery, Object, ObjectRef, Readiness, Reason,
+    Stage, State,
 };
 use serde_json::Value;
 
@@ -42,14 +42,14 @@ pub struct Sidecars<'a>(Vec<Target<'a>>);
 
 struct Target<'a> {
     deployment: &'a ObjectRef,
-    sighting: &'a Sighting,
+    found: &'a MetadataMatch,
     duty: Duty<'a>,
 }
 
 impl<'a> Sidecars<'a> {
     pub fn find(context: &Context<'a>) -> Result<Self, Halt> {
-        let namespaces = context.survey(
-            Survey::of(kinds::NAMESPACE.kind)
+        let namespaces = context.metadata_query(
+            MetadataQuery::of(kinds::NAMESPACE.kind)
                 .keeping(&[INJECT_ANNOTATION])
                 .only_keyed_or_in(BTreeSet::new()),
         )?;
@@ -58,8 +58,8 @@ impl<'a> Sidecars<'a> {
             .filter_map(|(it, seen)| Some((&*it.name, seen.annotation(INJECT_ANNOTATION)?)))
             .collect();
         // Jaeger's own Deployments get their sidecar when they are rendered.
-        let deployments = context.survey(
-            Survey::of(kinds::DEPLOYMENT.kind)
+        let deployments = context.metadata_query(
+            MetadataQuery::of(kinds::DEPLOYMENT.kind)
                 .not_labelled("app", "jaeger")
                 .not_labelled("app.kubernetes.io/managed-by", "jaeger-operator")
                 .keeping(&[INJECT_ANNOTATION, INJECTED_LABEL, MARK, ORIGIN])
@@ -68,17 +68,17 @@ impl<'a> Sidecars<'a> {
         let requests = deployments
             .iter()
             .filter(|(it, seen)| !seen.terminating && !context.record.children.contains(it))
-            .map(|(deployment, sighting)| {
+            .map(|(deployment, found)| {
                 let namespace = deployment.namespace.as_deref().unwrap_or_default();
                 let request = Request {
                     namespace,
-                    of_deployment: sighting.annotation(INJECT_ANNOTATION),
+                    of_deployment: found.annotation(INJECT_ANNOTATION),
                     of_namespace: by_namespace.get(namespace).copied(),
-                    label: sighting.label(INJECTED_LABEL),
-                    injector: sighting.annotation(MARK).and_then(Mark::injector),
-                    origin: sighting.annotation(ORIGIN).and_then(FullName::in_origin),
+                    label: found.label(INJECTED_LABEL),
+                    injector: found.annotation(MARK).and_then(Mark::injector),
+                    origin: found.annotation(ORIGIN).and_then(FullName::in_origin),
                 };
-                (deployment, sighting, request)
+                (deployment, found, request)
             });
         let name = FullName::of(context.instance);
         let requests: Vec<_> = requests.filter(|it| it.2.may_concern(name)).collect();
@@ -86,14 +86,14 @@ impl<'a> Sidecars<'a> {
         if requests.is_empty() {
             return Ok(Self::default());
         }
-        let jaegers = Jaegers::new(context.survey(Survey::of(kinds::JAEGER.kind))?);
+        let jaegers = Jaegers::new(context.metadata_query(MetadataQuery::of(kinds::JAEGER.kind))?);
         let targets = requests
             .into_iter()
-            .filter_map(|(deployment, sighting, request)| {
+            .filter_map(|(deployment, found, request)| {
                 let duty = jaegers.duty_of(context.instance.uid(), &request)?;
                 Some(Target {
                     deployment,
-                    sighting,
+                    found,
                     duty,
                 })
             });
@@ -115,25 +115,23 @@ impl<'a> Sidecars<'a> {
         for target in &self.0 {
             if target.namespace() != blueprint.namespace && !matches!(target.duty, Duty::Refuse(_))
             {
-                let is_inherited = target.sighting.label(INJECTED_LABEL).is_some()
-                    && target.sighting.annotation(MARK).is_none();
+                let is_inherited = target.found.label(INJECTED_LABEL).is_some()
+                    && target.found.annotation(MARK).is_none();
                 *has_operators_copies.entry(target.namespace()).or_default() |= is_inherited;
             }
         }
         let mut copies = Vec::new();
         for (namespace, adopt) in has_operators_copies {
             for bundle in Bundle::ALL {
-                copies.extend(bundle.config_map(blueprint, namespace)?.map(|copy| {
-                    let policy = copy.policy();
-                    copy.with_policy(Policy { adopt, ..policy })
-                }));
+                let copy = bundle.config_map(blueprint, namespace)?;
+                copies.extend(copy.map(|it| if adopt { it.adopting() } else { it }));
             }
         }
-        Ok(Stage::new("sidecars", copies).optional("SidecarRefused"))
+        Ok(Stage::new("sidecars", copies).optional(Reason::SidecarRefused))
     }
 
-    /// Adds the patches that are due to `decision`, and warns of Deployments that cannot have theirs.
-    pub fn amend(&self, blueprint: &Blueprint<'_>, decision: &mut Decision) -> Result<(), Halt> {
+    /// Adds the patches that are due to `desired`, and warns of Deployments that cannot have theirs.
+    pub fn amend(&self, blueprint: &Blueprint<'_>, desired: &mut Desired) -> Result<(), Halt> {
         let context = blueprint.context;
         let mut backoff = Backoff::of(context.record, context.now);
         let (mut refused, mut contested) = (Vec::new(), Vec::new());
@@ -146,7 +144,7 @@ impl<'a> Sidecars<'a> {
                 refused.push(target.explain(objection, FullName::of(context.instance)));
                 continue;
             }
-            decision.needs_finalizing();
+            desired.needs_finalizing();
             if let Some(failure) = context.failure(deployment) {
                 refused.push(failure.message.clone());
                 continue;
@@ -168,27 +166,31 @@ impl<'a> Sidecars<'a> {
                 continue;
             };
             match backoff.admit(deployment, &live, &digest) {
-                Admission::Now => decision.actions.push(patch),
-                Admission::Queued(time) => decision.wake_at(time),
+                Admission::Now => desired.want_amended(patch),
+                Admission::Queued(time) => desired.wake_at(time),
                 Admission::Contested(time) => {
-                    decision.wake_at(time);
+                    desired.wake_at(time);
                     contested.push(format!(
                         "something keeps undoing the change to {deployment}; the next try is at {time}"
                     ));
                 }
             }
         }
-        backoff.store(&mut decision.record);
-        warn(&mut decision.verdict, "SidecarRefused", &refused);
-        warn(&mut decision.verdict, "SidecarContested", &contested);
+        backoff.store(&mut desired.record);
+        warn(&mut desired.readiness, Reason::SidecarRefused, &refused);
+        warn(&mut desired.readiness, Reason::SidecarContested, &contested);
         Ok(())
     }
 }
 
 /// Decides for a Jaeger that is being deleted: its sidecars go, and then what they mounted.
-pub fn finalize(context: &Context<'_>) -> Result<Decision, Halt> {
-    let removing = Verdict::new(State::Progressing, "Deleting", "removing its sidecars");
-    let mut decision = Decision::new(context.record.clone(), removing);
+pub fn finalize(context: &Context<'_>) -> Result<Desired, Halt> {
+    let removing = Readiness::new(
+        State::Progressing,
+        Reason::Deleting,
+        "removing its sidecars",
+    );
+    let mut desired = Desired::unchanged(context, removing);
     let mut refused = Vec::new();
     if !context.leaves_orphans()? {
         let label = names::label_value(context.instance.name());
@@ -202,12 +204,12 @@ pub fn finalize(context: &Context<'_>) -> Result<Decision, Halt> {
                 refused.push(failure.message.clone());
                 continue;
             }
-            // The survey may not show the latest injection yet, and there is no later chance.
+            // The metadata query may not show the latest injection yet, and there is no later chance.
             let live = context.input(target.deployment.clone())?;
             let live = live.filter(|live| {
                 let mark = live.annotation(MARK);
                 live.label(INJECTED_LABEL) == Some(&label)
-                    && (mark == target.sighting.annotation(MARK)
+                    && (mark == target.found.annotation(MARK)
                         || mark.and_then(Mark::injector) == Some(context.instance.uid()))
             });
             if let Some(Ok(live)) = live.map(Object::decode::<Value>) {
@@ -217,16 +219,17 @@ pub fn finalize(context: &Context<'_>) -> Result<Decision, Halt> {
                     wanted["metadata"]["annotations"][ORIGIN] =
                         FullName::of(context.instance).to_origin().into();
                 }
-                let patch = context.amendment(target.deployment, &live, &wanted);
-                decision.actions.extend(patch);
+                if let Some(patch) = context.amendment(target.deployment, &live, &wanted) {
+                    desired.want_amended(patch);
+                }
             }
         }
     }
-    if decision.actions.is_empty() && refused.is_empty() {
-        return clean_up(context);
+    if !desired.has_work() && refused.is_empty() {
+        return Desired::after_deletion(context);
     }
-    warn(&mut decision.verdict, "SidecarRefused", &refused);
-    Ok(decision)
+    warn(&mut desired.readiness, Reason::SidecarRefused, &refused);
+    Ok(desired)
 }
 
 impl Target<'_> {
@@ -240,10 +243,7 @@ impl Target<'_> {
         let remedy = format!("set its annotation {INJECT_ANNOTATION} to");
         match objection {
             Objection::Taken(label) => {
-                let origin = self
-                    .sighting
-                    .annotation(ORIGIN)
-                    .and_then(FullName::in_origin);
+                let origin = self.found.annotation(ORIGIN).and_then(FullName::in_origin);
                 let holder = origin.map_or(label.into(), |origin| origin.to_string());
                 format!(
                     "{deployment} has the sidecar of Jaeger {holder}; for this one's, {remedy} \
@@ -260,14 +260,14 @@ impl Target<'_> {
         }
     }
 
-    /// The whole Deployment, if it still says what the survey saw. If not, the survey will soon.
+    /// The whole Deployment, if it still says what the metadata query saw. If not, the metadata query will soon.
     fn read(&self, context: &Context<'_>) -> Result<Option<Value>, Halt> {
         let live = context.input(self.deployment.clone())?.filter(|live| {
-            live.uid() == self.sighting.uid
+            live.uid() == self.found.uid
                 && [INJECT_ANNOTATION, ORIGIN]
                     .iter()
-                    .all(|key| live.annotation(key) == self.sighting.annotation(key))
-                && live.label(INJECTED_LABEL) == self.sighting.label(INJECTED_LABEL)
+                    .all(|key| live.annotation(key) == self.found.annotation(key))
+                && live.label(INJECTED_LABEL) == self.found.label(INJECTED_LABEL)
         });
         Ok(live.and_then(|live| live.decode().ok()))
     }
@@ -286,11 +286,11 @@ impl Target<'_> {
     }
 }
 
-fn warn(verdict: &mut Verdict, reason: &'static str, problems: &[String]) {
+fn warn(readiness: &mut Readiness, reason: Reason, problems: &[String]) {
     let (named, more) = problems.split_at(problems.len().min(NAMED));
     match (named.join("; "), more.len()) {
         (message, _) if message.is_empty() => {}
-        (message, 0) => verdict.warn(reason, message),
-        (message, more) => verdict.warn(reason, format!("{message}; and {more} more")),
+        (message, 0) => readiness.warn(reason, message),
+        (message, more) => readiness.warn(reason, format!("{message}; and {more} more")),
     }
 }

@@ -5,9 +5,13 @@ use k8s_openapi::api::{
     core::v1::{Lifecycle, SecurityContext},
 };
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::{Common, FreeForm, Options, Text};
+use super::{Common, Options, Text};
 use crate::StringMap;
+
+/// A JSON object that is taken as it is.
+pub type FreeForm = Map<String, Value>;
 
 /// What the block of every Deployment has.
 #[derive(Default, Deserialize, Serialize)]

@@ -1,6 +1,6 @@
 //! Decodes a spec, and names the exact field when that fails.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -104,13 +104,11 @@ fn drop_nulls(json: &mut Value) {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_engine::Driver;
 
     use super::*;
-    use crate::Jaeger;
 
     fn schema() -> Value {
-        Jaeger::default().crds()[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
+        crate::kinds::crds()[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
     }
 
     /// A value with every property that `schema` names.

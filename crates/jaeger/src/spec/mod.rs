@@ -14,11 +14,10 @@ mod surprises;
 mod text;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 pub use self::{
     common::{Common, first_of_each},
-    components::{MetricsStorage, Scalable, Server},
+    components::{FreeForm, MetricsStorage, Scalable, Server},
     duration::GoDuration,
     options::Options,
     size::MAX_EXPANDED_BYTES,
@@ -29,9 +28,6 @@ use self::{
     components::{Agent, AllInOne, Collector, Query},
     ingress::Ingress,
 };
-
-/// A JSON object that is taken as it is.
-pub type FreeForm = Map<String, Value>;
 
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]

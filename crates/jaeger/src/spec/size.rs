@@ -1,7 +1,7 @@
 //! How large a spec may be. A value of a few bytes can become kilobytes in each of a dozen children,
 //! so the API server's limit on bytes is not enough.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::Value;
 
 const MAX_TYPED_VALUES: usize = 10_000;

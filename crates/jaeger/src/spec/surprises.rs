@@ -1,6 +1,6 @@
 //! What a valid spec says to no effect, though its author probably meant something by it.
 
-use fleetward_engine::Warning;
+use fleetward_driver::{Reason, Warning};
 
 use super::{GoDuration, Spec, Strategy};
 
@@ -12,16 +12,16 @@ impl Spec {
             .map(|cause| format!("spec.strategy: {cause}, so the instance runs as allInOne"));
         let schema = &self.storage.cassandra_create_schema;
         let found = [
-            ("UnknownField", self.ignored_fields()),
-            ("StrategyIgnored", strategy),
-            ("FieldIgnored", self.ignored_storage_options()),
-            ("FieldIgnored", self.ignored_agent_strategy()),
+            (Reason::UnknownField, self.ignored_fields()),
+            (Reason::StrategyIgnored, strategy),
+            (Reason::FieldIgnored, self.ignored_storage_options()),
+            (Reason::FieldIgnored, self.ignored_agent_strategy()),
             (
-                "FieldIgnored",
+                Reason::FieldIgnored,
                 ignored_duration("traceTTL", schema.trace_ttl.get()),
             ),
             (
-                "FieldIgnored",
+                Reason::FieldIgnored,
                 ignored_duration("timeout", schema.timeout.get()),
             ),
         ];

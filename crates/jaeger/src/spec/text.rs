@@ -1,6 +1,6 @@
 //! Optional strings, as Go has them.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde::{Deserialize, Serialize};
 
 /// A string field. Empty means unset, and specs that the operator rewrote spell it both ways.

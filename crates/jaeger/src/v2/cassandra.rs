@@ -1,6 +1,6 @@
 //! The Cassandra backend. The schema Job goes on making its tables.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{
@@ -64,7 +64,7 @@ pub fn primary(options: &mut Options<'_>) -> Result<Value, Invalid> {
 }
 
 pub fn archive(options: &mut Options<'_>) -> Result<Value, Invalid> {
-    options.inherit(ARCHIVE, PRIMARY, INHERITED);
+    options.adoption(ARCHIVE, PRIMARY, INHERITED);
     store(options, ARCHIVE)
 }
 

@@ -1,6 +1,6 @@
 //! The Elasticsearch backend, set up to use the indices that Jaeger 1 used.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{
@@ -112,7 +112,7 @@ pub fn primary(options: &mut Options<'_>, queries: bool) -> Result<Value, Invali
 
 /// Jaeger 2 would give an archive dated indices like any store, so Jaeger 1's are named as aliases.
 pub fn archive(options: &mut Options<'_>) -> Result<Value, Invalid> {
-    options.inherit(ARCHIVE, PRIMARY, INHERITED);
+    options.adoption(ARCHIVE, PRIMARY, INHERITED);
     let rollover = Rollover::of(options, ARCHIVE)?;
     let mut store = store(options, ARCHIVE, rollover, true)?;
 

@@ -1,7 +1,7 @@
 //! Kafka's exporter and receiver. Jaeger 1's defaults are written out, so that both versions share
 //! the topic, the encoding and the committed offsets.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{

@@ -1,7 +1,7 @@
 //! The options that Jaeger 2 has no equivalent of, and that cannot just be left out, since spans or
 //! their protection would go with them.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 
 use super::{Jaeger1, Role, mapping, options::Options};
 use crate::spec::StorageType;

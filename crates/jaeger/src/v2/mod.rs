@@ -15,6 +15,7 @@ mod options;
 mod pipeline;
 mod query;
 mod receivers;
+mod role;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -23,45 +24,19 @@ mod tls;
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use k8s_openapi::{
     api::core::v1::{ContainerPort, EnvVar, HTTPGetAction},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
 use self::{listeners::Listeners, options::Options};
-use crate::spec::{MetricsStorage, Storage, StorageType};
+pub use self::{options::Jaeger1, role::Role};
+use crate::spec::StorageType;
 
 /// The port of Jaeger's own metrics, for `prometheus.io/port`.
 pub const METRICS_PORT: u16 = 8888;
 const HEALTH_PORT: u16 = 13133;
-
-/// What the container does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    AllInOne,
-    Collector,
-    /// A collector that writes to Kafka, whatever the storage is.
-    StreamingCollector,
-    Ingester,
-    Query,
-}
-
-/// A Jaeger 1 container.
-pub struct Jaeger1<'a> {
-    pub role: Role,
-    /// Its `--name=value` arguments, the user's and generated ones, in their final order.
-    pub flags: &'a [String],
-    /// The names of the variables in its `envFrom` Secrets, which the Jaeger 2 container must keep.
-    pub variables: &'a BTreeSet<String>,
-    /// Gives the type, and tells errors which block an option is in. Options come from `flags`.
-    pub storage: &'a Storage,
-    /// The role's `metricsStorage`, if it has that field.
-    pub metrics: Option<&'a MetricsStorage>,
-    /// The role's `tracingEnabled`. A query Deployment has no receiver of its own, so with tracing
-    /// on, the caller must point `OTEL_EXPORTER_OTLP_ENDPOINT` at the collector.
-    pub tracing_enabled: Option<bool>,
-}
 
 /// The Jaeger 2 container that does the same. `env` can hold passwords, hence no `Debug`.
 pub struct Jaeger2 {
@@ -97,29 +72,6 @@ pub fn translate(old: &Jaeger1<'_>) -> Result<Jaeger2, Invalid> {
         without_equivalent: options.unread(),
         env: options.into_env(),
     })
-}
-
-impl Role {
-    fn receives_spans(self) -> bool {
-        matches!(
-            self,
-            Self::AllInOne | Self::Collector | Self::StreamingCollector
-        )
-    }
-
-    fn serves_queries(self) -> bool {
-        matches!(self, Self::AllInOne | Self::Query)
-    }
-
-    /// The path of the block that configures the role.
-    fn field(self) -> &'static str {
-        match self {
-            Self::AllInOne => "spec.allInOne",
-            Self::Collector | Self::StreamingCollector => "spec.collector",
-            Self::Ingester => "spec.ingester",
-            Self::Query => "spec.query",
-        }
-    }
 }
 
 impl Jaeger1<'_> {

@@ -5,18 +5,37 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::Value;
 
 use super::{
-    Jaeger1,
+    Role,
     mapping::{
         Kind, Row, {self},
     },
     text::Text,
 };
-use crate::names::variable_of;
+use crate::{
+    names::variable_of,
+    spec::{MetricsStorage, Storage},
+};
+
+/// A Jaeger 1 container.
+pub struct Jaeger1<'a> {
+    pub role: Role,
+    /// Its `--name=value` arguments, the user's and generated ones, in their final order.
+    pub flags: &'a [String],
+    /// The names of the variables in its `envFrom` Secrets, which the Jaeger 2 container must keep.
+    pub variables: &'a BTreeSet<String>,
+    /// Gives the type, and tells errors which block an option is in. Options come from `flags`.
+    pub storage: &'a Storage,
+    /// The role's `metricsStorage`, if it has that field.
+    pub metrics: Option<&'a MetricsStorage>,
+    /// The role's `tracingEnabled`. A query Deployment has no receiver of its own, so with tracing
+    /// on, the caller must point `OTEL_EXPORTER_OTLP_ENDPOINT` at the collector.
+    pub tracing_enabled: Option<bool>,
+}
 
 pub struct Options<'a> {
     container: &'a Jaeger1<'a>,
@@ -153,7 +172,7 @@ impl<'a> Options<'a> {
     }
 
     /// Lets each of an archive's `options` that is not set take the value of the primary store's.
-    pub fn inherit(&mut self, archive: &str, primary: &str, options: &[&str]) {
+    pub fn adoption(&mut self, archive: &str, primary: &str, options: &[&str]) {
         let pairs = options
             .iter()
             .map(|option| (format!("{archive}{option}"), format!("{primary}{option}")));

@@ -1,6 +1,6 @@
 //! Puts a role's components together.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{

@@ -1,6 +1,6 @@
 //! What clients talk to: the span receivers and the sampling strategies.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{

@@ -1,6 +1,6 @@
 //! The `jaeger_storage` extension, and the backends that need only a table.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{

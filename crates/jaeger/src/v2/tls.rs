@@ -1,6 +1,6 @@
 //! The `tls` options of clients and servers.
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 use serde_json::Value;
 
 use super::{

@@ -1,7 +1,7 @@
 //! Elasticsearch's certificates over their lives.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fleetward_engine::State;
+use fleetward_driver::State;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use x509_parser::{pem::Pem, prelude::GeneralName};
@@ -153,7 +153,7 @@ fn secrets_that_exist_are_reused_even_if_the_authority_cannot_be_read() {
         }
         rig.reconcile();
         assert_eq!(SECRETS.map(|secret| rig.get(secret).clone()), secrets);
-        assert_eq!(rig.0.verdict().state, State::Ready);
-        assert_eq!(rig.0.verdict().warnings.is_empty(), is_readable);
+        assert_eq!(rig.0.readiness().state, State::Ready);
+        assert_eq!(rig.0.readiness().warnings.is_empty(), is_readable);
     }
 }

@@ -1,6 +1,6 @@
 //! The provisioned Elasticsearch, and how clients are pointed to it.
 
-use fleetward_engine::State;
+use fleetward_driver::{Reason, State};
 use serde_json::{Value, json};
 
 use crate::rig::{ELASTICSEARCH_OPERATOR, Rig, column, merge, provisioned};
@@ -26,12 +26,12 @@ fn node(kind: &str, name: &str, cluster: &str, status: &Value) -> Value {
 fn a_missing_api_is_reported_and_what_runs_keeps_running() {
     let mut rig = Rig::running(json!({}));
     assert_eq!(rig.edit(provisioned(json!({}))), [""; 0]);
-    let verdict = rig.0.verdict();
+    let readiness = rig.0.readiness();
     assert_eq!(
-        (verdict.state, verdict.reason),
-        (State::Failed, "MissingApi")
+        (readiness.state, readiness.reason),
+        (State::Failed, Reason::MissingApi)
     );
-    assert!(verdict.message.contains("logging.openshift.io/v1"));
+    assert!(readiness.message.contains("logging.openshift.io/v1"));
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn nothing_starts_until_every_node_is_ready_and_then_they_are_not_counted_again(
         rig.reconcile();
         let message =
             format!("waiting for Elasticsearch shop/elasticsearch: {ready} of 3 nodes are ready");
-        assert_eq!(rig.0.verdict().message, message);
+        assert_eq!(rig.0.readiness().message, message);
         assert_eq!(rig.names().last().unwrap(), RESOURCE);
     }
     rig.0
@@ -167,7 +167,7 @@ fn one_that_is_not_to_be_provisioned_is_awaited_and_gives_its_node_count() {
     let mut rig =
         new(json!({ "elasticsearch": { "doNotProvision": true, "useCertManagement": true } }))
             .reconciled();
-    assert!(rig.0.verdict().message.contains("it does not exist"));
+    assert!(rig.0.readiness().message.contains("it does not exist"));
     let existing = json!({
         "apiVersion": ELASTICSEARCH_OPERATOR[0],
         "kind": "Elasticsearch",

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, fs};
 
-use fleetward_engine::{Driver, Verdict};
+use fleetward_driver::{Driver, Readiness};
 
 use crate::{
     outline::outline,
@@ -40,7 +40,7 @@ fn examples() -> Vec<(String, Rig)> {
             .serving(apis)
             .impatient()
             .reconciled();
-        assert_eq!(*rig.0.verdict(), Verdict::ready(), "{name}");
+        assert_eq!(*rig.0.readiness(), Readiness::ready(), "{name}");
         Some((name, rig))
     });
     running.collect()
@@ -75,7 +75,7 @@ fn workers_may_write_exactly_the_kinds_that_are_rendered() {
         }
     }
     let mut writable = BTreeSet::new();
-    for rule in driver().permissions() {
+    for rule in driver().info().permissions {
         if rule
             .verbs
             .iter()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Invalid, State};
+use fleetward_driver::{Invalid, State};
 use proptest::{prelude::*, sample::subsequence, test_runner::RngSeed};
 use serde_json::{Value, json};
 
@@ -176,7 +176,7 @@ proptest! {
                 prop_assert!(saves_data || is_justified(&refusal, &name, &spec, &version), "{}", refusal);
                 continue;
             }
-            prop_assert_eq!(rig.0.verdict().state, State::Ready);
+            prop_assert_eq!(rig.0.readiness().state, State::Ready);
             for child in rig.names() {
                 let (kind, name) = child.split_once('/').unwrap();
                 check_name(kind, name);

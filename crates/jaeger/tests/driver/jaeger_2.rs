@@ -1,6 +1,6 @@
 //! Instances that run Jaeger 2.
 
-use fleetward_engine::{Health, State};
+use fleetward_driver::{Health, State};
 use serde_json::{Value, json};
 
 use crate::rig::{
@@ -93,7 +93,7 @@ fn every_option_without_an_equivalent_is_named_in_status() {
         .collect();
     let options: Value = names.iter().map(|name| (name.clone(), "hunter2")).collect();
     let rig = annotated("2", json!({ "allInOne": { "options": options } })).reconciled();
-    assert_eq!(rig.0.verdict().state, State::Ready);
+    assert_eq!(rig.0.readiness().state, State::Ready);
     let status = rig.0.instance().status().to_string();
     assert!(
         names.iter().all(|name| status.contains(name)) && !status.contains("hunter2"),
@@ -120,7 +120,7 @@ fn the_file_refers_to_a_secrets_variables_and_outlasts_its_loss() {
     );
     assert_eq!(rig.edit(with("absent")), [""; 0]);
     assert_eq!(
-        rig.0.verdict().message,
+        rig.0.readiness().message,
         "waiting for Secret shop/absent: it does not exist"
     );
 }
@@ -134,7 +134,7 @@ fn what_is_provisioned_and_openshifts_tls_reach_the_files() {
         .serving(ELASTICSEARCH_OPERATOR)
         .serving(STRIMZI);
     let rig = rig.impatient().reconciled();
-    assert_eq!(rig.0.verdict().warnings, []);
+    assert_eq!(rig.0.readiness().warnings, []);
 
     let collector = config(&rig, COLLECTOR);
     assert_eq!(

@@ -1,6 +1,6 @@
 //! The Jobs that come before the workloads, and the CronJobs.
 
-use fleetward_engine::{Health, State};
+use fleetward_driver::{Health, State};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, merge, production, starting};
@@ -26,10 +26,10 @@ fn workloads_follow_the_schema_job_whenever_it_succeeds() {
         rig.set_health(SCHEMA, health);
         rig.reconcile();
         assert_eq!(rig.names(), ["ServiceAccount/traces", SCHEMA]);
-        assert_eq!(rig.0.verdict().state, state);
+        assert_eq!(rig.0.readiness().state, state);
         assert!(
             rig.0
-                .verdict()
+                .readiness()
                 .message
                 .contains("traces-cassandra-schema-job")
         );
@@ -64,13 +64,13 @@ fn an_edit_that_a_job_cannot_take_is_explained() {
     let mut rig = Rig::new(cassandra(json!({})));
     rig.set_health(SCHEMA, starting());
     rig.reconcile();
-    assert_eq!(rig.0.verdict().warnings, []);
+    assert_eq!(rig.0.readiness().warnings, []);
 
     let edited = cassandra(json!({ "options": { "cassandra.keyspace": "other" } }));
     assert_eq!(rig.edit(edited), [""; 0]);
     assert!(
         rig.0
-            .verdict()
+            .readiness()
             .message
             .ends_with("delete it to run it with the new ones")
     );
@@ -80,8 +80,8 @@ fn an_edit_that_a_job_cannot_take_is_explained() {
 
     rig.set_health(SCHEMA, Health::Healthy);
     rig.edit(cassandra(json!({})));
-    assert_eq!(rig.0.verdict().state, State::Ready);
-    assert!(rig.0.verdict().message.contains("it does not run again"));
+    assert_eq!(rig.0.readiness().state, State::Ready);
+    assert!(rig.0.readiness().message.contains("it does not run again"));
 }
 
 #[test]

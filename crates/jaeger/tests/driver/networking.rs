@@ -1,5 +1,6 @@
 //! Services and the Ingress.
 
+use fleetward_driver::Reason;
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, column, production};
@@ -131,6 +132,9 @@ fn a_ui_that_cannot_have_its_login_is_not_exposed() {
         rig.edit(spec);
         assert!(!rig.has("Ingress/traces-query"));
         assert_eq!(rig.get("Service/traces-query")["spec"]["type"], "ClusterIP");
-        assert_eq!(rig.0.verdict().warnings[0].reason, "LoginUnavailable");
+        assert_eq!(
+            rig.0.readiness().warnings[0].reason,
+            Reason::LoginUnavailable
+        );
     }
 }

@@ -1,6 +1,6 @@
 //! What changes on OpenShift.
 
-use fleetward_engine::Health;
+use fleetward_driver::Health;
 use serde_json::{Value, json};
 
 use crate::rig::{

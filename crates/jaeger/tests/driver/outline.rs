@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use fleetward_engine::Child;
+use fleetward_driver::Child;
 use serde_json::{Map, Value};
 
 const WIDTH: usize = 130;

@@ -1,6 +1,6 @@
 //! Specs that are wrong.
 
-use fleetward_engine::State;
+use fleetward_driver::State;
 use fleetward_jaeger::Jaeger;
 use serde_json::json;
 
@@ -11,7 +11,7 @@ fn a_tool_may_have_a_2_x_tag() {
     let rig = Rig::running(production(
         json!({ "storage": { "esIndexCleaner": { "image": "cleaner:2.14.0" } } }),
     ));
-    assert_eq!(rig.0.verdict().state, State::Ready);
+    assert_eq!(rig.0.readiness().state, State::Ready);
 }
 
 #[test]
@@ -90,8 +90,11 @@ fn what_is_written_to_no_effect_is_warned_of() {
         ),
     ] {
         let rig = Rig::running(spec);
-        let verdict = rig.0.verdict();
-        assert_eq!((verdict.state, &*verdict.message), (State::Ready, warning));
+        let readiness = rig.0.readiness();
+        assert_eq!(
+            (readiness.state, &*readiness.message),
+            (State::Ready, warning)
+        );
     }
 }
 

@@ -1,6 +1,8 @@
 //! An instance named `traces` in the namespace `shop`, and short ways to ask about its children.
 
-use fleetward_engine::{Action, Driver, Drivers, GroupKind, Health, Invalid, ObjectRef, Rehearsal};
+use fleetward_driver::{
+    Driver, Drivers, GroupKind, Health, InMemoryCluster, Invalid, ObjectRef, action::Action,
+};
 use fleetward_jaeger::Jaeger;
 use serde_json::{Value, json};
 
@@ -8,7 +10,7 @@ pub const OPENSHIFT: &[&str] = &["route.openshift.io/v1", "console.openshift.io/
 pub const ELASTICSEARCH_OPERATOR: &[&str] = &["logging.openshift.io/v1"];
 pub const STRIMZI: &[&str] = &["kafka.strimzi.io/v1beta2"];
 
-pub struct Rig(pub Rehearsal);
+pub struct Rig(pub InMemoryCluster);
 
 impl Rig {
     /// An instance that has not been reconciled yet.
@@ -17,7 +19,7 @@ impl Rig {
     }
 
     pub fn of(driver: impl Driver, manifest: Value) -> Self {
-        Self(Rehearsal::new(&Drivers::default().with(driver), manifest).unwrap())
+        Self(InMemoryCluster::new(&Drivers::default().with(driver), manifest).unwrap())
     }
 
     /// An instance after its first reconcile.

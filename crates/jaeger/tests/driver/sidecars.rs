@@ -1,6 +1,6 @@
 //! Which Deployments get a sidecar, and what keeps it as it is.
 
-use fleetward_engine::GroupKind;
+use fleetward_driver::GroupKind;
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, column, driver, manifest};
@@ -47,7 +47,7 @@ fn a_restored_jaeger_keeps_its_sidecar_and_a_namesake_that_is_restored_first_doe
         .beside(&before)
         .reconciled();
     assert_eq!(live(&early), before);
-    assert!(early.0.verdict().message.ends_with("to aaa/traces"));
+    assert!(early.0.readiness().message.ends_with("to aaa/traces"));
 
     let restored = Rig::of(driver(), jaeger("shop", "second")).beside(&jaeger("aaa", "other"));
     let after = live(&restored.beside(&before).reconciled());

@@ -2,7 +2,7 @@
 
 use std::{env, process::Command};
 
-use fleetward_engine::Secrets;
+use fleetward_driver::Secrets;
 use serde_json::{Value, json};
 
 use crate::{

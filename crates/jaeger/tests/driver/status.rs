@@ -1,6 +1,9 @@
 //! What is stored on an instance: its status, the claim and the pinned images.
 
-use fleetward_engine::{Driver, Health, State, Verdict};
+use fleetward_driver::{
+    Driver, Health, Instance, Object, Readiness, Reason, State,
+    steer::{self, Control},
+};
 use fleetward_jaeger::Jaeger;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -23,7 +26,7 @@ fn with_state(state: &Value) -> Rig {
 }
 
 #[test]
-fn the_phase_follows_the_verdict() {
+fn the_phase_follows_the_readiness() {
     let mut rig = Rig::new(json!({}));
     for (health, phase) in [
         (starting(), ""),
@@ -42,11 +45,11 @@ fn status_needs_no_spec_keeps_foreign_fields_and_is_stable() {
         let rig = instance_with(
             json!({ "metadata": { "generation": 3 }, "spec": { "query": 7 }, "status": status }),
         );
-        let verdict = Verdict::new(State::Failed, "InvalidSpec", "spec.query: wrong");
+        let readiness = Readiness::new(State::Failed, Reason::InvalidSpec, "spec.query: wrong");
         Jaeger::default().status(
             &rig.0.instance(),
             &rig.0.record(),
-            &verdict,
+            &readiness,
             Timestamp::from_second(second).unwrap(),
         )
     };
@@ -66,12 +69,17 @@ fn status_needs_no_spec_keeps_foreign_fields_and_is_stable() {
 fn an_unclaimed_instance_is_claimed_and_anothers_is_left_alone() {
     let ours = Rig::running(json!({})).0.instance();
     assert_eq!(ours.label(CLAIM), Some("fleetward-system.fleetward"));
-    assert_eq!(Jaeger::default().leave_alone(&ours), None);
+    let drivers = fleetward_driver::Drivers::default().with(Jaeger::default());
+    let adoption = |instance: &Instance| {
+        let kind = drivers.for_kind("Jaeger").unwrap();
+        steer::adoption(kind, Object::clone(instance), Control::Managed)
+    };
+    assert_eq!(adoption(&ours), None);
 
     let theirs = instance_with(
         json!({ "metadata": { "labels": { CLAIM: "observability.jaeger-operator" } } }),
     );
-    let reason = Jaeger::default().leave_alone(&theirs.0.instance()).unwrap();
+    let reason = adoption(&theirs.0.instance()).unwrap().summary;
     assert!(reason.contains("observability.jaeger-operator"), "{reason}");
 }
 
@@ -96,7 +104,7 @@ fn the_state_of_a_later_release_is_not_overwritten() {
     let mut rig = with_state(&state);
     assert_eq!(rig.reconcile(), [""; 0]);
     assert_eq!(
-        (rig.0.verdict().state, rig.0.record().state),
+        (rig.0.readiness().state, rig.0.record().state),
         (State::Failed, state)
     );
 }

@@ -1,6 +1,6 @@
 //! The Kafka that each release of Strimzi gets, and what becomes of a store that is not wanted.
 
-use fleetward_engine::GroupKind;
+use fleetward_driver::{GroupKind, Reason};
 use serde_json::{Value, json};
 
 use crate::rig::{ELASTICSEARCH_OPERATOR, Rig, STRIMZI, merge, production, provisioned};
@@ -62,7 +62,7 @@ fn no_kafka_is_made_while_strimzis_crds_are_only_half_installed() {
     }));
     rig.0.withdraw(POOL);
     assert_eq!(rig.reconcile(), [""; 0]);
-    assert_eq!(rig.0.verdict().reason, "MissingApi");
+    assert_eq!(rig.0.readiness().reason, Reason::MissingApi);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The streaming strategy, its Kafka, and the moves to and from it.
 
-use fleetward_engine::{Health, State};
+use fleetward_driver::{Health, Reason, State};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, STRIMZI, column, driver, manifest, merge, production, starting};
@@ -26,10 +26,10 @@ fn rollouts(rig: &Rig) -> [Value; 2] {
 #[test]
 fn kafka_is_ready_before_its_user_and_the_user_before_everything_else() {
     let mut rig = Rig::new(streaming(json!({}))).reconciled();
-    let verdict = rig.0.verdict();
+    let readiness = rig.0.readiness();
     assert_eq!(
-        (verdict.state, verdict.reason),
-        (State::Failed, "MissingApi")
+        (readiness.state, readiness.reason),
+        (State::Failed, Reason::MissingApi)
     );
     assert_eq!(rig.names(), [""; 0]);
 
@@ -45,7 +45,7 @@ fn kafka_is_ready_before_its_user_and_the_user_before_everything_else() {
         assert_eq!(rig.reconcile().last(), Some(&format!("create {child}")));
         assert!(
             rig.0
-                .verdict()
+                .readiness()
                 .message
                 .contains(&child.replace('/', " shop/"))
         );
@@ -71,7 +71,7 @@ fn the_brokers_of_either_side_mean_an_external_kafka() {
         json!({ "ingester": { "options": { "kafka.consumer.brokers": "theirs:9092" } } });
     for spec in [external(), streaming(consumer)] {
         let rig = Rig::running(spec);
-        assert_eq!(rig.0.verdict().state, State::Ready);
+        assert_eq!(rig.0.readiness().state, State::Ready);
         assert!(!rig.has("Kafka/traces"));
     }
 }

@@ -1,11 +1,10 @@
 //! What is written, and in which order, when an instance is new or something about it changes.
 
-use fleetward_engine::{
-    Context, Decision, Driver, GroupKind, Halt, Health, Instance, Record, Resource, State, Verdict,
+use fleetward_driver::{
+    Context, Desired, Driver, GroupKind, Halt, Health, Instance, KindInfo, Readiness, Record, State,
 };
 use fleetward_jaeger::Jaeger;
 use jiff::Timestamp;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, manifest, production, starting};
@@ -48,7 +47,7 @@ fn a_new_instance_gets_every_child_without_waiting_for_its_pods() {
             rig.set_health(deployment, starting());
         }
         rig.reconcile();
-        assert_eq!(rig.0.verdict().state, State::Progressing);
+        assert_eq!(rig.0.readiness().state, State::Progressing);
         assert_eq!(rig.names(), Rig::running(spec).names());
     }
 }
@@ -88,7 +87,7 @@ fn the_old_strategy_keeps_serving_if_the_new_one_fails() {
     rig.set_health(COLLECTOR, Health::Failed("it crashes".into()));
     rig.edit(production(json!({})));
     assert_eq!(
-        rig.0.verdict().message,
+        rig.0.readiness().message,
         "Deployment shop/traces-collector: it crashes"
     );
     rig.remove(SERVICES[0]);
@@ -113,42 +112,30 @@ fn a_new_label_reaches_the_pods_and_no_selector() {
 struct WiderSelectors(Jaeger);
 
 impl Driver for WiderSelectors {
-    fn facts(&self, kind: &GroupKind, child: &Value) -> Value {
+    fn info(&self) -> KindInfo {
+        self.0.info()
+    }
+
+    fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
+        self.0.reconcile(context)
+    }
+
+    fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
         let mut child = child.clone();
         if kind.kind == "Deployment" {
             child["spec"]["selector"]["matchLabels"]["team"] = "old".into();
         }
-        self.0.facts(kind, &child)
-    }
-
-    fn name(&self) -> &'static str {
-        self.0.name()
-    }
-
-    fn resource(&self) -> Resource {
-        self.0.resource()
-    }
-
-    fn crds(&self) -> Vec<Value> {
-        self.0.crds()
-    }
-
-    fn permissions(&self) -> Vec<PolicyRule> {
-        self.0.permissions()
-    }
-
-    fn decide(&self, context: &Context<'_>) -> Result<Decision, Halt> {
-        self.0.decide(context)
+        self.0.observe(kind, &child)
     }
 
     fn status(
         &self,
         instance: &Instance,
         record: &Record,
-        verdict: &Verdict,
+        readiness: &Readiness,
         now: Timestamp,
     ) -> Value {
-        self.0.status(instance, record, verdict, now)
+        self.0.status(instance, record, readiness, now)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::{Context, Halt, ObjectRef};
+use fleetward_driver::{Context, Halt, ObjectRef};
 use serde_json::Value;
 
 use crate::{

@@ -4,14 +4,14 @@
 //! done about it. A step that completes is stored as such before the next one begins.
 
 mod effects;
-mod pursue;
+mod run_task;
 
-use fleetward_engine::{Context, Decision, Event, Halt, ObjectRef};
+use fleetward_driver::{Context, Desired, Event, Halt, ObjectRef, Reason};
 use jiff::{SignedDuration, Timestamp};
 
 use self::{
     effects::Effects,
-    pursue::{Outcome, Pursuit},
+    run_task::{Outcome, TaskRunner},
 };
 use crate::{
     api_versions, dependencies,
@@ -23,7 +23,7 @@ use crate::{
     schedule::CLEANUP,
     spec::{Plan, PlanStatus, Status, StepStatus, Values},
     tasks::{
-        Failure, Place, Scene, Setback, Work, {self},
+        Failure, Place, RenderContext, TaskError, Work, {self},
     },
     version::Version,
 };
@@ -43,7 +43,7 @@ type Asked = Result<Work, Outcome>;
 type RunningStep = (Position, Vec<Asked>);
 
 /// What the running steps ask for.
-pub struct Pass<'a> {
+pub struct RunningSteps<'a> {
     context: &'a Context<'a>,
     run: &'a Run,
     /// The plan and its tasks that run, up to a fatal one; or what keeps the plan from running.
@@ -53,7 +53,7 @@ pub struct Pass<'a> {
     is_in_grace: bool,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> RunningSteps<'a> {
     /// Renders the steps that `status` lets run, and enters their objects into `inventory`.
     pub fn prepare(
         context: &'a Context<'a>,
@@ -72,16 +72,17 @@ impl<'a> Pass<'a> {
             grace_ends: since.min(context.now) + GRACE,
             is_in_grace: false,
         };
-        let (plan, scene) = match Self::set_scene(context, version, values, run, inventory.seed) {
-            Ok(set) => set,
-            Err(setback) => {
-                pass.agenda = Err(pass.outcome_of(setback)?);
-                return Ok(pass);
-            }
-        };
+        let (plan, rendering) =
+            match Self::render_context(context, version, values, run, inventory.seed) {
+                Ok(set) => set,
+                Err(error) => {
+                    pass.agenda = Err(pass.outcome_of(error)?);
+                    return Ok(pass);
+                }
+            };
         let mut steps = Vec::new();
         for position in progress::advance(&mut status.clone(), plan) {
-            let asked = pass.ask(&scene, plan, position)?;
+            let asked = pass.ask(&rendering, plan, position)?;
             let is_fatal = matches!(asked.last(), Some(Err(Outcome::Fatal(_))));
             steps.push((position, asked));
             if is_fatal {
@@ -92,7 +93,7 @@ impl<'a> Pass<'a> {
         pass.effects.settle(context, &mut objects)?;
         if objects.len() > MAX_OBJECTS {
             let message = format!("the Instance would have more than {MAX_OBJECTS} objects");
-            let reason = "InvalidPlan";
+            let reason = Reason::InvalidPlan;
             pass.agenda = Err(Outcome::Fatal(Failure { reason, message }));
         } else {
             (pass.agenda, inventory.objects) = (Ok((plan, steps)), objects);
@@ -100,30 +101,33 @@ impl<'a> Pass<'a> {
         Ok(pass)
     }
 
-    fn set_scene<'s>(
+    fn render_context<'s>(
         context: &'s Context<'s>,
         version: &'a Version,
         values: &'s Values,
         run: &'s Run,
         seed: [u8; 32],
-    ) -> Result<(&'a Plan, Scene<'s>), Setback>
+    ) -> Result<(&'a Plan, RenderContext<'s>), TaskError>
     where
         'a: 's,
     {
         let Some(plan) = version.spec.plans.get(&run.plan) else {
             let problem = format!("{} has no such plan", version.reference);
-            return Err(Setback::fatal("InvalidPlan", problem));
+            return Err(TaskError::fatal(Reason::InvalidPlan, problem));
         };
         // Dependencies that were deleted first must not keep the Instance from going.
         if run.plan != CLEANUP {
             dependencies::check(context, version)?;
         }
-        Ok((plan, Scene::new(context, version, values, run, seed)?))
+        Ok((
+            plan,
+            RenderContext::new(context, version, values, run, seed)?,
+        ))
     }
 
     fn ask(
         &mut self,
-        scene: &Scene<'_>,
+        rendering: &RenderContext<'_>,
         plan: &Plan,
         (phase, step): Position,
     ) -> Result<Vec<Asked>, Halt> {
@@ -131,9 +135,9 @@ impl<'a> Pass<'a> {
         let mut asked = Vec::new();
         for task in &step.tasks {
             let (phase, step) = (&phase.name, &step.name);
-            asked.push(match tasks::work(scene, Place { phase, step, task }) {
+            asked.push(match tasks::work(rendering, Place { phase, step, task }) {
                 Ok(work) => Ok(work),
-                Err(setback) => Err(self.outcome_of(setback)?),
+                Err(error) => Err(self.outcome_of(error)?),
             });
             match asked.last() {
                 Some(Ok(work)) => self.effects.add(work),
@@ -144,16 +148,16 @@ impl<'a> Pass<'a> {
         Ok(asked)
     }
 
-    fn outcome_of(&mut self, setback: Setback) -> Result<Outcome, Halt> {
-        Ok(match setback {
-            Setback::Halt(halt) => return Err(halt),
-            Setback::Waiting(why) => Outcome::Waiting(why),
-            Setback::Transient(why) => Outcome::Transient(why),
-            Setback::Missing(failure) if self.context.now < self.grace_ends => {
+    fn outcome_of(&mut self, error: TaskError) -> Result<Outcome, Halt> {
+        Ok(match error {
+            TaskError::Halt(halt) => return Err(halt),
+            TaskError::Waiting(why) => Outcome::Waiting(why),
+            TaskError::Transient(why) => Outcome::Transient(why),
+            TaskError::Missing(failure) if self.context.now < self.grace_ends => {
                 self.is_in_grace = true;
                 Outcome::Waiting(failure.message)
             }
-            Setback::Missing(failure) | Setback::Fatal(failure) => Outcome::Fatal(failure),
+            TaskError::Missing(failure) | TaskError::Fatal(failure) => Outcome::Fatal(failure),
         })
     }
 
@@ -162,22 +166,18 @@ impl<'a> Pass<'a> {
         self.effects.0.keys()
     }
 
-    /// Adds the next actions to `decision`, and brings `status` up to date. Returns what the plan
+    /// Adds what the steps want to `desired`, and brings `status` up to date. Returns what the plan
     /// is doing, for people.
-    pub fn carry_on(
-        self,
-        status: &mut PlanStatus,
-        decision: &mut Decision,
-    ) -> Result<String, Halt> {
+    pub fn carry_on(self, status: &mut PlanStatus, desired: &mut Desired) -> Result<String, Halt> {
         let (context, run) = (self.context, self.run);
         if self.is_in_grace {
-            decision.wake_at(context.now);
+            desired.wake_at(context.now);
         }
         let (plan, steps) = match self.agenda {
             Ok(agenda) => agenda,
             Err(Outcome::Fatal(Failure { reason, message })) => {
                 let event = Event::warning(reason, format!("plan {}: {message}", run.plan));
-                decision.events.push(event);
+                desired.events.push(event);
                 (status.status, status.message) = (Status::FatalError, shortened(message));
                 return Ok(String::new());
             }
@@ -185,11 +185,11 @@ impl<'a> Pass<'a> {
             Err(Outcome::Acting | Outcome::Done) => return Ok(String::new()),
         };
         context.locate(self.effects.0.keys())?;
-        let mut pursuit = Pursuit {
+        let mut runner = TaskRunner {
             context,
             effects: &self.effects,
             run: &run.uid,
-            decision,
+            desired,
         };
 
         let mut detail = None;
@@ -197,24 +197,21 @@ impl<'a> Pass<'a> {
             let step_status = &mut status.phases[phase].steps[step];
             let (phase, step) = (&plan.phases[phase], &plan.phases[phase].steps[step]);
             if step_status.status == Status::Pending {
-                pursuit
-                    .decision
-                    .events
-                    .extend(conversions(context, &asked)?);
+                runner.desired.events.extend(conversions(context, &asked)?);
             }
             let mut outcome = Outcome::Done;
             for (task, asked) in step.tasks.iter().zip(asked) {
                 let path = format!("{}.{}.{}.{task}", run.plan, phase.name, step.name);
-                let of_task = asked.map_or_else(Ok, |work| pursuit.pursue(&work))?;
+                let of_task = asked.map_or_else(Ok, |work| runner.run_task(&work))?;
                 outcome = outcome.and(located(of_task, &path));
                 if matches!(outcome, Outcome::Fatal(_)) {
                     break;
                 }
             }
             let is_fatal = matches!(outcome, Outcome::Fatal(_));
-            detail = detail.or(note(outcome, step_status, pursuit.decision));
+            detail = detail.or(note(outcome, step_status, runner.desired));
             if step_status.status == Status::Error {
-                pursuit.decision.wake_at(context.now + ERROR_POLL);
+                runner.desired.wake_at(context.now + ERROR_POLL);
             }
             if is_fatal {
                 break;
@@ -242,7 +239,8 @@ fn conversions(context: &Context<'_>, asked: &[Asked]) -> Result<Option<Event>, 
             }
         }
     }
-    Ok((!converted.is_empty()).then(|| Event::normal("ApiVersionConverted", converted.join("; "))))
+    Ok((!converted.is_empty())
+        .then(|| Event::normal(Reason::ApiVersionConverted, converted.join("; "))))
 }
 
 /// The outcome of the task at `path`, with that in its message.
@@ -261,8 +259,8 @@ fn located(outcome: Outcome, path: &str) -> Outcome {
 }
 
 /// Puts a step's outcome into its status. Returns what holds it up.
-fn note(outcome: Outcome, step: &mut StepStatus, decision: &mut Decision) -> Option<String> {
-    let is_acting = !decision.actions.is_empty();
+fn note(outcome: Outcome, step: &mut StepStatus, desired: &mut Desired) -> Option<String> {
+    let is_acting = desired.has_work();
     let (status, message, detail) = match outcome {
         Outcome::Done => (Status::Complete, String::new(), None),
         Outcome::Waiting(why) => (Status::InProgress, String::new(), Some(why)),
@@ -271,12 +269,12 @@ fn note(outcome: Outcome, step: &mut StepStatus, decision: &mut Decision) -> Opt
         Outcome::Transient(why) => (Status::Error, why.clone(), Some(why)),
         // What comes before the fatal task is still done.
         Outcome::Fatal(Failure { reason, message }) if !is_acting => {
-            decision.events.push(Event::warning(reason, &message));
+            desired.events.push(Event::warning(reason, &message));
             (Status::FatalError, message, None)
         }
         Outcome::Acting | Outcome::Fatal(_) => (Status::InProgress, String::new(), None),
     };
-    decision.continues |= status == Status::Complete;
+    desired.continues |= status == Status::Complete;
     (step.status, step.message) = (status, shortened(message));
     detail
 }

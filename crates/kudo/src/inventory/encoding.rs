@@ -34,11 +34,11 @@ pub fn fit(mut inventory: Inventory) -> (Inventory, String) {
         by_size.sort_by_key(|(size, _)| *size);
         assert!(!by_size.is_empty(), "names and parameters alone always fit");
         // An eighth at a time, so that few rounds are needed.
-        let mut shed = 0;
-        while shed < json.len() / 8
+        let mut strip = 0;
+        while strip < json.len() / 8
             && let Some((size, manifest)) = by_size.pop()
         {
-            shed += size;
+            strip += size;
             manifest.take();
         }
     }

@@ -11,7 +11,7 @@ pub mod restored;
 
 use std::collections::BTreeMap;
 
-use fleetward_engine::{Child, Context, Halt, ObjectRef, Observed, Policy};
+use fleetward_driver::{Child, Context, Halt, ObjectRef, Observed};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -104,13 +104,7 @@ impl Inventory {
             "type": SECRET_TYPE,
             "data": { KEY: encoded },
         });
-        let policy = Policy {
-            bookkeeping: true,
-            ..Policy::default()
-        };
-        Child::new(manifest)
-            .expect("it is named")
-            .with_policy(policy)
+        Child::new(manifest).expect("it is named")
     }
 }
 

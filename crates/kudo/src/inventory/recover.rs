@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Child, Context, Halt, Object, ObjectRef, is_volume};
+use fleetward_driver::{Child, Context, Halt, Object, ObjectRef, is_volume};
 use serde_json::{Value, json};
 
 use super::Manifests;

@@ -1,6 +1,6 @@
 //! Finds the inventory of an Instance that has come back under another UID, as from a backup.
 
-use fleetward_engine::{Context, Halt, Object, ObjectRef, Query, is_volume};
+use fleetward_driver::{Context, Halt, Object, ObjectRef, Query, is_volume};
 use serde_json::Value;
 
 use super::{Inventory, NAME_PREFIX, Stored, encoding, facts, secret_of};

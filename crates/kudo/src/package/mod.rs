@@ -1,21 +1,20 @@
 //! KUDO packages: folders or archives that become an `Operator` and an `OperatorVersion`.
 
 mod checks;
+mod error;
 mod manifests;
 mod source;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    fmt::Display,
-    io,
-    path::{Path, PathBuf},
-};
+use std::{fmt::Display, path::Path};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use source::Source;
 
+use self::source::{OPERATOR_FILE, PARAMETERS_FILE, TEMPLATES};
+pub use self::{error::PackageError, source::Decode};
 use crate::{
     spec::{
         API_VERSION, InstanceSpec, OperatorSpec, OperatorVersionSpec, Reference, TaskKind, Values,
@@ -26,33 +25,10 @@ use crate::{
     yaml,
 };
 
-const OPERATOR_FILE: &str = "operator.yaml";
-const PARAMETERS_FILE: &str = "params.yaml";
-const TEMPLATES: &str = "templates";
 /// How many packages may be read for one, which also bounds the depth of dependencies.
 const MAX_PACKAGES: usize = 100;
 /// Later ones are dropped.
 const MAX_WARNINGS: usize = 1000;
-
-/// Turns the bytes of a file into text.
-pub type Decode = fn(&[u8]) -> io::Result<String>;
-
-/// Something wrong with a package, and the file that it is in.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}: {problem}", file.display())]
-pub struct PackageError {
-    file: PathBuf,
-    problem: String,
-}
-
-impl PackageError {
-    fn new(file: impl Into<PathBuf>, problem: impl Display) -> Self {
-        Self {
-            file: file.into(),
-            problem: problem.to_string(),
-        }
-    }
-}
 
 /// One version of one operator.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -16,7 +16,16 @@ use std::{
 
 use flate2::read::MultiGzDecoder;
 
-use super::{Decode, OPERATOR_FILE, PARAMETERS_FILE, PackageError, TEMPLATES};
+use super::PackageError;
+
+pub(super) const OPERATOR_FILE: &str = "operator.yaml";
+
+pub(super) const PARAMETERS_FILE: &str = "params.yaml";
+
+pub(super) const TEMPLATES: &str = "templates";
+
+/// Turns the bytes of a file into text.
+pub type Decode = fn(&[u8]) -> io::Result<String>;
 
 /// These two hold for a package and its dependencies together.
 const MAX_ENTRIES: usize = 10_000;

@@ -44,7 +44,7 @@ impl Shelf {
     }
 
     fn load(&self, path: &str) -> Result<Bundle, String> {
-        let decode: Decode = |bytes| String::from_utf8(bytes.into()).map_err(io::Error::other);
+        let decode: Decode = |bytes| String::from_utf8(bytes.into()).map_err(std::io::Error::other);
         Bundle::load(&self.0.path().join(path), decode).map_err(|error| self.shorten(&error))
     }
 

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::Invalid;
+use fleetward_driver::Invalid;
 
-use super::{DEPLOY, UPDATE, UPGRADE};
 use crate::{
     memory::Accepted,
     spec::{Parameter, Values},
     version::Version,
     yaml,
 };
+
+pub const DEPLOY: &str = "deploy";
+pub const UPDATE: &str = "update";
+pub const UPGRADE: &str = "upgrade";
 
 /// The record holds a copy of them.
 const MAX_PARAMETER_BYTES: usize = 96 * 1024;

@@ -6,19 +6,17 @@ mod waiting;
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Event, Invalid};
+use fleetward_driver::{Event, Invalid, Reason};
 use jiff::Timestamp;
 
 use self::change::Change;
+pub use self::change::{DEPLOY, UPDATE, UPGRADE};
 use crate::{
     memory::{Accepted, Memory, Request, Run},
     spec::{InstanceSpec, InstanceStatus, PlanExecution, Status},
     version::{Lookup, Version},
 };
 
-pub const DEPLOY: &str = "deploy";
-pub const UPDATE: &str = "update";
-pub const UPGRADE: &str = "upgrade";
 pub const CLEANUP: &str = "cleanup";
 
 const PLAN_NAME: &str = "spec.planExecution.planName";
@@ -170,7 +168,8 @@ impl Schedule {
         }
         if status == Some(Status::Complete) {
             let message = format!("plan {plan} finished with status {}", Status::Complete);
-            self.events.push(Event::normal("PlanFinished", message));
+            self.events
+                .push(Event::normal(Reason::PlanFinished, message));
         }
     }
 
@@ -298,7 +297,8 @@ impl Schedule {
         });
         self.has_moved = true;
         let message = format!("plan {plan} started");
-        self.events.push(Event::normal("PlanStarted", message));
+        self.events
+            .push(Event::normal(Reason::PlanStarted, message));
     }
 }
 

@@ -9,7 +9,7 @@ mod parameter;
 mod status;
 mod task;
 
-use fleetward_engine::{GroupKind, Resource};
+use fleetward_driver::{GroupKind, Resource};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 

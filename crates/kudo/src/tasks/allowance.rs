@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use super::{Setback, scene::RENDERING};
+use fleetward_driver::Reason;
+
+use super::TaskError;
 
 const MIB: usize = 1 << 20;
 
@@ -33,12 +35,12 @@ pub struct Allowance([Cell<usize>; LIMITS.len()]);
 
 impl Allowance {
     /// Fails once any limit has been passed, so that going on after an error costs nothing.
-    pub fn spend(&self, measure: Measure, amount: usize) -> Result<(), Setback> {
+    pub fn spend(&self, measure: Measure, amount: usize) -> Result<(), TaskError> {
         self.0[measure as usize].update(|spent| spent + amount);
         for (spent, (limit, size, unit)) in self.0.iter().zip(LIMITS) {
             if spent.get() > limit * size {
                 let problem = format!("the steps that run together take more than {limit} {unit}");
-                return Err(Setback::fatal(RENDERING, problem));
+                return Err(TaskError::fatal(Reason::TaskRenderingError, problem));
             }
         }
         Ok(())

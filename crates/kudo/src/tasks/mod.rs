@@ -3,17 +3,15 @@
 mod allowance;
 mod operator;
 mod pipe;
-mod scene;
+mod place;
+mod rendering;
 
 use std::collections::BTreeSet;
 
-use fleetward_engine::{Child, Halt, ObjectRef};
+use fleetward_driver::{Child, Halt, ObjectRef, Reason};
 use serde_json::Value;
 
-pub use self::{
-    pipe::PIPE_POD,
-    scene::{Place, Scene},
-};
+pub use self::{pipe::PIPE_POD, place::Place, rendering::RenderContext};
 use crate::spec::{Plan, Task, TaskKind, parse_boolean};
 
 /// What a task asks for now.
@@ -29,7 +27,7 @@ pub enum Work {
 }
 
 /// Why a task cannot go on.
-pub enum Setback {
+pub enum TaskError {
     /// The engine must load something first.
     Halt(Halt),
     Waiting(String),
@@ -43,73 +41,73 @@ pub enum Setback {
 /// What ends a plan.
 pub struct Failure {
     /// The reason of its Event.
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
-impl Setback {
-    pub fn fatal(reason: &'static str, message: impl Into<String>) -> Self {
+impl TaskError {
+    pub fn fatal(reason: Reason, message: impl Into<String>) -> Self {
         let message = message.into();
         Self::Fatal(Failure { reason, message })
     }
 
-    pub fn missing(reason: &'static str, message: String) -> Self {
+    pub fn missing(reason: Reason, message: String) -> Self {
         Self::Missing(Failure { reason, message })
     }
 
     fn malformed(problem: impl Into<String>) -> Self {
-        Self::fatal("TaskBuildError", problem)
+        Self::fatal(Reason::TaskBuildError, problem)
     }
 }
 
-impl From<Halt> for Setback {
+impl From<Halt> for TaskError {
     fn from(halt: Halt) -> Self {
         Self::Halt(halt)
     }
 }
 
 /// What the task at `place` asks for.
-pub fn work(scene: &Scene<'_>, place: Place<'_>) -> Result<Work, Setback> {
-    let (task, kind) = find(scene, place)?;
+pub fn work(rendering: &RenderContext<'_>, place: Place<'_>) -> Result<Work, TaskError> {
+    let (task, kind) = find(rendering, place)?;
     let spec = &task.spec;
     match kind {
-        TaskKind::Apply => apply(scene, place, task),
-        TaskKind::Toggle if is_on(scene, task)? => apply(scene, place, task),
-        TaskKind::Toggle => switched_off(scene, place, task).map(Work::Delete),
-        TaskKind::Delete => served(scene, place, task).map(Work::Delete),
-        TaskKind::Dummy if spec.want_err && spec.fatal => Err(Setback::fatal(
-            "DummyTaskError",
+        TaskKind::Apply => apply(rendering, place, task),
+        TaskKind::Toggle if is_on(rendering, task)? => apply(rendering, place, task),
+        TaskKind::Toggle => switched_off(rendering, place, task).map(Work::Delete),
+        TaskKind::Delete => served(rendering, place, task).map(Work::Delete),
+        TaskKind::Dummy if spec.want_err && spec.fatal => Err(TaskError::fatal(
+            Reason::DummyTaskError,
             "it is set to fail for good",
         )),
-        TaskKind::Dummy if spec.want_err => Err(Setback::Transient("it is set to fail".into())),
+        TaskKind::Dummy if spec.want_err => Err(TaskError::Transient("it is set to fail".into())),
         TaskKind::Dummy if spec.done => Ok(Work::Apply(Vec::new())),
-        TaskKind::Dummy => Err(Setback::Waiting("it is set never to be done".into())),
-        TaskKind::Pipe => pipe::work(scene, place, spec),
-        TaskKind::KudoOperator => Ok(Work::Apply(vec![operator::instance(scene, spec)?])),
+        TaskKind::Dummy => Err(TaskError::Waiting("it is set never to be done".into())),
+        TaskKind::Pipe => pipe::work(rendering, place, spec),
+        TaskKind::KudoOperator => Ok(Work::Apply(vec![operator::instance(rendering, spec)?])),
     }
 }
 
 /// The objects that `plan` may have left in the cluster, as far as its templates tell.
-pub fn traces(scene: &Scene<'_>, plan: &Plan) -> Result<BTreeSet<ObjectRef>, Halt> {
+pub fn traces(rendering: &RenderContext<'_>, plan: &Plan) -> Result<BTreeSet<ObjectRef>, Halt> {
     gather(plan, |place| {
-        let (task, kind) = find(scene, place)?;
+        let (task, kind) = find(rendering, place)?;
         match kind {
-            TaskKind::Apply | TaskKind::Toggle => served(scene, place, task),
-            TaskKind::Pipe => pipe::outputs(scene, place, &task.spec),
-            TaskKind::KudoOperator => Ok(vec![operator::reference(scene, &task.spec)]),
+            TaskKind::Apply | TaskKind::Toggle => served(rendering, place, task),
+            TaskKind::Pipe => pipe::outputs(rendering, place, &task.spec),
+            TaskKind::KudoOperator => Ok(vec![operator::reference(rendering, &task.spec)]),
             TaskKind::Delete | TaskKind::Dummy => Ok(Vec::new()),
         }
     })
 }
 
 /// The objects that the templates of `plan` will apply or delete, as far as they can be rendered.
-pub fn targets(scene: &Scene<'_>, plan: &Plan) -> Result<BTreeSet<ObjectRef>, Halt> {
+pub fn targets(rendering: &RenderContext<'_>, plan: &Plan) -> Result<BTreeSet<ObjectRef>, Halt> {
     gather(plan, |place| {
-        let (task, kind) = find(scene, place)?;
+        let (task, kind) = find(rendering, place)?;
         match kind {
-            TaskKind::Apply => foreseen(scene, place, task),
-            TaskKind::Toggle if is_on(scene, task)? => foreseen(scene, place, task),
-            TaskKind::Delete => served(scene, place, task),
+            TaskKind::Apply => foreseen(rendering, place, task),
+            TaskKind::Toggle if is_on(rendering, task)? => foreseen(rendering, place, task),
+            TaskKind::Delete => served(rendering, place, task),
             // What the others make, any tenant may have.
             _ => Ok(Vec::new()),
         }
@@ -119,101 +117,118 @@ pub fn targets(scene: &Scene<'_>, plan: &Plan) -> Result<BTreeSet<ObjectRef>, Ha
 /// The objects of each task of `plan` for which `objects_at` can tell them.
 fn gather<'p>(
     plan: &'p Plan,
-    objects_at: impl Fn(Place<'p>) -> Result<Vec<ObjectRef>, Setback>,
+    objects_at: impl Fn(Place<'p>) -> Result<Vec<ObjectRef>, TaskError>,
 ) -> Result<BTreeSet<ObjectRef>, Halt> {
     let mut gathered = BTreeSet::new();
     for place in Place::all(plan) {
         match objects_at(place) {
             Ok(objects) => gathered.extend(objects),
-            Err(Setback::Halt(halt)) => return Err(halt),
+            Err(TaskError::Halt(halt)) => return Err(halt),
             Err(_) => {}
         }
     }
     Ok(gathered)
 }
 
-fn find<'a>(scene: &Scene<'a>, place: Place<'_>) -> Result<(&'a Task, TaskKind), Setback> {
-    let Some(task) = scene.version.spec.task(place.task) else {
-        let problem = format!("{} defines no such task", scene.version.reference);
-        return Err(Setback::fatal("UnknownTaskName", problem));
+fn find<'a>(
+    rendering: &RenderContext<'a>,
+    place: Place<'_>,
+) -> Result<(&'a Task, TaskKind), TaskError> {
+    let Some(task) = rendering.version.spec.task(place.task) else {
+        let problem = format!("{} defines no such task", rendering.version.reference);
+        return Err(TaskError::fatal(Reason::UnknownTaskName, problem));
     };
-    let unknown = || Setback::malformed(format!("{:?} is no kind of task", task.kind));
+    let unknown = || TaskError::malformed(format!("{:?} is no kind of task", task.kind));
     Ok((task, TaskKind::named(&task.kind).ok_or_else(unknown)?))
 }
 
-fn require(field: &str, is_empty: bool) -> Result<(), Setback> {
+fn require(field: &str, is_empty: bool) -> Result<(), TaskError> {
     if is_empty {
-        return Err(Setback::malformed(format!(
+        return Err(TaskError::malformed(format!(
             "spec.{field} must not be empty"
         )));
     }
     Ok(())
 }
 
-fn is_on(scene: &Scene<'_>, task: &Task) -> Result<bool, Setback> {
+fn is_on(rendering: &RenderContext<'_>, task: &Task) -> Result<bool, TaskError> {
     let name = &task.spec.parameter;
     require("parameter", name.is_empty())?;
-    let problem = match scene.parameter(name).map(Value::as_str) {
+    let problem = match rendering.parameter(name).map(Value::as_str) {
         None => "is not declared",
         Some(text) => match text.and_then(parse_boolean) {
             Some(is_on) => return Ok(is_on),
             None => "must be true or false",
         },
     };
-    Err(Setback::fatal(
-        "ToggleTaskError",
+    Err(TaskError::fatal(
+        Reason::ToggleTaskError,
         format!("parameter {name} {problem}"),
     ))
 }
 
-fn resources(scene: &Scene<'_>, place: Place<'_>, task: &Task) -> Result<Vec<Child>, Setback> {
+fn resources(
+    rendering: &RenderContext<'_>,
+    place: Place<'_>,
+    task: &Task,
+) -> Result<Vec<Child>, TaskError> {
     require("resources", task.spec.resources.is_empty())?;
     let mut objects = Vec::new();
     for template in &task.spec.resources {
-        objects.extend(scene.objects(template, place)?);
+        objects.extend(rendering.objects(template, place)?);
     }
     Ok(objects)
 }
 
-fn apply(scene: &Scene<'_>, place: Place<'_>, task: &Task) -> Result<Work, Setback> {
-    let objects = resources(scene, place, task)?.into_iter();
-    let decorated = objects.map(|object| scene.decorate(&object, place));
+fn apply(rendering: &RenderContext<'_>, place: Place<'_>, task: &Task) -> Result<Work, TaskError> {
+    let objects = resources(rendering, place, task)?.into_iter();
+    let decorated = objects.map(|object| rendering.decorate(&object, place));
     Ok(Work::Apply(decorated.collect::<Result<_, _>>()?))
 }
 
 /// What a `Toggle` that is off deletes. Turning it off is how a tenant does without what it may
 /// not have, so that must not be refused.
 fn switched_off(
-    scene: &Scene<'_>,
+    rendering: &RenderContext<'_>,
     place: Place<'_>,
     task: &Task,
-) -> Result<Vec<ObjectRef>, Setback> {
-    let mut objects = served(scene, place, task)?;
-    objects.retain(|object| scene.context.may_touch(object));
+) -> Result<Vec<ObjectRef>, TaskError> {
+    let mut objects = served(rendering, place, task)?;
+    objects.retain(|object| rendering.context.may_touch(object));
     Ok(objects)
 }
 
 /// The task's objects. One of a kind that an earlier step may yet define counts as namespaced.
-fn foreseen(scene: &Scene<'_>, place: Place<'_>, task: &Task) -> Result<Vec<ObjectRef>, Setback> {
+fn foreseen(
+    rendering: &RenderContext<'_>,
+    place: Place<'_>,
+    task: &Task,
+) -> Result<Vec<ObjectRef>, TaskError> {
     let mut references = Vec::new();
-    for object in resources(scene, place, task)? {
+    for object in resources(rendering, place, task)? {
         let ObjectRef { kind, name, .. } = object.reference();
         let at_home = || {
             kind.clone()
-                .object(scene.context.instance.namespace(), name)
+                .object(rendering.context.instance.namespace(), name)
         };
-        let reference = scene.situate(object.reference())?.unwrap_or_else(at_home);
-        (scene.context).admit_manifest(&reference, object.manifest())?;
+        let reference = rendering
+            .situate(object.reference())?
+            .unwrap_or_else(at_home);
+        (rendering.context).admit_manifest(&reference, object.manifest())?;
         references.push(reference);
     }
     Ok(references)
 }
 
 /// The task's objects, apart from those of a kind that the cluster lacks.
-fn served(scene: &Scene<'_>, place: Place<'_>, task: &Task) -> Result<Vec<ObjectRef>, Setback> {
+fn served(
+    rendering: &RenderContext<'_>,
+    place: Place<'_>,
+    task: &Task,
+) -> Result<Vec<ObjectRef>, TaskError> {
     let mut references = Vec::new();
-    for object in resources(scene, place, task)? {
-        references.extend(scene.situate(object.reference())?);
+    for object in resources(rendering, place, task)? {
+        references.extend(rendering.situate(object.reference())?);
     }
     Ok(references)
 }

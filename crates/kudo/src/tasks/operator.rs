@@ -1,9 +1,9 @@
 //! The `KudoOperator` task, which installs another operator as an Instance of its own.
 
-use fleetward_engine::{Child, Halt, ObjectRef};
+use fleetward_driver::{Child, Halt, ObjectRef, Reason};
 use serde_json::{Value, json};
 
-use super::{Scene, Setback, require, scene::RENDERING};
+use super::{RenderContext, TaskError, require};
 use crate::{
     decorate,
     spec::{API_VERSION, INSTANCE, InstanceSpec, OperatorVersionSpec, Reference, TaskSpec, Values},
@@ -12,8 +12,8 @@ use crate::{
 };
 
 /// Names the Instance that the task makes.
-pub fn reference(scene: &Scene<'_>, task: &TaskSpec) -> ObjectRef {
-    let parent = scene.context.instance;
+pub fn reference(rendering: &RenderContext<'_>, task: &TaskSpec) -> ObjectRef {
+    let parent = rendering.context.instance;
     let name = match &*task.instance_name {
         "" => &format!("{}-{}", parent.name(), task.package),
         name => name,
@@ -22,12 +22,12 @@ pub fn reference(scene: &Scene<'_>, task: &TaskSpec) -> ObjectRef {
 }
 
 /// The Instance that the task makes.
-pub fn instance(scene: &Scene<'_>, task: &TaskSpec) -> Result<Child, Setback> {
+pub fn instance(rendering: &RenderContext<'_>, task: &TaskSpec) -> Result<Child, TaskError> {
     require("package", task.package.is_empty())?;
     require("operatorVersion", task.operator_version.is_empty())?;
-    let reference = reference(scene, task);
-    if reference == scene.context.instance.reference() {
-        return Err(Setback::malformed(
+    let reference = reference(rendering, task);
+    if reference == rendering.context.instance.reference() {
+        return Err(TaskError::malformed(
             "spec.instanceName names the Instance itself",
         ));
     }
@@ -35,7 +35,7 @@ pub fn instance(scene: &Scene<'_>, task: &TaskSpec) -> Result<Child, Setback> {
         OperatorVersionSpec::name_of(&task.package, &task.app_version, &task.operator_version);
     let spec = InstanceSpec {
         operator_version: Reference::to(version),
-        parameters: parameters(scene, &task.parameter_file)?,
+        parameters: parameters(rendering, &task.parameter_file)?,
         ..InstanceSpec::default()
     };
     let manifest = json!({
@@ -51,19 +51,19 @@ pub fn instance(scene: &Scene<'_>, task: &TaskSpec) -> Result<Child, Setback> {
     Ok(Child::new(manifest).map_err(Halt::from)?)
 }
 
-fn parameters(scene: &Scene<'_>, template: &str) -> Result<Values, Setback> {
+fn parameters(rendering: &RenderContext<'_>, template: &str) -> Result<Values, TaskError> {
     if template.is_empty() {
         return Ok(Values::new());
     }
     let fatal = |problem: &str| {
-        Setback::fatal(
-            RENDERING,
+        TaskError::fatal(
+            Reason::TaskRenderingError,
             format!("the output of template {template}, {problem}"),
         )
     };
-    let file = yaml::parse(&scene.text(template, None)?);
+    let file = yaml::parse(&rendering.text(template, None)?);
     let file = file.map_err(|error| fatal(&error.to_string()))?;
-    scene.hold(&file)?;
+    rendering.hold(&file)?;
     let entries = match file {
         Value::Object(entries) => entries,
         Value::Null => return Ok(Values::new()),

@@ -1,13 +1,16 @@
 //! The `Pipe` task, which runs a pod and keeps the files that it makes.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use fleetward_engine::{Child, Command, Exit, Halt, ObjectRef, Policy, Standing};
-use serde_json::{Map, Value, json};
+use fleetward_driver::{
+    Child, ChildState, Command, Exit, Halt, ObjectRef, Ownership, Policy, Propagation, Reason,
+    Update,
+};
+use serde_json::{Value, json};
 
-use super::{Place, Scene, Setback, Work, require};
+use super::{Place, RenderContext, TaskError, Work, place::pipe_name, require};
 use crate::{
     children, decorate, kinds,
-    spec::{OperatorVersionSpec, PipeEntry, TaskKind, TaskSpec},
+    spec::{PipeEntry, TaskSpec},
     yaml,
 };
 
@@ -17,50 +20,18 @@ pub const PIPE_POD: &str = "kudo.dev/pipepod";
 const WAITER: &str = "waiter";
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
-/// The object of each pipe key in a plan.
-pub fn names(
-    instance: &str,
-    plan: &str,
-    version: &OperatorVersionSpec,
-) -> Result<Map<String, Value>, Setback> {
-    let mut names = Map::new();
-    for place in version.plans.get(plan).into_iter().flat_map(Place::all) {
-        let task = version.task(place.task);
-        let pipes = task.filter(|task| TaskKind::named(&task.kind) == Some(TaskKind::Pipe));
-        for PipeEntry { key, .. } in pipes.iter().flat_map(|task| &task.spec.pipe) {
-            let name = name(instance, plan, place, key);
-            if names.insert(key.clone(), name.into()).is_some() {
-                return Err(Setback::fatal(
-                    "InvalidPlan",
-                    format!("it has the pipe key {key} twice"),
-                ));
-            }
-        }
-    }
-    Ok(names)
-}
-
-fn name(instance: &str, plan: &str, place: Place<'_>, key: &str) -> String {
-    let parts = [instance, plan, place.phase, place.step, place.task, key];
-    let plain = |part: &str| {
-        part.to_lowercase()
-            .replace(|it: char| !it.is_ascii_alphanumeric(), "")
-    };
-    parts.map(plain).join(".")
-}
-
 /// The objects that hold the task's files.
 pub fn outputs(
-    scene: &Scene<'_>,
+    rendering: &RenderContext<'_>,
     place: Place<'_>,
     task: &TaskSpec,
-) -> Result<Vec<ObjectRef>, Setback> {
+) -> Result<Vec<ObjectRef>, TaskError> {
     require("pod", task.pod.is_empty())?;
     require("pipe", task.pipe.is_empty())?;
-    let instance = scene.context.instance;
+    let instance = rendering.context.instance;
     let output = |entry: &PipeEntry| {
         let key = &entry.key;
-        let malformed = |problem| Err(Setback::malformed(format!("pipe {key:?} {problem}")));
+        let malformed = |problem| Err(TaskError::malformed(format!("pipe {key:?} {problem}")));
         let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
         let kind = match &*entry.kind {
             _ if key.is_empty() || !key.chars().all(is_allowed) => {
@@ -73,41 +44,54 @@ pub fn outputs(
             "ConfigMap" => kinds::CONFIG_MAP,
             _ => return malformed("must have the kind Secret or ConfigMap"),
         };
-        let name = name(instance.name(), &scene.run.plan, place, key);
+        let name = pipe_name(instance.name(), &rendering.run.plan, place, key);
         Ok(kind.object(instance.namespace(), &name))
     };
     task.pipe.iter().map(output).collect()
 }
 
-pub fn work(scene: &Scene<'_>, place: Place<'_>, task: &TaskSpec) -> Result<Work, Setback> {
-    let context = scene.context;
-    let outputs = outputs(scene, place, task)?;
-    let name = name(context.instance.name(), &scene.run.plan, place, "pipepod");
+pub fn work(
+    rendering: &RenderContext<'_>,
+    place: Place<'_>,
+    task: &TaskSpec,
+) -> Result<Work, TaskError> {
+    let context = rendering.context;
+    let outputs = outputs(rendering, place, task)?;
+    let name = pipe_name(
+        context.instance.name(),
+        &rendering.run.plan,
+        place,
+        "pipepod",
+    );
     let reference = kinds::POD.object(context.instance.namespace(), &name);
     if context.record.finished.contains(&reference) {
         return Ok(Work::Deliver(Vec::new(), reference));
     }
 
-    let pod = scene.decorate(&pod(scene, place, task, &name)?, place)?;
-    let run = Some(&*scene.run.uid);
+    let pod = rendering.decorate(&pod(rendering, place, task, &name)?, place)?;
+    let run = Some(&*rendering.run.uid);
     let pod = children::child(context, &reference, pod.manifest(), run)?;
     let live = context.existing(&reference)?;
+    // The files of an earlier run may be from other parameters.
+    let is_outdated = live.is_some_and(|live| children::run_of(live).as_deref() != run);
     let policy = Policy {
-        once: true,
-        // The files of an earlier run may be from other parameters.
-        replace: live.is_some_and(|live| children::run_of(live).as_deref() != run),
-        adopt: false,
+        update: if is_outdated {
+            Update::Replace(Propagation::Foreground)
+        } else {
+            Update::Never
+        },
+        ownership: Ownership::Own,
         ..pod.policy()
     };
     let pod = pod.with_policy(policy);
-    if !matches!(context.ensure(&pod)?, Standing::Done) {
+    if !matches!(context.state_of(&pod)?, ChildState::Done) {
         return Ok(Work::Produce(pod.into()));
     }
 
     let mut objects = Vec::new();
     for (entry, output) in task.pipe.iter().zip(outputs) {
-        let manifest = holder(&output, entry, read(scene, &reference, path(entry))?)?;
-        objects.push(scene.decorate(&Child::new(manifest).map_err(Halt::from)?, place)?);
+        let manifest = holder(&output, entry, read(rendering, &reference, path(entry))?)?;
+        objects.push(rendering.decorate(&Child::new(manifest).map_err(Halt::from)?, place)?);
     }
     Ok(Work::Deliver(objects, reference))
 }
@@ -121,19 +105,24 @@ fn path(entry: &PipeEntry) -> &str {
 }
 
 /// The pod of the task's template, with the waiter added.
-fn pod(scene: &Scene<'_>, place: Place<'_>, task: &TaskSpec, name: &str) -> Result<Child, Setback> {
+fn pod(
+    rendering: &RenderContext<'_>,
+    place: Place<'_>,
+    task: &TaskSpec,
+    name: &str,
+) -> Result<Child, TaskError> {
     let fatal = |reason, problem: &str| {
-        Setback::fatal(
+        TaskError::fatal(
             reason,
             format!("the pod of template {}: {problem}", task.pod),
         )
     };
-    let unreadable = |problem: &str| fatal("ResourceUnmarshalError", problem);
-    let documents = yaml::documents(&scene.text(&task.pod, Some(place))?);
+    let unreadable = |problem: &str| fatal(Reason::ResourceUnmarshalError, problem);
+    let documents = yaml::documents(&rendering.text(&task.pod, Some(place))?);
     documents
         .iter()
         .flatten()
-        .try_for_each(|it| scene.hold(it))?;
+        .try_for_each(|it| rendering.hold(it))?;
     let documents = documents.map_err(|error| unreadable(&error.to_string()))?;
     let first = documents
         .into_iter()
@@ -143,7 +132,7 @@ fn pod(scene: &Scene<'_>, place: Place<'_>, task: &TaskSpec, name: &str) -> Resu
     decorate::set(&mut pod, "annotations", &[(PIPE_POD, "true")])
         .map_err(|field| unreadable(&format!("{field} must be a map")))?;
     let mount = shared_mount(&pod["spec"], task)
-        .map_err(|problem| fatal("ResourceValidationError", &problem))?;
+        .map_err(|problem| fatal(Reason::ResourceValidationError, &problem))?;
 
     (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
     pod["metadata"]["name"] = name.into();
@@ -189,27 +178,31 @@ fn shared_mount(spec: &Value, task: &TaskSpec) -> Result<Value, String> {
     }
 }
 
-fn read<'a>(scene: &Scene<'a>, pod: &ObjectRef, file: &str) -> Result<&'a [u8], Setback> {
+fn read<'a>(
+    rendering: &RenderContext<'a>,
+    pod: &ObjectRef,
+    file: &str,
+) -> Result<&'a [u8], TaskError> {
     let command = Command {
         pod: pod.clone(),
         container: WAITER.into(),
         arguments: vec!["cat".into(), file.into()],
         output_limit: MAX_FILE_BYTES,
     };
-    let problem = match scene.context.exec(command)? {
+    let problem = match rendering.context.exec(command)? {
         Ok(Exit::Printed(content)) => return Ok(content),
         Ok(Exit::Failed) => "cannot be read: `cat` failed on it",
         Ok(Exit::Overflowed) => "is larger than 1 MiB",
-        Err(failure) => return Err(Setback::Transient(failure.message.clone())),
+        Err(failure) => return Err(TaskError::Transient(failure.message.clone())),
     };
-    Err(Setback::fatal(
-        "PipeTaskError",
+    Err(TaskError::fatal(
+        Reason::PipeTaskError,
         format!("the file {file} in {pod} {problem}"),
     ))
 }
 
 /// The Secret or ConfigMap `output`, holding `content`.
-fn holder(output: &ObjectRef, entry: &PipeEntry, content: &[u8]) -> Result<Value, Setback> {
+fn holder(output: &ObjectRef, entry: &PipeEntry, content: &[u8]) -> Result<Value, TaskError> {
     let is_secret = output.kind == kinds::SECRET;
     let mut manifest = json!({ "apiVersion": "v1", "kind": output.kind.kind, "metadata": { "name": output.name } });
     if is_secret {
@@ -222,7 +215,7 @@ fn holder(output: &ObjectRef, entry: &PipeEntry, content: &[u8]) -> Result<Value
         return Ok(manifest);
     }
     let variables = variables(content).map_err(|line| {
-        Setback::Transient(format!(
+        TaskError::Transient(format!(
             "line {line} of {} is not NAME=value",
             entry.env_file
         ))

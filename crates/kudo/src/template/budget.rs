@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use super::Outcome;
+use crate::template::error::Outcome;
 
 /// Branches, loops, parentheses and calls of templates, inside one another.
 pub(super) const MAX_DEPTH: usize = 150;

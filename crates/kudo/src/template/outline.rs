@@ -3,7 +3,7 @@
 //! That parser recurses without limit on `else if`, copies the body of each `block`, accepts a
 //! missing `end`, drops all that follows a stray one, and trims both sides of `{{- /* */}}`.
 
-use super::{Fault, Outcome};
+use crate::template::error::{Fault, Outcome};
 
 const MAX_TEXT: usize = 2 << 20;
 /// Of the text inside actions, whose tree is some hundred times as large.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use gotmpl::parse::{Expr, ListNode, Node, Parser, PipeNode, SmolStr};
 
-use super::{Fault, functions, outline};
+use super::{functions, outline};
+use crate::template::error::Fault;
 
 pub(super) struct Program {
     pub(super) body: ListNode,

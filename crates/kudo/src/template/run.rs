@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, mem};
 use gotmpl::parse::{BranchNode, Expr, ListNode, Node, Number, PipeNode, SmolStr, TemplateNode};
 
 use super::{
-    Cost, Environment, Fault, Outcome,
+    Cost, Environment,
     budget::{
         MAX_DEPTH, {self},
     },
@@ -15,6 +15,7 @@ use super::{
     program::Program,
     value::{Heap, Value},
 };
+use crate::template::error::{Fault, Outcome};
 
 type Scope<'a> = BTreeMap<&'a str, Value>;
 

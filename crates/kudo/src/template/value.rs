@@ -5,13 +5,10 @@ use std::{cell::RefCell, collections::BTreeMap, ops::Deref, rc::Rc};
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use super::{
-    Outcome,
-    budget::{
-        Budget, ITEM, {self},
-    },
+use super::budget::{
+    Budget, ITEM, {self},
 };
-use crate::yaml;
+use crate::{template::error::Outcome, yaml};
 
 const MAX_NESTING: usize = 100;
 
@@ -231,5 +228,19 @@ pub fn go_text(json: &Json) -> String {
             format!("map[{}]", fields.join(" "))
         }
         other => other.to_string(),
+    }
+}
+
+/// The kind and the type that Go reports.
+pub fn go_type(value: &Value) -> (&'static str, &'static str) {
+    match value {
+        Value::Nil => ("invalid", "<nil>"),
+        Value::Bool(_) => ("bool", "bool"),
+        Value::Int(_) => ("int", "int"),
+        Value::Float(_) => ("float64", "float64"),
+        Value::Text(_) => ("string", "string"),
+        Value::Time(_) => ("struct", "time.Time"),
+        Value::List(_) => ("slice", "[]interface {}"),
+        Value::Dict(_) => ("map", "map[string]interface {}"),
     }
 }

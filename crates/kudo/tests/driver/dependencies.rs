@@ -1,6 +1,6 @@
 //! How a parent and its child Instance get on.
 
-use fleetward_engine::{Driver, GroupKind, Health};
+use fleetward_driver::{Driver, GroupKind, Health};
 use fleetward_kudo::Kudo;
 use serde_json::{Value, json};
 
@@ -76,12 +76,13 @@ impl Family {
             message.starts_with("A transient error") && message.contains(why),
             "{message}"
         );
-        assert!(self.parent.verdict().message.contains(why));
+        assert!(self.parent.readiness().message.contains(why));
     }
 }
 
 fn health(instance: &Rig) -> Health {
-    Kudo.health(&KIND, &instance.instance().decode().unwrap())
+    Kudo.observe(&KIND, &instance.instance().decode().unwrap())
+        .0
 }
 
 #[test]

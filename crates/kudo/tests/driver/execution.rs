@@ -1,6 +1,6 @@
 //! How a plan gets through its phases and steps, and how it fails.
 
-use fleetward_engine::{GroupKind, Health};
+use fleetward_driver::{GroupKind, Health};
 use serde_json::{Value, json};
 
 use crate::{
@@ -259,7 +259,7 @@ fn each_mistake_in_a_package_is_fatal_with_its_reason_and_place() {
         );
         let rig = Rig::settled(&[version("app-1", &yaml)], &json!({ "word": "marker" }));
         let [(found, message)] = &rig.warnings[..] else {
-            panic!("{explanation}: {:?}", rig.verdict());
+            panic!("{explanation}: {:?}", rig.readiness());
         };
         assert_eq!(*found, reason, "{message}");
         assert!(

@@ -57,7 +57,7 @@ plans: { deploy: [] }";
         &json!({ "a": aliases(), "b": aliases() }),
     );
     assert_eq!(
-        rig.verdict().message,
+        rig.readiness().message,
         "spec.parameters: must not expand to more than 16 MiB"
     );
 }

@@ -2,7 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use fleetward_engine::{Action, Drivers, GroupKind, Health, ObjectRef, Rehearsal};
+use fleetward_driver::{
+    Drivers, GroupKind, Health, InMemoryCluster, ObjectRef, Reason, action::Action,
+};
 use fleetward_kudo::Kudo;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -10,7 +12,7 @@ use serde_json::{Value, json};
 use crate::shorthand::instance;
 
 pub struct Rig {
-    rehearsal: Rehearsal,
+    cluster: InMemoryCluster,
     /// The plans that started in the latest reconcile.
     pub started: Vec<String>,
     /// The reason and message of each of its Warning Events.
@@ -27,7 +29,7 @@ impl Rig {
         let version = objects[0]["metadata"]["name"].as_str().unwrap();
         let drivers = Drivers::default().with(Kudo);
         let mut rig = Self {
-            rehearsal: Rehearsal::new(&drivers, instance("app", version, parameters)).unwrap(),
+            cluster: InMemoryCluster::new(&drivers, instance("app", version, parameters)).unwrap(),
             started: Vec::new(),
             warnings: Vec::new(),
         };
@@ -57,13 +59,15 @@ impl Rig {
         assert_eq!(self.instance().json(), settled);
 
         let events = self.take_events();
-        let started = events.iter().filter(|event| event.reason == "PlanStarted");
+        let started = events
+            .iter()
+            .filter(|event| event.reason == Reason::PlanStarted);
         self.started = started
             .map(|event| event.message.split(' ').nth(1).unwrap().into())
             .collect();
         let warnings = events.into_iter().filter(|event| event.is_warning);
         self.warnings = warnings
-            .map(|event| (event.reason, event.message))
+            .map(|event| (event.reason.as_str(), event.message))
             .collect();
 
         let describe = |action: &Action| {
@@ -145,15 +149,15 @@ impl Rig {
 }
 
 impl Deref for Rig {
-    type Target = Rehearsal;
+    type Target = InMemoryCluster;
 
-    fn deref(&self) -> &Rehearsal {
-        &self.rehearsal
+    fn deref(&self) -> &InMemoryCluster {
+        &self.cluster
     }
 }
 
 impl DerefMut for Rig {
-    fn deref_mut(&mut self) -> &mut Rehearsal {
-        &mut self.rehearsal
+    fn deref_mut(&mut self) -> &mut InMemoryCluster {
+        &mut self.cluster
     }
 }

@@ -1,6 +1,6 @@
 //! Which plan a change starts, and which changes are refused.
 
-use fleetward_engine::{Health, State};
+use fleetward_driver::{Health, Reason, State};
 use fleetward_kudo::client;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -127,27 +127,30 @@ fn an_invalid_spec_starts_nothing_is_explained_and_can_be_taken_back() {
         assert_eq!(rig.change(&change), NOTHING, "{explanation}");
         assert_eq!(rig.ready(), "False InvalidSpec", "{explanation}");
         assert!(
-            rig.verdict().message.contains(explanation),
+            rig.readiness().message.contains(explanation),
             "{:?}",
-            rig.verdict()
+            rig.readiness()
         );
         rig.set_spec(valid);
         rig.run();
-        assert_eq!((rig.started.len(), rig.verdict().state), (0, State::Ready));
+        assert_eq!(
+            (rig.started.len(), rig.readiness().state),
+            (0, State::Ready)
+        );
     }
 }
 
 #[test]
 fn an_instance_that_is_invalid_from_the_start_deploys_once_it_is_not() {
     let mut rig = Rig::settled(&[version("app-1", "plans: { update: [] }")], &json!({}));
-    assert!(rig.verdict().message.ends_with("has no plan deploy"));
+    assert!(rig.readiness().message.ends_with("has no plan deploy"));
     rig.add(version(
         "app-1",
         "{ parameters: [{ name: key, required: true }], plans: { deploy: [] } }",
     ));
     rig.run();
     assert_eq!(
-        rig.verdict().message,
+        rig.readiness().message,
         "spec.parameters.key: is required, and has no default"
     );
     assert_eq!(rig.set(&json!({ "key": "k" })), ["deploy"]);
@@ -300,7 +303,7 @@ fn a_client_accepts_exactly_the_changes_that_the_driver_does() {
         let wanted = find(&spec.operator_version.name);
         let foreseen = client::foresee(Some(&live), Some(&accepted), &spec, &wanted);
         rig.run();
-        let is_refused = rig.verdict().reason == "InvalidSpec";
+        let is_refused = rig.readiness().reason == Reason::InvalidSpec;
         assert_eq!(foreseen.is_err(), is_refused, "{first}, then {second}");
         outcomes.insert(is_refused);
     }

@@ -1,6 +1,6 @@
 //! The objects that tasks make.
 
-use fleetward_engine::{Exit, GroupKind, State};
+use fleetward_driver::{Exit, GroupKind, State};
 use serde_json::{Value, json};
 
 use crate::{
@@ -132,7 +132,7 @@ fn of_two_tasks_that_disagree_the_last_wins() {
         let plans = format!("{{ deploy: {{ phases: [{{ steps: [{{ tasks: {tasks} }}] }}] }} }}");
         let mut rig = Rig::new(&[application("app-1", &plans)], &json!({}));
         assert_eq!(
-            (rig.run().len(), rig.verdict().state),
+            (rig.run().len(), rig.readiness().state),
             (writes, State::Ready)
         );
     }
@@ -160,7 +160,7 @@ fn a_pipe_runs_a_pod_keeps_its_files_and_deletes_it() {
     rig.set_exec(|_| Exit::Printed(b"A=1\nmarker".into()));
     assert_eq!(rig.run(), [format!("create Pod {}", name("pipepod"))]);
     assert!(
-        rig.verdict()
+        rig.readiness()
             .message
             .ends_with("line 2 of /out/settings is not NAME=value")
     );

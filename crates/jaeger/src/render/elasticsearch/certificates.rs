@@ -6,7 +6,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fleetward_engine::{Child, Halt, Stage, State, Verdict, Warning};
+use fleetward_driver::{Child, Halt, Readiness, Reason, Stage, State, Warning};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ const NODE_ID: &[u64] = &[1, 2, 3, 4, 5, 5];
 pub struct Certificates {
     secrets: Vec<Child>,
     /// Why a Secret cannot be rendered yet.
-    obstacle: Option<Verdict>,
+    blocker: Option<Readiness>,
     /// Changes when the Deployments get a new certificate.
     pub digest: Option<String>,
     /// When the next certificate is due.
@@ -95,7 +95,7 @@ impl Certificates {
     }
 
     pub fn stage(&self) -> Stage {
-        Stage::new("certificates", self.secrets.clone()).awaiting(self.obstacle.clone())
+        Stage::new("certificates", self.secrets.clone()).awaiting(self.blocker.clone())
     }
 }
 
@@ -224,14 +224,14 @@ impl Issuance<'_> {
             result
                 .secrets
                 .push(stores::kept(self.blueprint, head.child(body)?)?);
-        } else if result.obstacle.is_none() {
+        } else if result.blocker.is_none() {
             let secret = head.reference();
-            result.obstacle = Some(if result.warning.is_some() {
+            result.blocker = Some(if result.warning.is_some() {
                 let message = format!("{secret} cannot be made without an authority");
-                Verdict::new(State::Failed, "UnreadableAuthority", message)
+                Readiness::new(State::Failed, Reason::UnreadableAuthority, message)
             } else {
                 let message = format!("waiting for the certificates of {secret} to be made");
-                Verdict::new(State::Progressing, "Waiting", message)
+                Readiness::new(State::Progressing, Reason::Waiting, message)
             });
         }
         Ok(())
@@ -249,7 +249,7 @@ impl Issuance<'_> {
     fn note_unreadable_authority(&mut self) {
         let secret = self.authority_head().reference();
         self.result.warning = Some(Warning {
-            reason: "UnreadableAuthority",
+            reason: Reason::UnreadableAuthority,
             message: format!(
                 "{secret} holds no usable certificate and key, so nothing can be renewed: restore \
                  it, or delete it to replace every certificate"

@@ -3,19 +3,18 @@
 
 mod certificates;
 mod resource;
+mod secrets;
 
-use fleetward_engine::{Context, Halt, Invalid};
+use fleetward_driver::{Context, Halt, Invalid};
 use serde_json::Value;
 
 pub use self::{certificates::Certificates, resource::stage};
-use super::{Blueprint, Env, volumes::Mount};
+use super::Env;
 use crate::{
     kinds, names,
     spec::{Options, Spec},
 };
 
-/// The volume with a client's certificate.
-pub const VOLUME: &str = "certs";
 const DIRECTORY: &str = "/certs";
 const FIELD: &str = "spec.storage.elasticsearch";
 const DEFAULT_NODES: u32 = 3;
@@ -121,21 +120,6 @@ impl Elasticsearch {
             .set("ES_TLS_CERT", cert)
             .set("SHARDS", self.nodes.to_string())
             .set("REPLICAS", self.replicas.to_string())
-    }
-
-    pub fn mount(&self, blueprint: &Blueprint<'_>, client: Client) -> Mount {
-        Mount::secret(VOLUME.into(), self.secret(blueprint, client), DIRECTORY)
-    }
-
-    /// The name of the Secret with the certificate of `client`.
-    fn secret(&self, blueprint: &Blueprint<'_>, client: Client) -> String {
-        let name = &self.name;
-        match (client, self.operator_certifies) {
-            (Client::Jaeger, true) => format!("jaeger-{name}"),
-            (Client::Curator, true) => format!("curator-{name}"),
-            (Client::Jaeger, false) => blueprint.suffixed(&format!("jaeger-{name}")),
-            (Client::Curator, false) => blueprint.suffixed("curator"),
-        }
     }
 
     /// Where a client finds the authority's certificate, its own, and its key.

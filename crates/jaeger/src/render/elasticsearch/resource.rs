@@ -1,12 +1,15 @@
 //! The `Elasticsearch` resource, and the wait for its nodes.
 
-use fleetward_engine::{Child, Halt, Invalid, ObjectRef, Policy, Stage, State, Survey, Verdict};
+use fleetward_driver::{
+    Child, Halt, Invalid, MetadataQuery, ObjectRef, Policy, Readiness, Reason, Removal, Stage,
+    State, Update,
+};
 use serde_json::{Value, json};
 
 use super::{Client, Elasticsearch};
 use crate::{
     kinds, names,
-    render::{Blueprint, deployments, stores},
+    render::{Blueprint, stores, workload},
     spec::Role,
 };
 
@@ -27,14 +30,14 @@ pub fn stage(blueprint: &Blueprint<'_>, cluster: &Elasticsearch) -> Result<Stage
     let (context, child) = (blueprint.context, resource(blueprint, cluster)?);
     let reference = child.reference().clone();
     if !blueprint.spec.storage.elasticsearch.do_not_provision {
-        let obstacle = missing_nodes(blueprint, cluster, &reference)?;
-        return Ok(Stage::new(STAGE, vec![stores::kept(blueprint, child)?]).awaiting(obstacle));
+        let blocker = missing_nodes(blueprint, cluster, &reference)?;
+        return Ok(Stage::new(STAGE, vec![stores::kept(blueprint, child)?]).awaiting(blocker));
     }
     Ok(if context.child(&reference)?.is_some() {
         // The spec still needs the one that we made, so it is left as it is and not released.
         let frozen = Policy {
-            once: true,
-            keep: true,
+            update: Update::Never,
+            removal: Removal::Release,
             ..Policy::default()
         };
         Stage::new(STAGE, vec![child.with_policy(frozen)])
@@ -107,20 +110,20 @@ fn missing_nodes(
     blueprint: &Blueprint<'_>,
     cluster: &Elasticsearch,
     reference: &ObjectRef,
-) -> Result<Option<Verdict>, Halt> {
-    let query = blueprint.live(&deployments::head(blueprint, Role::Query))?;
+) -> Result<Option<Readiness>, Halt> {
+    let query = blueprint.live(&workload::deployment_head(blueprint, Role::Query))?;
     if query.elasticsearch_secret == Some(cluster.secret(blueprint, Client::Jaeger)) {
         return Ok(None);
     }
     let mut ready = 0_u64;
     for kind in [kinds::DEPLOYMENT.kind, kinds::STATEFUL_SET.kind] {
-        let survey = Survey::of(kind)
+        let metadata_query = MetadataQuery::of(kind)
             .labelled("component", "elasticsearch")
             .keeping(&[CLUSTER_LABEL]);
-        for (workload, sighting) in blueprint.context.survey(survey)? {
+        for (workload, found) in blueprint.context.metadata_query(metadata_query)? {
             if workload.namespace == reference.namespace
-                && sighting.label(CLUSTER_LABEL) == Some(&cluster.name)
-                && !sighting.terminating
+                && found.label(CLUSTER_LABEL) == Some(&cluster.name)
+                && !found.terminating
                 && let Some(object) = blueprint.context.input(workload.clone())?
             {
                 ready += ready_nodes(workload, &object.decode().unwrap_or_default());
@@ -142,7 +145,7 @@ fn ready_nodes(workload: &ObjectRef, object: &Value) -> u64 {
     }
 }
 
-fn waiting(reference: &ObjectRef, why: &str) -> Verdict {
+fn waiting(reference: &ObjectRef, why: &str) -> Readiness {
     let message = format!("waiting for {reference}: {why}");
-    Verdict::new(State::Progressing, "Waiting", message)
+    Readiness::new(State::Progressing, Reason::Waiting, message)
 }

@@ -1,49 +1,35 @@
 //! The oauth-proxy, which puts OpenShift's login in front of the UI.
 
-use fleetward_engine::{Child, Halt, Invalid, Warning};
+use fleetward_driver::{Child, Halt, Invalid, Reason, Warning};
 use k8s_openapi::api::core::v1::Container;
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Value, json};
 
-use super::{route, trust::Bundle};
+use super::{
+    login::{certificate_name, is_unavailable, is_wanted},
+    route,
+    trust::Bundle,
+};
 use crate::{
     images, kinds, names,
-    render::{Blueprint, deployments, pod, ports, volumes::Mount, workload::Workload},
+    names::{COOKIE_FLAG, PROXY_CONTAINER},
+    render::{Blueprint, pod, ports, volumes::Mount, workload, workload::Workload},
     spec::{Common, FreeForm, Role, Text},
 };
 
-pub const CONTAINER: &str = "oauth-proxy";
-/// What the flag with the secret that signs session cookies starts with.
-pub const COOKIE_FLAG: &str = "--cookie-secret=";
-/// On the query Service: has OpenShift make the Secret that it names.
-pub const CERTIFICATE_REQUEST: &str = "service.alpha.openshift.io/serving-cert-secret-name";
 const COOKIE_LENGTH: usize = 22;
 const TLS_DIRECTORY: &str = "/etc/tls/private";
 const SIGN_IN_PATH: &str = "/oauth/sign_in";
 
-pub fn is_wanted(blueprint: &Blueprint<'_>) -> bool {
-    blueprint.on_openshift && blueprint.spec.ingress.security.get() != Some("none")
-}
-
-/// Whether the spec asks for a login that this cluster cannot give. The UI then stays inside it.
-pub fn is_unavailable(blueprint: &Blueprint<'_>) -> bool {
-    !blueprint.on_openshift && blueprint.spec.ingress.asks_for_login()
-}
-
 /// Says so if the login [is unavailable](is_unavailable).
 pub fn warning(blueprint: &Blueprint<'_>) -> Option<Warning> {
     is_unavailable(blueprint).then(|| Warning {
-        reason: "LoginUnavailable",
+        reason: Reason::LoginUnavailable,
         message: "spec.ingress: the oauth-proxy needs OpenShift, so the UI gets no Ingress, node \
                   port or load balancer; set spec.ingress.security to none to expose it without a \
                   login"
             .into(),
     })
-}
-
-/// The Secret that OpenShift makes when the query Service asks for it.
-pub fn certificate_name(blueprint: &Blueprint<'_>) -> String {
-    names::dns_label(blueprint.name, "ui-oauth-proxy-tls")
 }
 
 /// The account that OpenShift knows the proxy by, unless the spec names another.
@@ -129,7 +115,7 @@ pub fn add_to(blueprint: &Blueprint<'_>, workload: &mut Workload) -> Result<(), 
         args: Some(flags(blueprint)?),
         env: Some(blueprint.proxy.clone().into_vars()),
         ports: Some(vec![ports::OAUTH_PROXY.of_container()]),
-        ..pod::container(&common.alone(), CONTAINER, image)
+        ..pod::container(&common.alone(), PROXY_CONTAINER, image)
     });
     workload.add_volumes([certificate.volume]);
     workload.pod.service_account_name = Some(account_name(blueprint));
@@ -185,7 +171,7 @@ fn cookie_secret(blueprint: &Blueprint<'_>) -> Result<String, Halt> {
         Role::Query,
     ] {
         if let Some(secret) = blueprint
-            .live(&deployments::head(blueprint, role))?
+            .live(&workload::deployment_head(blueprint, role))?
             .cookie_secret
         {
             return Ok(secret);

@@ -1,12 +1,11 @@
 //! The Route that exposes the UI in place of an Ingress, and the console's link to it.
 
-use fleetward_engine::{Child, Halt, Invalid};
+use fleetward_driver::{Child, Halt, Invalid};
 use serde_json::json;
 
-use super::proxy;
 use crate::{
     kinds, names,
-    render::{Blueprint, services},
+    render::{Blueprint, openshift::login, services},
     spec::Text,
 };
 
@@ -21,7 +20,7 @@ pub fn render(blueprint: &Blueprint<'_>) -> Result<Vec<Child>, Halt> {
     head.annotations.clone_from(&block.common.annotations);
     let given = block.hosts.first().and_then(Text::cloned);
     let host = given.clone().or(blueprint.live(&head)?.host);
-    let termination = if proxy::is_wanted(blueprint) {
+    let termination = if login::is_wanted(blueprint) {
         "reencrypt"
     } else {
         "edge"

@@ -1,6 +1,6 @@
 //! The certificates that OpenShift supplies: two CA bundles, and the collector's own.
 
-use fleetward_engine::{Child, Invalid, Link, Policy};
+use fleetward_driver::{Child, Invalid, Link, Policy};
 use serde_json::json;
 
 use crate::{

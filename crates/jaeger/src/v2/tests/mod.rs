@@ -4,6 +4,7 @@ mod values;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::spec::{MetricsStorage, Storage};
 
 /// A container to translate. Its flags are written without their dashes.
 struct Case {

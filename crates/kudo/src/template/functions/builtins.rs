@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Call, Function, MANY, Outcome, Value, length, printf};
-use crate::template::budget;
+use super::{Call, Function, MANY, Value, length, printf};
+use crate::template::{budget, error::Outcome, value::go_type};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     // An argument that decides `and` or `or` ends the call before it gets here.
@@ -139,18 +139,4 @@ fn escape(call: &Call<'_>, escape: fn(&str) -> String) -> Outcome<Value> {
 
 fn type_is(call: &Call<'_>) -> Outcome<Value> {
     Ok(Value::Bool(call.text(0)? == go_type(&call.arguments[1]).1))
-}
-
-/// The kind and the type that Go reports.
-pub(super) fn go_type(value: &Value) -> (&'static str, &'static str) {
-    match value {
-        Value::Nil => ("invalid", "<nil>"),
-        Value::Bool(_) => ("bool", "bool"),
-        Value::Int(_) => ("int", "int"),
-        Value::Float(_) => ("float64", "float64"),
-        Value::Text(_) => ("string", "string"),
-        Value::Time(_) => ("struct", "time.Time"),
-        Value::List(_) => ("slice", "[]interface {}"),
-        Value::Dict(_) => ("map", "map[string]interface {}"),
-    }
 }

@@ -2,7 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Call, Function, Outcome, Value};
+use super::{Call, Function, Value};
+use crate::template::error::Outcome;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("now", 0..=0, |c| Ok(Value::Time(c.world.now))),

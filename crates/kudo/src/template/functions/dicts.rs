@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Call, Dict, Function, Heap, MANY, Outcome, Value};
-use crate::template::value::deeper;
+use super::{Call, Dict, Function, Heap, MANY, Value};
+use crate::template::{error::Outcome, value::deeper};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("dict", 0..=MANY, |c| {

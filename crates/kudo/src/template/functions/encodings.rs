@@ -7,8 +7,11 @@ use serde_json::Value as Json;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::{Call, Function, Outcome, Value};
-use crate::{template::budget, yaml};
+use super::{Call, Function, Value};
+use crate::{
+    template::{budget, error::Outcome},
+    yaml,
+};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("b64enc", 1..=1, |c| {

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Call, Function, MANY, Outcome, Value};
+use super::{Call, Function, MANY, Value};
+use crate::template::error::Outcome;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("list", 0..=MANY, |c| c.new_list(c.arguments)),

@@ -17,10 +17,11 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 use jiff::Timestamp;
 
 use super::{
-    Environment, Outcome,
+    Environment,
     budget::ITEM,
     value::{Dict, Heap, Value},
 };
+use crate::template::error::Outcome;
 
 /// No upper limit on the number of arguments.
 const MANY: usize = usize::MAX;

@@ -2,7 +2,8 @@
 
 use std::iter::successors;
 
-use super::{Call, Function, MANY, Outcome, Value};
+use super::{Call, Function, MANY, Value};
+use crate::template::error::Outcome;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("int", 1..=1, |c| Ok(Value::Int(int(&c.arguments[0])))),

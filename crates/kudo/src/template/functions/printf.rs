@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use gotmpl::{Template, tmap};
 use regex_lite::Regex;
 
-use super::{Heap, Outcome, Value, builtins::go_type};
-use crate::template::budget;
+use super::{Heap, Value};
+use crate::template::{budget, error::Outcome, value::go_type};
 
 /// What a verb costs beside its text.
 const VERB_COST: usize = 256;

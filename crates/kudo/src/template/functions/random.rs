@@ -5,7 +5,8 @@ use std::{cell::Cell, ops::RangeInclusive};
 use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
-use super::{Call, Function, Outcome, Value};
+use super::{Call, Function, Value};
+use crate::template::error::Outcome;
 
 /// What a draw costs, in bytes of work.
 const DRAW_COST: usize = 256;

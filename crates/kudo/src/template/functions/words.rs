@@ -1,7 +1,7 @@
 //! Sprig's functions on the case of letters, and on words.
 
-use super::{Call, Function, Outcome, Value};
-use crate::template::budget;
+use super::{Call, Function, Value};
+use crate::template::{budget, error::Outcome};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("upper", 1..=1, |c| recase(c, |_, it| upper(it))),

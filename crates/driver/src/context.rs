@@ -1,0 +1,185 @@
+//! What a driver can look at while it decides.
+//!
+//! A driver asks for what it needs as it goes. When the engine has not loaded that yet, the answer
+//! is a [`Halt`], which the driver passes up with `?`; the engine loads it and decides again. So
+//! deciding stays pure, and whatever a driver asked for is exactly what wakes the instance.
+
+use std::{cell::RefCell, collections::BTreeSet};
+
+use fleetward_model::{Command, Exit, GroupKind, Object, ObjectRef};
+use jiff::Timestamp;
+use rand::{SeedableRng, rngs::StdRng};
+use serde_json::Value;
+
+use crate::{
+    Halt, Health, Instance, MetadataMatches, MetadataQuery, Observed, Query, Readiness, Record,
+    halt::{Need, Needs, require},
+    patch,
+    query::api_service,
+    snapshot::{Asked, Prepared, Snapshot},
+};
+
+/// A change to an object that is no child; see [`Context::amendment`].
+#[derive(Debug)]
+pub struct Amendment(pub(crate) ObjectRef, pub(crate) Value);
+
+/// An instance and its surroundings, at one moment.
+pub struct Context<'a> {
+    /// The instance to decide for.
+    pub instance: &'a Instance,
+    /// Its record, as stored.
+    pub record: &'a Record,
+    /// When the reconcile began.
+    pub now: Timestamp,
+    pub(crate) observe: &'a dyn Fn(&GroupKind, &Value) -> (Health, Value),
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) seed: [u8; 32],
+    pub(crate) asked: RefCell<Asked>,
+}
+
+impl<'a> Context<'a> {
+    /// A secure generator that gives the same values each time one reconcile decides.
+    pub fn rng(&self) -> StdRng {
+        StdRng::from_seed(self.seed)
+    }
+
+    /// The live child, if it exists and this instance holds it. If it cannot be read, the reconcile
+    /// ends with that failure.
+    pub fn child(&self, reference: &ObjectRef) -> Result<Option<&'a Observed>, Halt> {
+        if !self.has_looked_for(reference) {
+            return Err(Halt::Needs(Needs(vec![Need::Child(reference.clone())])));
+        }
+        Ok(self
+            .live(reference)
+            .filter(|observed| observed.is_held_by(self.instance)))
+    }
+
+    /// Reads these children from the API server, unless they are known to exist. Only that finds one
+    /// without Fleetward's label, such as another controller's. Those that are this instance's and
+    /// are not wanted get pruned.
+    pub fn look_for(&self, children: impl IntoIterator<Item = ObjectRef>) -> Result<(), Halt> {
+        let unread = children
+            .into_iter()
+            .filter(|child| !self.snapshot.children.contains_key(child));
+        require(unread.map(Need::Read))
+    }
+
+    /// The change that turns someone else's object, an [`input`](Self::input), from `live` into
+    /// `wanted`. `None` if they are the same, or this reconcile has already tried.
+    pub fn amendment(
+        &self,
+        reference: &ObjectRef,
+        live: &Value,
+        wanted: &Value,
+    ) -> Option<Amendment> {
+        if self.snapshot.applied.contains(reference) || self.failure(reference).is_some() {
+            return None;
+        }
+        let mut patch = patch::between(live, wanted)?;
+        patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+        Some(Amendment(reference.clone(), patch))
+    }
+
+    /// Why this reconcile could not read or write an object, if it could not.
+    pub fn failure(&self, reference: &ObjectRef) -> Option<&'a Readiness> {
+        self.snapshot.failures.get(reference)
+    }
+
+    /// The objects that `query` finds; none if the cluster does not serve their kind.
+    /// The instance wakes when one appears, changes or goes.
+    pub fn inputs(&self, query: Query) -> Result<&'a [Object], Halt> {
+        self.snapshot.confinement.may_read(&query)?;
+        let Some(objects) = self.snapshot.inputs.get(&query) else {
+            return Err(Halt::Needs(Needs(vec![Need::Input(query)])));
+        };
+        self.asked.borrow_mut().queries.insert(query);
+        Ok(objects)
+    }
+
+    /// Loads all of these [`input`](Self::input)s at once.
+    pub fn load_inputs(
+        &self,
+        inputs: impl IntoIterator<Item = impl Into<Query>>,
+    ) -> Result<(), Halt> {
+        let queries: BTreeSet<Query> = inputs.into_iter().map(Into::into).collect();
+        let unread = queries
+            .into_iter()
+            .filter(|query| !self.snapshot.inputs.contains_key(query));
+        require(unread.map(Need::Input))
+    }
+
+    /// One object, if it exists. The instance wakes when it appears, changes or goes.
+    pub fn input(&self, reference: ObjectRef) -> Result<Option<&'a Object>, Halt> {
+        Ok(self.inputs(reference.into())?.first())
+    }
+
+    /// The objects that `metadata_query` finds, apart from other tenants'; none if the cluster does not
+    /// serve their kind. The instance wakes when that changes.
+    pub fn metadata_query(
+        &self,
+        metadata_query: MetadataQuery,
+    ) -> Result<&'a MetadataMatches, Halt> {
+        let Some(matches) = self.snapshot.metadata_queries.get(&metadata_query) else {
+            return Err(Halt::Needs(Needs(vec![Need::MetadataQuery(
+                metadata_query,
+            )])));
+        };
+        self.asked
+            .borrow_mut()
+            .metadata_queries
+            .insert(metadata_query);
+        Ok(matches)
+    }
+
+    /// The result of `work`, which is too slow to do while deciding. It runs in the background,
+    /// once for each `name`: until it is done the answer is `None`, and then the instance wakes.
+    /// The result is kept in memory until a reconcile ends without asking for it.
+    pub fn prepare(&self, name: String, work: fn() -> String) -> Result<Option<&'a str>, Halt> {
+        let result = match self.snapshot.prepared.get(&name) {
+            None => return Err(Halt::Needs(Needs(vec![Need::Preparation(name, work)]))),
+            Some(Prepared::Pending) => None,
+            Some(Prepared::Done(result)) => Some(result.as_str()),
+            Some(Prepared::Panicked) => panic!("preparing {name} panicked"),
+        };
+        self.asked.borrow_mut().preparations.insert(name);
+        Ok(result)
+    }
+
+    /// Whether the cluster serves this version of an API group. The instance wakes when that changes.
+    pub fn serves(&self, group: &str, version: &str) -> Result<bool, Halt> {
+        Ok(self.input(api_service(group, version))?.is_some())
+    }
+
+    /// Whether objects of `kind` live in namespaces. `None` if the cluster does not serve it, of
+    /// which nothing tells the instance when it changes.
+    pub fn is_namespaced(&self, kind: &GroupKind) -> Result<Option<bool>, Halt> {
+        let known = self.snapshot.scopes.get(kind).copied();
+        known.ok_or_else(|| Halt::Needs(Needs(vec![Need::Scope(kind.clone())])))
+    }
+
+    /// Whether the cluster serves `kind` in this very version. Nothing tells the instance when that
+    /// changes.
+    pub fn serves_kind(&self, kind: &GroupKind, version: &str) -> Result<bool, Halt> {
+        let key = (kind.clone(), version.to_owned());
+        let known = self.snapshot.versions.get(&key).copied();
+        known.ok_or_else(|| Halt::Needs(Needs(vec![Need::Version(key.0, key.1)])))
+    }
+
+    /// How `command` ended, or why it could not be run, which is retried. It runs once in each
+    /// reconcile that asks, so it must only read.
+    pub fn exec(&self, command: Command) -> Result<Result<&'a Exit, &'a Readiness>, Halt> {
+        let known = self.snapshot.exits.get(&command).map(Result::as_ref);
+        known.ok_or_else(|| Halt::Needs(Needs(vec![Need::Exec(command)])))
+    }
+
+    pub(crate) fn has_looked_for(&self, reference: &ObjectRef) -> bool {
+        self.snapshot.watched.contains(&reference.kind)
+            || self.snapshot.children.contains_key(reference)
+    }
+
+    /// The object of that name, whoever owns it.
+    pub(crate) fn live(&self, reference: &ObjectRef) -> Option<&'a Observed> {
+        let live = self.snapshot.children.get(reference)?.as_deref();
+        live.filter(|_| self.may_touch(reference))
+    }
+}

@@ -1,0 +1,144 @@
+//! The trait that teaches the engine one kind of instance.
+
+use fleetward_model::{GroupKind, Resource};
+use jiff::Timestamp;
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde_json::Value;
+
+use crate::{
+    Allowances, Context, Desired, Halt, Health, Instance, PlanProgress, Readiness, Record, Secrets,
+};
+
+/// The code for one kind of instance.
+///
+/// Every method is pure: it does no I/O, and takes time and randomness from its arguments. The
+/// engine calls [`reconcile`](Self::reconcile) several times in a row, and a panic in it fails that
+/// instance alone.
+pub trait Driver: Send + Sync + 'static {
+    /// What never changes about its kind. It is asked once.
+    fn info(&self) -> KindInfo;
+
+    /// Says what should exist. Once that does, asking again must give the same.
+    fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt>;
+
+    /// Says the same for an instance that is being deleted.
+    fn finalize(&self, context: &Context<'_>) -> Result<Desired, Halt> {
+        Desired::after_deletion(context)
+    }
+
+    /// Judges a child, and picks the few facts that [`reconcile`](Self::reconcile) needs of it, such
+    /// as an immutable selector. The engine keeps these and not the object, and wakes the instance
+    /// when they change.
+    ///
+    /// The planner also calls this on bare manifests, to learn which are healthy once applied.
+    fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
+        (Health::of(kind, child), Value::Null)
+    }
+
+    /// The whole status that the instance should have after a reconcile that ended in `readiness`,
+    /// which may be the engine's own: an API error, say. The engine writes it only if it differs.
+    fn status(
+        &self,
+        instance: &Instance,
+        record: &Record,
+        readiness: &Readiness,
+        now: Timestamp,
+    ) -> Value;
+}
+
+/// The constant facts about one kind of instance.
+pub struct KindInfo {
+    /// The driver's name in `--drivers`.
+    pub driver: &'static str,
+    /// The kind.
+    pub resource: Resource,
+    /// The CRDs that the hub installs where they are missing. They are large, so none is kept.
+    pub crds: fn() -> Vec<Value>,
+    /// What workers must be allowed to do to children and inputs. The engine adds what it needs
+    /// for the instances themselves.
+    pub permissions: Vec<PolicyRule>,
+    /// What a confined tenant's instances need beyond an editor's rights.
+    pub allowances: Allowances,
+    /// The driver's own finalizer. The engine removes it when a deleted instance's clean-up is done.
+    pub finalizer: Option<&'static str>,
+    /// The format of the driver's state in the record. The engine stores it with the state, and
+    /// refuses an instance whose state has a later one.
+    pub state_format: u64,
+    /// What its children follow from.
+    pub source: Source,
+    /// The controller that Fleetward stands in for.
+    pub operator: Operator,
+    /// For `fleetward upgrade`, if the record pins defaults.
+    pub upgrades: Option<Upgrades>,
+    /// Adds the values that no message about an instance may show. The engine adds those in its
+    /// spec that are named like secrets.
+    pub secrets: fn(&Instance, &Record, &mut Secrets),
+    /// For `fleetward describe`: how far an instance's plans have come, the latest first.
+    pub plans: fn(&Instance) -> Vec<PlanProgress>,
+}
+
+impl KindInfo {
+    /// A kind with nothing more to it.
+    pub fn new(
+        driver: &'static str,
+        resource: Resource,
+        crds: fn() -> Vec<Value>,
+        permissions: Vec<PolicyRule>,
+    ) -> Self {
+        Self {
+            driver,
+            resource,
+            crds,
+            permissions,
+            allowances: Allowances::default(),
+            finalizer: None,
+            state_format: 1,
+            source: Source::Spec,
+            operator: Operator::Replaced { claim: None },
+            upgrades: None,
+            secrets: |_, _, _| {},
+            plans: |_| Vec::new(),
+        }
+    }
+}
+
+/// What an instance's children follow from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Its spec alone.
+    Spec,
+    /// What has been done for it so far. `fleetward render` takes every such instance for a new one.
+    History,
+}
+
+/// What becomes of the controller that Fleetward stands in for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    /// It goes altogether, so `fleetward adopt` warns of its webhooks.
+    Replaced {
+        /// The label by which such controllers divide instances among themselves, and our value.
+        claim: Option<(&'static str, &'static str)>,
+    },
+    /// It stays for its other kinds.
+    Stays,
+}
+
+/// How `fleetward upgrade` moves the defaults that a record pins.
+#[derive(Clone, Copy)]
+pub struct Upgrades {
+    /// Pins this release's. Returns what that changes, for people, or `None` if nothing does.
+    pub begin: fn(&mut Record) -> Option<String>,
+    /// The last upgrade, unless the instance has been ready with it.
+    pub unfinished: fn(&Record) -> Option<Unfinished>,
+    /// Undoes one that is under way, and keeps the cause as its failure. Returns what that changes.
+    pub roll_back: fn(&mut Record, &str) -> Option<String>,
+}
+
+/// An upgrade after which its instance has not been ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unfinished {
+    /// The instance may yet become ready.
+    UnderWay,
+    /// The instance went back to its earlier defaults, for this cause.
+    RolledBack(String),
+}

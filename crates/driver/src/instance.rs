@@ -1,0 +1,91 @@
+//! An instance, as a driver sees it.
+
+use std::ops::Deref;
+
+use fleetward_model::{Object, ObjectRef, Resource, Slot, decode};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::Invalid;
+
+/// One custom resource that Fleetward reconciles. It dereferences to its [`Object`].
+#[derive(Clone, Debug)]
+pub struct Instance {
+    /// Its kind.
+    pub resource: Resource,
+    object: Object,
+}
+
+impl Instance {
+    /// `object`, which is a `resource`.
+    pub fn new(resource: Resource, object: Object) -> Self {
+        Self { resource, object }
+    }
+
+    /// Decodes the spec. An absent spec is the default one.
+    pub fn spec<T: DeserializeOwned + Default>(&self) -> Result<T, Invalid> {
+        #[derive(Deserialize)]
+        struct WithSpec<T> {
+            spec: Option<T>,
+        }
+        let decoded: WithSpec<T> =
+            decode(self.json()).map_err(|error| Invalid::new(error.field, error.problem))?;
+        Ok(decoded.spec.unwrap_or_default())
+    }
+
+    /// The status that the instance has now, or null.
+    pub fn status(&self) -> Value {
+        #[derive(Deserialize)]
+        struct WithStatus {
+            status: Value,
+        }
+        decode::<WithStatus>(self.json()).map_or(Value::Null, |decoded| decoded.status)
+    }
+
+    /// Counts the changes to the spec.
+    pub fn generation(&self) -> i64 {
+        self.metadata.generation.unwrap_or_default()
+    }
+
+    /// Names the instance.
+    pub fn reference(&self) -> ObjectRef {
+        self.resource
+            .kind
+            .clone()
+            .object(self.namespace(), self.name())
+    }
+
+    /// An owner reference to it, which does not make it the controller.
+    pub fn owner_reference(&self) -> Value {
+        let (api_version, kind) = (self.resource.api_version(), self.kind());
+        json!({ "apiVersion": api_version, "kind": kind, "name": self.name(), "uid": self.uid() })
+    }
+
+    /// Whether the object with this UID is one of its owners.
+    pub fn has_owner(&self, uid: &str) -> bool {
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        owners.any(|owner| owner.uid == uid)
+    }
+
+    /// The name of its kind.
+    pub fn kind(&self) -> &str {
+        &self.resource.kind.kind
+    }
+
+    /// The slot that it is in.
+    pub fn slot(&self) -> Slot {
+        Slot::of(
+            self.kind(),
+            self.namespace().unwrap_or_default(),
+            self.name(),
+        )
+    }
+}
+
+impl Deref for Instance {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.object
+    }
+}

@@ -1,0 +1,81 @@
+//! What a driver is written against: the [`Driver`] trait, the planner, and the reconcile loop.
+//!
+//! Nothing here can do I/O. A driver looks at an instance through a [`Context`], and returns what is
+//! [`Desired`]. The planner derives the writes, and the [loop](reconcile) hands them to a port.
+//!
+//! Drivers use what the root exports. The public modules are for the engine, the hub and tests.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/writing-a-driver.md")]
+struct WritingADriver;
+
+pub mod action;
+pub mod adoption;
+mod child;
+mod child_state;
+pub mod claims;
+pub mod conditions;
+pub mod confinement;
+mod context;
+mod decide;
+mod desired;
+mod driver;
+mod drivers;
+mod environment;
+pub mod fields;
+pub mod halt;
+mod health;
+mod in_memory;
+mod instance;
+mod invalid;
+mod locate;
+pub mod marks;
+mod metadata_query;
+mod observed;
+mod packed;
+pub mod patch;
+mod plan;
+mod policy;
+mod progress;
+mod proxy;
+mod prune;
+mod query;
+mod readiness;
+pub mod reclaim;
+pub mod reconcile;
+mod record;
+mod scaled_by;
+mod scaling;
+pub mod secrets;
+pub mod snapshot;
+mod stage;
+pub mod steer;
+pub mod unsupported_fields;
+
+pub use child::{Child, is_volume};
+pub use child_state::ChildState;
+pub use conditions::Condition;
+pub use confinement::{Allowances, EDITABLE_KINDS, EDITORS_RIGHTS, MAX_CHILDREN, Refusal};
+pub use context::{Amendment, Context};
+pub use desired::{Desired, Prune};
+pub use driver::{Driver, KindInfo, Operator, Source, Unfinished, Upgrades};
+pub use drivers::{Drivers, Kind};
+pub use environment::is_same_environment;
+pub use fleetward_model::{
+    Cause, Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Propagation, Reason,
+    Resource, State, rule, yaml_slip,
+};
+pub use halt::Halt;
+pub use health::Health;
+pub use in_memory::{InMemoryCluster, SharedInputs, looks_namespaced};
+pub use instance::Instance;
+pub use invalid::Invalid;
+pub use metadata_query::{MetadataMatch, MetadataMatches, MetadataQuery};
+pub use observed::{Observed, Observer, Precondition, Proof};
+pub use policy::{Link, Ownership, Policy, Removal, Takeover, Update, Validation};
+pub use progress::PlanProgress;
+pub use query::Query;
+pub use readiness::{Blocker, Event, Readiness, Warning};
+pub use record::Record;
+pub use secrets::Secrets;
+pub use stage::Stage;

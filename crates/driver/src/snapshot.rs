@@ -1,0 +1,84 @@
+//! What a reconcile has learnt of its cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use fleetward_model::{Command, Exit, GroupKind, Object, ObjectRef};
+
+use crate::{MetadataMatches, MetadataQuery, Observed, Query, Readiness, confinement::Confinement};
+
+/// How far a slow computation has come.
+#[derive(Clone, Debug)]
+pub enum Prepared {
+    /// It has not ended.
+    Pending,
+    /// With this result.
+    Done(String),
+    /// It has no result.
+    Panicked,
+}
+
+/// All that one reconcile has learnt of the cluster.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    /// The kinds whose watch has put all of the instance's children into `children`.
+    pub watched: BTreeSet<GroupKind>,
+    /// `None` is an object that was read and not found.
+    pub children: BTreeMap<ObjectRef, Option<Arc<Observed>>>,
+    /// The answers to the queries that have been asked.
+    pub inputs: BTreeMap<Query, Arc<[Object]>>,
+    /// Likewise, as far as the instance may see them.
+    pub metadata_queries: BTreeMap<MetadataQuery, Arc<MetadataMatches>>,
+    /// Slow computations, by name.
+    pub prepared: BTreeMap<String, Prepared>,
+    /// Whether kinds have namespaces. `None` is one that is not served.
+    pub scopes: BTreeMap<GroupKind, Option<bool>>,
+    /// Whether kinds are served in certain versions.
+    pub versions: BTreeMap<(GroupKind, String), bool>,
+    /// How commands in pods have ended.
+    pub exits: BTreeMap<Command, Result<Exit, Readiness>>,
+    /// The children whose creation has passed a dry run.
+    pub accepted: BTreeSet<ObjectRef>,
+    /// The objects that this reconcile has written.
+    pub applied: BTreeSet<ObjectRef>,
+    /// The children that the record listed when this reconcile began.
+    pub applied_before: BTreeSet<ObjectRef>,
+    /// The objects that this reconcile could not read or write, and does not try again.
+    pub failures: BTreeMap<ObjectRef, Readiness>,
+    /// Without a real cluster: whatever a stage awaits counts as having come.
+    pub skips_waits: bool,
+    /// The bounds of the instance's tenant.
+    pub confinement: Confinement,
+    /// The instance's own children, from before its tenant was narrowed to exclude them.
+    pub left_behind: BTreeSet<ObjectRef>,
+    /// The tenant may not do all that the driver would for this deleted instance, which is to go
+    /// with what clean-up it may do.
+    pub cuts_clean_up_short: bool,
+}
+
+impl Snapshot {
+    /// Takes in as much of a metadata query's result as the instance may see.
+    pub fn add_metadata_query(
+        &mut self,
+        metadata_query: MetadataQuery,
+        mut found: Arc<MetadataMatches>,
+    ) {
+        if !metadata_query.spans_tenants {
+            found = self.confinement.narrow(found);
+        }
+        self.metadata_queries.insert(metadata_query, found);
+    }
+}
+
+/// What a decision looked at besides its children, and so what must wake its instance.
+#[derive(Debug, Default)]
+pub struct Asked {
+    /// Inputs.
+    pub queries: BTreeSet<Query>,
+    /// Metadata.
+    pub metadata_queries: BTreeSet<MetadataQuery>,
+    /// Slow computations, by name.
+    pub preparations: BTreeSet<String>,
+}

@@ -1,0 +1,663 @@
+//! The instances that an engine owns, and which of them to reconcile next.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use fleetward_driver::Readiness;
+use fleetward_model::{
+    ApiError, Cause, InstanceKey, Object, Reason, SlotSet, State, Summary, TenantName, is_older,
+    tenancy::{Admissions, Tenancy},
+};
+use fleetward_sharding::Queue;
+use fleetward_telemetry::TraceParent;
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    caution::{Caution, Precautions},
+    definition::Definition,
+    history::History,
+    job::{Job, Report, Resynced, Trigger},
+    meters::Workload,
+    repair_backoff::RepairBackoff,
+    retry::Retries,
+    since::Since,
+};
+
+/// The slots to work on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Assignment {
+    pub slots: SlotSet,
+    /// Counts the changes. A watch from before a slot came may lag behind that slot's previous
+    /// owner, so each change starts the watches anew.
+    pub generation: u64,
+}
+
+struct Entry {
+    object: Object,
+    summary: Summary,
+    trigger: Option<Trigger>,
+    /// Who waits for the next reconcile, which is a forced one if anyone does.
+    waiters: Vec<Waiter>,
+    retries: Retries,
+    caution: Caution,
+    since: Since,
+    repair_backoff: Option<RepairBackoff>,
+    history: History,
+    /// Whether the list under way has shown it.
+    listed: bool,
+}
+
+/// One request for a forced reconcile.
+struct Waiter {
+    reply: oneshot::Sender<Resynced>,
+    cause: Option<TraceParent>,
+}
+
+struct Running {
+    uid: String,
+    stop: CancellationToken,
+    cancel: CancellationToken,
+    waiters: Vec<Waiter>,
+}
+
+/// Why instances cannot be seen, and since when.
+type Outage = Option<(String, Timestamp)>;
+
+#[derive(Default)]
+struct Kind {
+    definition: Arc<Definition>,
+    outage: Outage,
+    /// Whether its watch is in step. Otherwise any of its entries may be of an instance that is gone.
+    is_listed: bool,
+    /// The instances whose turn came while it was not.
+    deferred: BTreeSet<InstanceKey>,
+}
+
+#[derive(Default)]
+pub(crate) struct Shard {
+    assignment: Assignment,
+    tenancy: Arc<Tenancy>,
+    admissions: Arc<Admissions>,
+    precautions: Precautions,
+    /// Boxed, since half of the room in a tree's nodes is unused.
+    entries: BTreeMap<InstanceKey, Box<Entry>>,
+    by_uid: HashMap<String, InstanceKey>,
+    kinds: HashMap<Arc<str>, Kind>,
+    queue: Queue,
+    running: HashMap<InstanceKey, Running>,
+    unreachable: Outage,
+    changed: BTreeSet<InstanceKey>,
+    /// Instances that are gone, whose subscriptions to inputs are yet to be dropped.
+    departed: Vec<InstanceKey>,
+}
+
+impl Shard {
+    pub fn new(tenancy: Arc<Tenancy>) -> Self {
+        let mut shard = Self::default();
+        shard.set_tenancy(tenancy);
+        shard
+    }
+
+    pub fn set_tenancy(&mut self, tenancy: Arc<Tenancy>) {
+        self.queue.set_tenancy(tenancy.clone());
+        self.tenancy = tenancy;
+        for key in self.keys(|_, _| true) {
+            self.wake(&key, Trigger::Tenants);
+        }
+    }
+
+    pub fn set_admissions(&mut self, admissions: Arc<Admissions>) {
+        let before = std::mem::replace(&mut self.admissions, admissions);
+        let has_changed = |key: &InstanceKey, entry: &Entry| {
+            let (tenant, uid) = (self.tenancy.tenant_of(key), entry.object.uid());
+            before.of(tenant, uid) != self.admissions.of(tenant, uid)
+        };
+        for key in self.keys(has_changed) {
+            self.wake(&key, Trigger::Tenants);
+        }
+    }
+
+    pub fn tenant_of(&self, key: &InstanceKey) -> TenantName {
+        self.tenancy.tenant_of(key).name.clone()
+    }
+
+    pub fn set_precautions(&mut self, precautions: Precautions) {
+        // The hub may have taken this very worker for dead. A reconcile clears what it then blamed.
+        for uid in precautions.suspects.keys() {
+            if let Some(key) = self.by_uid.get(uid).cloned()
+                && let Some(entry) = self.entries.get_mut(&key)
+                && !entry.caution.is_suspect()
+            {
+                entry.caution = Caution::Suspect;
+                self.wake(&key, Trigger::Retry);
+            }
+        }
+        self.precautions = precautions;
+    }
+
+    /// Returns the new assignment, if it differs.
+    pub fn assign(&mut self, slots: SlotSet) -> Option<Assignment> {
+        if slots == self.assignment.slots {
+            return None;
+        }
+        self.assignment = Assignment {
+            slots,
+            generation: self.assignment.generation + 1,
+        };
+        for kind in self.kinds.values_mut() {
+            kind.is_listed = false;
+        }
+        for (_, running) in self
+            .running
+            .iter()
+            .filter(|(key, _)| !slots.contains(key.slot()))
+        {
+            running.stop.cancel();
+        }
+        for key in self.keys(|key, _| !slots.contains(key.slot())) {
+            self.remove(&key);
+        }
+        Some(self.assignment)
+    }
+
+    pub fn busy(&self) -> SlotSet {
+        self.running.keys().map(InstanceKey::slot).collect()
+    }
+
+    pub fn workload(&self) -> Workload {
+        let depths = self.queue.depths();
+        Workload {
+            tenancy: self.tenancy.clone(),
+            depths: depths.map(|(name, depth)| (name.clone(), depth)).collect(),
+            running: self.running.len(),
+            is_reachable: self.unreachable.is_none(),
+        }
+    }
+
+    /// Whether a watch that began under `assignment` still counts.
+    pub fn is_current(&self, assignment: Assignment) -> bool {
+        self.assignment == assignment
+    }
+
+    /// Takes in an instance from a watch. Most are not ours, and are dropped here.
+    pub fn seen(&mut self, key: &InstanceKey, object: Object) {
+        if !self.assignment.slots.contains(key.slot()) {
+            return;
+        }
+        if self
+            .entries
+            .get(key)
+            .is_some_and(|entry| entry.object.uid() != object.uid())
+        {
+            self.deleted(key);
+        }
+        if let Some(entry) = self.entries.get_mut(key) {
+            // A list is the truth even if it is older, as after etcd was restored.
+            let in_list = !std::mem::replace(&mut entry.listed, true);
+            let (version, known) = (object.resource_version(), entry.object.resource_version());
+            if version == known || (is_older(version, known) && !in_list) {
+                return;
+            }
+            if object.is_terminating()
+                && !entry.object.is_terminating()
+                && let Some(running) = self.running.get(key)
+            {
+                running.cancel.cancel();
+            }
+            if object.metadata.generation != entry.object.metadata.generation {
+                entry.retries.restart_clocks();
+            }
+            entry.object = object;
+        } else {
+            let pending = Summary::unreconciled(
+                State::Pending,
+                Reason::Queued.as_str(),
+                String::new(),
+                Timestamp::now(),
+            );
+            let summary = Summary {
+                uid: object.uid().into(),
+                ..pending
+            };
+            let caution = (self.precautions).towards(object.uid(), !self.is_listed(&key.kind));
+            self.by_uid.insert(object.uid().into(), key.clone());
+            self.changed.insert(key.clone());
+            self.entries.insert(
+                key.clone(),
+                Box::new(Entry {
+                    object,
+                    summary,
+                    trigger: None,
+                    waiters: Vec::new(),
+                    retries: Retries::default(),
+                    caution,
+                    since: Since::default(),
+                    repair_backoff: None,
+                    history: History::default(),
+                    listed: true,
+                }),
+            );
+        }
+        self.wake(key, Trigger::Instance);
+    }
+
+    /// Takes in an instance that a reconcile wrote or read, so that the watch's echo wakes nothing.
+    pub fn refreshed(&mut self, key: &InstanceKey, object: &Object) {
+        if let Some(entry) = self.entries.get_mut(key)
+            && entry.object.uid() == object.uid()
+            && is_older(entry.object.resource_version(), object.resource_version())
+        {
+            entry.object = object.clone();
+        }
+    }
+
+    pub fn deleted(&mut self, key: &InstanceKey) {
+        if let Some(running) = self
+            .running
+            .get(key)
+            .filter(|_| self.entries.contains_key(key))
+        {
+            running.cancel.cancel();
+        }
+        self.remove(key);
+    }
+
+    /// Holds back the reconciles of a kind until [`end_list`](Self::end_list).
+    pub fn begin_list(&mut self, kind: &str) {
+        if std::mem::take(&mut self.kind(kind).is_listed) {
+            self.running_of(kind).for_each(|it| it.stop.cancel());
+        }
+        for entry in self.entries_of(kind) {
+            entry.listed = false;
+        }
+    }
+
+    pub fn end_list(&mut self, kind: &str) {
+        for key in self.keys(|key, entry| *key.kind == *kind && !entry.listed) {
+            self.deleted(&key);
+        }
+        for entry in self.entries_of(kind) {
+            entry.retries.restart_clocks();
+        }
+        let known = self.kind(kind);
+        known.is_listed = true;
+        let deferred = std::mem::take(&mut known.deferred);
+        if restate(&mut known.outage, None) {
+            self.report_all();
+        }
+        for key in &deferred {
+            self.queue.push(key, Instant::now());
+        }
+    }
+
+    /// Notes why the instances of a kind cannot be watched, until the next complete list.
+    pub fn lose_track(&mut self, kind: &str, error: &ApiError) {
+        let known = self.kind(kind);
+        known.is_listed = false;
+        if restate(&mut known.outage, Some(error.to_string())) {
+            self.report_all();
+        }
+        // Nobody should wait for a reconcile that cannot start.
+        self.entries_of(kind).for_each(|it| it.waiters.clear());
+        for running in self.running_of(kind) {
+            running.stop.cancel();
+            // Its queued requests must not go out over the next connection, to a restored cluster.
+            if matches!(error.cause, Cause::Unreachable(_)) {
+                running.cancel.cancel();
+            }
+        }
+    }
+
+    pub fn define(&mut self, kind: &str, definition: Definition) {
+        let known = self.kind(kind);
+        if *known.definition != definition {
+            known.definition = Arc::new(definition);
+            for key in self.keys(|key, _| *key.kind == *kind) {
+                self.wake(&key, Trigger::Definition);
+            }
+        }
+    }
+
+    /// Notes why the cluster cannot be used, or that it can. Returns whether that is news.
+    pub fn set_unreachable(&mut self, why: Option<String>) -> bool {
+        let changed = restate(&mut self.unreachable, why);
+        if changed {
+            self.report_all();
+            self.retry_now();
+            // Nobody should wait for a reconcile that cannot start.
+            for entry in self.entries.values_mut() {
+                entry.waiters.clear();
+            }
+        }
+        changed
+    }
+
+    pub fn unreachable(&self) -> Option<&str> {
+        self.unreachable.as_ref().map(|(why, _)| why.as_str())
+    }
+
+    pub fn wake(&mut self, key: &InstanceKey, trigger: Trigger) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.trigger.take_if(|first| {
+                first.is_held_by_repair_backoff() && entry.repair_backoff.is_some()
+            });
+            entry.trigger.get_or_insert(trigger);
+            if trigger == Trigger::Input {
+                // What it lacked may have come, and need a moment more to work.
+                entry.retries.hasten();
+            }
+            self.queue.push(key, Instant::now());
+        }
+    }
+
+    pub fn wake_owners(&mut self, uids: impl IntoIterator<Item = String>) {
+        for uid in uids {
+            if let Some(key) = self.by_uid.get(&uid).cloned() {
+                self.wake(&key, Trigger::Child);
+            }
+        }
+    }
+
+    /// Cuts every backoff short, since what made reconciles fail may have passed.
+    pub fn retry_now(&mut self) {
+        for key in self.keys(|_, entry| entry.retries.is_backing_off()) {
+            self.wake(&key, Trigger::Retry);
+        }
+    }
+
+    /// Requests that come before the reconcile starts share it.
+    pub fn force(
+        &mut self,
+        key: &InstanceKey,
+        cause: Option<TraceParent>,
+    ) -> Option<(Summary, oneshot::Receiver<Resynced>)> {
+        let summary = self.summary(key)?;
+        let (reply, outcome) = oneshot::channel();
+        if let Some((why, _)) = self.outage_of(key) {
+            let _ = reply.send(Resynced {
+                summary: summary.clone(),
+                writes: 0,
+                error: Some(why.into()),
+            });
+        } else {
+            self.entries
+                .get_mut(key)?
+                .waiters
+                .push(Waiter { reply, cause });
+            self.wake(key, Trigger::Resync);
+        }
+        Some((summary, outcome))
+    }
+
+    /// Starts the next reconcile. It must be [`finish`](Self::finish)ed.
+    pub fn start(&mut self, now: Instant) -> Option<Job> {
+        while self.unreachable.is_none() {
+            let (key, waited) = self.queue.pop(now)?;
+            if !self.is_listed(&key.kind) {
+                self.queue.done(&key);
+                self.kind(&key.kind).deferred.insert(key.clone());
+                continue;
+            }
+            let Some(entry) = self.entries.get_mut(&key) else {
+                self.queue.done(&key);
+                continue;
+            };
+            if let Some(resumes_at) = entry.repair_backoff.as_ref().map(RepairBackoff::resumes_at)
+                && resumes_at > now
+                && entry
+                    .trigger
+                    .is_some_and(Trigger::is_held_by_repair_backoff)
+            {
+                self.queue.done(&key);
+                self.queue.push_at(&key, resumes_at);
+                continue;
+            }
+            let waiters = std::mem::take(&mut entry.waiters);
+            if !waiters.is_empty() && entry.caution.is_suspect() {
+                // Forcing a reconcile is how someone has what is set aside tried again.
+                entry.caution = Caution::Suspect;
+            }
+            let timed = if entry.retries.is_due() {
+                Trigger::Retry
+            } else {
+                Trigger::Timer
+            };
+            let woken_by = entry.trigger.take().unwrap_or(timed);
+            let trigger = if waiters.is_empty() {
+                woken_by
+            } else {
+                Trigger::Resync
+            };
+            let job = Job {
+                waited,
+                causes: waiters.iter().filter_map(|it| it.cause).collect(),
+                ..self.job(&key, trigger)?
+            };
+            let uid = job.object.uid().into();
+            self.running.insert(
+                key,
+                Running {
+                    uid,
+                    stop: job.stop.clone(),
+                    cancel: job.cancel.clone(),
+                    waiters,
+                },
+            );
+            return Some(job);
+        }
+        None
+    }
+
+    /// All that a reconcile of the instance would need, without starting one.
+    pub fn job(&self, key: &InstanceKey, trigger: Trigger) -> Option<Job> {
+        let entry = self.entries.get(key)?;
+        let definition = self
+            .kinds
+            .get(&key.kind)
+            .map(|kind| kind.definition.clone());
+        let tenant = self.tenancy.tenant_of(key);
+        Some(Job {
+            key: key.clone(),
+            object: entry.object.clone(),
+            definition: definition.unwrap_or_default(),
+            tenancy: self.tenancy.clone(),
+            admission: self.admissions.of(tenant, entry.object.uid()),
+            waited: Duration::ZERO,
+            trigger,
+            causes: Vec::new(),
+            previous: entry.summary.clone(),
+            repair_backoff: entry.repair_backoff.clone(),
+            failing_for: entry.retries.failing_for(),
+            caution: entry.caution,
+            stop: CancellationToken::new(),
+            cancel: CancellationToken::new(),
+        })
+    }
+
+    /// An instance, with its state and its past.
+    pub fn look_up(&self, key: &InstanceKey) -> Option<(Object, State, History)> {
+        let entry = self.entries.get(key)?;
+        Some((
+            entry.object.clone(),
+            entry.summary.state,
+            entry.history.clone(),
+        ))
+    }
+
+    /// Notes that the running reconcile has done no harm. Returns whether the hub must hear of it.
+    pub fn clear(&mut self, key: &InstanceKey) -> bool {
+        let uid = self.running.get(key).map(|running| &*running.uid);
+        let entry = self.entries.get_mut(key);
+        let entry = entry.filter(|entry| Some(entry.object.uid()) == uid);
+        entry.is_some_and(|entry| std::mem::take(&mut entry.caution).is_suspect())
+    }
+
+    pub fn finish(&mut self, key: &InstanceKey, report: Report) {
+        let running = self
+            .running
+            .remove(key)
+            .expect("only a started reconcile finishes");
+        self.queue.done(key);
+        let Some(entry) = self
+            .entries
+            .get_mut(key)
+            .filter(|entry| entry.object.uid() == running.uid)
+        else {
+            self.departed.push(key.clone());
+            return;
+        };
+        let now = Instant::now();
+        let delay = entry.retries.after(&report.changes, now, rand::random());
+        entry.repair_backoff =
+            RepairBackoff::after(entry.repair_backoff.take(), report.changes.repairs, now);
+        if let Some(child) = entry
+            .repair_backoff
+            .as_ref()
+            .and_then(|it| it.has_begun_over(now))
+        {
+            tracing::warn!(instance = %key, child = ?child.to_string(), "something keeps undoing a repair, so repairs slow down");
+        }
+        if report.changes.continues {
+            entry.trigger.get_or_insert(Trigger::Progress);
+            self.queue.push(key, now);
+        } else if let Some(delay) = delay {
+            self.queue.push_at(key, now + delay);
+        }
+        entry.history.add(report.reconciled);
+        let Some((readiness, observed_generation)) = report.readiness else {
+            entry.waiters.extend(running.waiters);
+            return;
+        };
+        entry.history.set_blockers(report.changes.blockers);
+        let since = (entry.since).after(readiness.state, report.since, Timestamp::now());
+        let Readiness {
+            state,
+            reason,
+            message,
+            ..
+        } = readiness;
+        let summary = Summary {
+            uid: running.uid,
+            state,
+            reason: reason.into(),
+            message,
+            observed_generation,
+            since,
+        };
+        for waiter in running.waiters {
+            let _ = waiter.reply.send(Resynced {
+                summary: summary.clone(),
+                writes: report.changes.writes,
+                error: report.changes.error.clone(),
+            });
+        }
+        if summary != entry.summary {
+            entry.summary = summary;
+            self.changed.insert(key.clone());
+        }
+    }
+
+    /// When a reconcile that is backing off is due, if one can start then.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.queue.next_due().filter(|_| self.unreachable.is_none())
+    }
+
+    /// Has the subscriptions of `key` dropped, if the instance is gone.
+    pub fn review_departure(&mut self, key: InstanceKey) {
+        self.departed.push(key);
+    }
+
+    pub fn take_departed(&mut self) -> Vec<InstanceKey> {
+        let mut departed = std::mem::take(&mut self.departed);
+        departed.retain(|key| !self.entries.contains_key(key));
+        departed
+    }
+
+    pub fn summaries(&self) -> Vec<(InstanceKey, Summary)> {
+        self.entries
+            .keys()
+            .filter_map(|key| Some((key.clone(), self.summary(key)?)))
+            .collect()
+    }
+
+    pub fn take_changes(&mut self, limit: usize) -> Vec<(InstanceKey, Option<Summary>)> {
+        let keys: Vec<_> = std::iter::from_fn(|| self.changed.pop_first())
+            .take(limit)
+            .collect();
+        keys.into_iter()
+            .map(|key| (key.clone(), self.summary(&key)))
+            .collect()
+    }
+
+    pub fn report_all(&mut self) {
+        self.changed.extend(self.entries.keys().cloned());
+    }
+
+    /// What is not being watched shows as unknown, never as its last good state.
+    fn summary(&self, key: &InstanceKey) -> Option<Summary> {
+        let summary = self.entries.get(key)?.summary.clone();
+        Some(match self.outage_of(key).cloned() {
+            Some((message, since)) => Summary {
+                state: State::Unknown,
+                reason: Reason::ClusterUnreachable.into(),
+                message,
+                since,
+                ..summary
+            },
+            None => summary,
+        })
+    }
+
+    fn outage_of(&self, key: &InstanceKey) -> Option<&(String, Timestamp)> {
+        (self.unreachable.as_ref()).or_else(|| self.kinds.get(&key.kind)?.outage.as_ref())
+    }
+
+    fn is_listed(&self, kind: &str) -> bool {
+        self.kinds.get(kind).is_some_and(|kind| kind.is_listed)
+    }
+
+    fn kind(&mut self, kind: &str) -> &mut Kind {
+        self.kinds.entry(kind.into()).or_default()
+    }
+
+    fn entries_of(&mut self, kind: &str) -> impl Iterator<Item = &mut Entry> {
+        let entries = self.entries.iter_mut();
+        entries.filter_map(move |(key, entry)| (*key.kind == *kind).then_some(&mut **entry))
+    }
+
+    fn running_of(&self, kind: &str) -> impl Iterator<Item = &Running> {
+        let running = self.running.iter();
+        running.filter_map(move |(key, running)| (*key.kind == *kind).then_some(running))
+    }
+
+    fn keys(&self, test: impl Fn(&InstanceKey, &Entry) -> bool) -> Vec<InstanceKey> {
+        self.entries
+            .iter()
+            .filter(|(key, entry)| test(key, entry))
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
+    fn remove(&mut self, key: &InstanceKey) {
+        if let Some(entry) = self.entries.remove(key) {
+            self.by_uid.remove(entry.object.uid());
+            self.queue.cancel_timer(key);
+            self.changed.insert(key.clone());
+            self.departed.push(key.clone());
+        }
+    }
+}
+
+/// Keeps the first cause of an outage, as later ones only echo it. Returns whether one began or ended.
+fn restate(outage: &mut Outage, why: Option<String>) -> bool {
+    let changed = outage.is_some() != why.is_some();
+    if changed {
+        *outage = why.map(|why| (why, Timestamp::now()));
+    }
+    changed
+}
