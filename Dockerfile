@@ -1,11 +1,12 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
+# Without the demo, which downloads programs and runs them.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/source/target,sharing=locked \
-    cargo install --locked --path . --root /installed
+    cargo install --locked --no-default-features --path . --root /installed
 
-# A release replaces this stage with the binaries of its archives: --build-context binaries=DIR.
+# A release replaces this stage with binaries that it built on each platform: --build-context binaries=DIR.
 FROM scratch AS binaries
 ARG TARGETARCH
 COPY --from=build /installed/bin/fleetward /${TARGETARCH}/fleetward

@@ -68,7 +68,7 @@ jobs:
           - { runner: macos-15 }
     runs-on: ${{ matrix.runner }}
     container: ${{ matrix.container }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
         with:
@@ -77,6 +77,11 @@ jobs:
       - run: git config --global --add safe.directory "$PWD"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: scripts/archive.sh
+      - name: Build the image's binary, which has no demo
+        if: runner.os == 'Linux'
+        run: |
+          cargo build --release --locked --no-default-features
+          install -D target/release/fleetward "dist/image/$(dpkg --print-architecture)/fleetward"
       - uses: actions/upload-artifact@v4
         with:
           name: archive-${{ matrix.runner }}
@@ -125,14 +130,8 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - name: Take the binaries from the archives
-        run: |
-          for arch in amd64:x86_64 arm64:aarch64; do
-            name=fleetward-$VERSION-${arch#*:}-unknown-linux-gnu
-            dir=$RUNNER_TEMP/binaries/${arch%:*}
-            mkdir -p "$dir"
-            tar -xzf "dist/$name.tar.gz" -C "$dir" --strip-components 1 "$name/fleetward"
-          done
+      # An artifact keeps no file modes.
+      - run: chmod 755 dist/image/*/fleetward
       - name: Log in
         env:
           TOKEN: ${{ github.token }}
@@ -144,7 +143,7 @@ jobs:
           docker buildx create --use
           docker buildx build --push --tag "$IMAGE:$VERSION" \
             --platform linux/amd64,linux/arm64 \
-            --build-context "binaries=$RUNNER_TEMP/binaries" \
+            --build-context binaries=dist/image \
             --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
             --label "org.opencontainers.image.revision=$GITHUB_SHA" \
             --label "org.opencontainers.image.version=$VERSION" \

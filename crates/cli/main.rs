@@ -31,14 +31,20 @@ use commands::Command;
 
 const VERSION: &str = env!("FLEETWARD_BUILD_VERSION");
 
+#[cfg(feature = "demo")]
+const FIRST_EXAMPLE: &str =
+    "fleetward demo      Try Fleetward on local clusters that it starts itself";
+#[cfg(not(feature = "demo"))]
+const FIRST_EXAMPLE: &str = "fleetward run       Run a hub and workers in one process";
+
 /// One Kubernetes controller for a whole fleet of clusters
 #[derive(Parser)]
-#[command(name = "fleetward", version = VERSION, max_term_width = 100, after_help = "\
+#[command(name = "fleetward", version = VERSION, max_term_width = 100, after_help = format!("\
 Examples:
-  fleetward demo      Try Fleetward on local clusters that it starts itself
+  {FIRST_EXAMPLE}
   fleetward status    See how a running fleet is doing
 
-Every flag also reads a variable: --worker-timeout reads FLEETWARD_WORKER_TIMEOUT.")]
+Every flag also reads a variable: --worker-timeout reads FLEETWARD_WORKER_TIMEOUT."))]
 struct Cli {
     #[command(subcommand)]
     command: Command,

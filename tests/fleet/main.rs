@@ -13,6 +13,7 @@ mod chart;
 mod clients;
 mod commands;
 mod confinement;
+#[cfg(feature = "demo")]
 mod demo;
 mod drivers;
 mod faults;

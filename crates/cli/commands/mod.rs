@@ -4,6 +4,7 @@ mod adopt;
 mod check;
 mod completions;
 mod crds;
+#[cfg(feature = "demo")]
 mod demo;
 mod describe;
 mod diff;
@@ -32,6 +33,7 @@ pub use self::hub::DEFAULT_FLEET;
 /// A command with its flags. Each one's help is on its own type.
 #[derive(clap::Subcommand)]
 pub enum Command {
+    #[cfg(feature = "demo")]
     Demo(demo::Demo),
     Run(run::Run),
     Hub(hub::Hub),
@@ -63,6 +65,7 @@ impl Command {
     /// Carries the command out.
     pub async fn run(self) -> Result<ExitCode> {
         let outcome = match self {
+            #[cfg(feature = "demo")]
             Self::Demo(command) => command.run().await,
             Self::Run(command) => command.run().await,
             Self::Hub(command) => command.run().await,
