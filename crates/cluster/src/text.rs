@@ -32,30 +32,18 @@ pub fn read_within(source: impl Read, max_bytes: usize) -> io::Result<String> {
 
 /// The text in `bytes`, without byte order marks and with lines that end in `\n`.
 pub fn decode(bytes: &[u8]) -> io::Result<String> {
-    // Without a mark, UTF-16 shows in the zero byte of its first character, which is ASCII.
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.into()).ok(),
-    };
-    let text = text.filter(|text| !text.contains('\0')).ok_or_else(|| {
-        io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 or UTF-16 text")
-    })?;
+    // A byte order mark overrides the encoding.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        let problem = "it is not UTF-8 text, nor UTF-16 with a byte order mark";
+        return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+    }
     Ok(text
         .trim_start_matches('\u{FEFF}')
         .replace("\r\n", "\n")
         .replace('\r', "\n")
         // `cat` leaves the mark of each file that it joins.
         .replace("\n\u{FEFF}", "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else {
-        return None;
-    };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .map(Result::ok)
-        .collect()
 }
 
 #[cfg(test)]
@@ -70,7 +58,8 @@ mod tests {
             "a: é🚀\rb\r",
             "\u{FEFF}a: é🚀\n\u{FEFF}b\n",
         ] {
-            let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+            let marked = format!("\u{FEFF}{text}");
+            let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
             let encodings: [Vec<u8>; 3] = [
                 text.into(),
                 utf16(u16::to_le_bytes),
@@ -93,7 +82,8 @@ mod tests {
     #[test]
     fn other_encodings_are_refused_rather_than_guessed() {
         let (latin_1, cut_utf16, utf32) = (b"caf\xE9", b"\xFF\xFEa\0b", b"\xFF\xFE\0\0a\0\0\0");
-        for bytes in [&latin_1[..], cut_utf16, utf32] {
+        let unmarked_utf16 = b"a\0b\0";
+        for bytes in [&latin_1[..], cut_utf16, utf32, unmarked_utf16] {
             assert!(decode(bytes).is_err(), "{bytes:?}");
         }
     }

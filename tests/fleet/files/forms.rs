@@ -20,7 +20,6 @@ fn encodings(text: &str) -> Vec<Form> {
         ("cr", text.replace('\n', "\r").into()),
         ("utf16le-bom-crlf", utf16(&windows, u16::to_le_bytes)),
         ("utf16be-bom-crlf", utf16(&windows, u16::to_be_bytes)),
-        ("utf16le", utf16(text, u16::to_le_bytes)),
         ("bom-crlf", windows.into()),
     ]
 }

@@ -162,10 +162,9 @@ fn every_form_of_a_file_gives_the_same_credentials() {
         format!("current-context: gone\n{VALID}current-context: one\n"),
         format!("{head}- {{name: unused, context: {{}}}}\n{users}current-context: one"),
     ] {
-        let encodings: [fn(&str) -> Vec<u8>; 5] = [
+        let encodings: [fn(&str) -> Vec<u8>; 4] = [
             |text| text.into(),
             |text| format!("\u{FEFF}{text}").replace('\n', "\r\n").into(),
-            |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             |text| {
                 let marked = format!("\u{FEFF}{text}");
                 marked.encode_utf16().flat_map(u16::to_le_bytes).collect()
