@@ -5,19 +5,22 @@ mod listing;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fleetward_cluster::text;
-use fleetward_model::{is_too_deep, yaml_slip};
+use fleetward_model::yaml::{Dialect, Reader};
 use serde_json::{Deserializer, Value, value::RawValue};
-use serde_saphyr::{DuplicateKeyPolicy, Error};
 
 use self::compact::{Compact, count_values};
 pub use self::listing::{Listing, show};
 
-/// Keys count too. A whole fleet's instances may be in one file.
-const MAX_VALUES: usize = 5_000_000;
-/// Below the 128 levels that `serde_json` reads, with room for an envelope.
-const MAX_DEPTH: usize = 100;
+const READER: Reader = Reader {
+    dialect: Dialect::Kubectl,
+    // A whole fleet's instances may be in one file.
+    max_values: 5_000_000,
+    max_bytes: text::MAX_BYTES,
+    // Below the 128 levels that `serde_json` reads, with room for an envelope.
+    max_depth: 100,
+};
 
 const MAX_OBJECTS: usize = 200_000;
 /// An API server takes no larger request.
@@ -42,7 +45,7 @@ impl Manifest {
 /// The objects in `text`, with lists unpacked. Errors name `file` and never quote it, since it may
 /// hold Secrets.
 pub fn parse(file: &str, text: &str) -> Result<Vec<Manifest>> {
-    let documents = json_stream(text).map_or_else(|| yaml_stream(text), Ok);
+    let documents = json_stream(text).map_or_else(|| READER.documents(text), Ok);
     let mut manifests = Vec::new();
     for (number, Compact(json)) in (1..).zip(documents.with_context(|| file.to_owned())?) {
         let place = format!("{file}, document {number}");
@@ -54,59 +57,11 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Manifest>> {
 /// JSON objects may follow each other with nothing between them, which YAML does not allow.
 fn json_stream(text: &str) -> Option<Vec<Compact>> {
     // Every value but the first follows one of these. YAML's parser makes an exact count.
-    if text.bytes().filter(|byte| b"{[,:".contains(byte)).count() > MAX_VALUES {
+    if text.bytes().filter(|byte| b"{[,:".contains(byte)).count() > READER.max_values {
         return None;
     }
     let documents = Deserializer::from_str(text).into_iter();
     documents.map(Result::ok).collect()
-}
-
-fn yaml_stream(text: &str) -> Result<Vec<Compact>> {
-    let options = serde_saphyr::options! {
-        // kubectl reads YAML 1.1, where the file mode 0644 is octal.
-        legacy_octal_numbers: true,
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        with_snippet: false,
-        // Only the expanded size counts: every instance in a list may share one anchor.
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 2 * MAX_VALUES },
-        budget: serde_saphyr::budget! {
-            max_documents: usize::MAX,
-            max_events: usize::MAX,
-            max_aliases: usize::MAX,
-            max_anchors: usize::MAX,
-            max_merge_keys: usize::MAX,
-            enforce_alias_anchor_ratio: false,
-            max_nodes: MAX_VALUES,
-            max_total_scalar_bytes: text::MAX_BYTES,
-            max_depth: MAX_DEPTH,
-        },
-    };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| describe(&error, text))
-}
-
-/// In our own words, because the parser's quote the text.
-fn describe(error: &Error, text: &str) -> anyhow::Error {
-    let Some(at) = error.location() else {
-        return anyhow!("not valid YAML or JSON");
-    };
-    let mut cause = error;
-    while let Error::AliasError { error, .. } = cause {
-        cause = error;
-    }
-    let problem = match cause {
-        Error::UnknownAnchor { .. } => "an alias has no anchor; quote a value that starts with *",
-        Error::NonFiniteFloat { .. } => "Kubernetes has no infinity or NaN",
-        _ if is_too_deep(cause) => &format!("nested more than {MAX_DEPTH} levels deep"),
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => &format!(
-            "more than {MAX_VALUES} values or {} MiB, with aliases expanded",
-            text::MAX_BYTES >> 20
-        ),
-        _ => match yaml_slip(text, at.line()) {
-            Some(slip) => &format!("not valid YAML or JSON; {slip}"),
-            None => "not valid YAML or JSON",
-        },
-    };
-    anyhow!("line {}, column {}: {problem}", at.line(), at.column())
 }
 
 /// What an API server's `SecretList` leaves out of its items.
@@ -254,15 +209,12 @@ mod tests {
         for (text, expected) in [
             (
                 "a: 1\npassword: marker: x",
-                "f: line 2, column 17: not valid",
+                "f: line 2, column 17: mapping values are not allowed",
             ),
-            (
-                "a:\n\tb: marker",
-                "f: line 2, column 2: not valid YAML or JSON; YAML is indented",
-            ),
+            ("a:\n\tb: marker", "f: line 2, column 2: tabs disallowed"),
             (
                 "a:\u{A0}marker\nb: 1",
-                "f: line 2, column 2: not valid YAML or JSON; the line before",
+                "f: line 2, column 2: mapping values are not allowed",
             ),
             ("password: *marker", "f: line 1, column 11: an alias"),
             ("kind: A\n---\nmarker", "f, document 2: expected an object"),

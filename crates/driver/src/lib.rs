@@ -63,7 +63,7 @@ pub use drivers::{Drivers, Kind};
 pub use environment::is_same_environment;
 pub use fleetward_model::{
     Cause, Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Propagation, Reason,
-    Resource, State, rule, yaml_slip,
+    Resource, State, rule,
 };
 pub use halt::Halt;
 pub use health::Health;

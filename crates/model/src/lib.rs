@@ -13,9 +13,9 @@ mod managed_fields;
 mod object;
 mod reason;
 mod request;
-mod slip;
 mod slot;
 pub mod tenancy;
+pub mod yaml;
 
 pub use api_error::{ApiError, Cause};
 pub use backoff::Backoff;
@@ -28,7 +28,6 @@ pub use instance::{InstanceKey, Row, Selector, State, StateCounts, Summary};
 pub use kind::{GroupKind, ObjectRef, Resource};
 pub use object::{DecodeError, Object, decode};
 pub use request::{Command, Exit, FIELD_MANAGER, Patch, Propagation, Scope, rule};
-pub use slip::{is_too_deep, yaml_slip};
 pub use slot::{PerSlot, Slot, SlotSet};
 
 /// Where a cluster keeps its ledger and the workers' accounts. No tenant reaches it.

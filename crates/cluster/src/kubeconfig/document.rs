@@ -8,7 +8,18 @@ use std::{
 use kube::config::{AuthInfo, Cluster};
 use serde::Deserialize;
 
-use super::{Contexts, Profile, WORKERS, parse_yaml};
+use super::{Contexts, Profile, WORKERS};
+use crate::text;
+use fleetward_model::yaml::{Dialect, Reader};
+
+/// For a kubeconfig, and for the settings and credentials that go with one.
+pub(crate) const READER: Reader = Reader {
+    dialect: Dialect::Kubectl,
+    // A cluster with its user and context takes about 30.
+    max_values: 1_000_000,
+    max_bytes: text::MAX_BYTES,
+    max_depth: 64,
+};
 
 /// How many contexts an error lists.
 const NAMES_SHOWN: usize = 20;
@@ -86,7 +97,8 @@ fn add_new<T>(known: &mut BTreeMap<String, T>, more: BTreeMap<String, T>) {
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self, String> {
-        parse_yaml(text, "a kubeconfig").map(Self::merged)
+        let documents = READER.documents(text).map_err(|error| error.to_string())?;
+        Ok(Self::merged(documents))
     }
 
     fn merged(all: Vec<Written>) -> Self {

@@ -9,7 +9,6 @@ mod pod;
 mod profile;
 #[cfg(test)]
 mod tests;
-mod yaml;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -22,9 +21,8 @@ pub use self::{
     profile::WORKERS,
 };
 pub(crate) use self::{
-    document::Document,
+    document::{Document, READER},
     profile::{Profile, config_of},
-    yaml::parse_yaml,
 };
 
 /// Each cluster's credentials, or what is wrong with them.

@@ -47,7 +47,7 @@ fn a_bad_file_fails_its_own_cluster_and_is_never_quoted() {
         ("bad", "bad.yaml: line 1, column 8"),
         ("cut", "the user \"u\""),
         ("empty", "no contexts"),
-        ("fenced", "remove the Markdown fence"),
+        ("fenced", "line 1, column 1: unexpected character"),
     ] {
         let message = clusters[name].as_ref().unwrap_err().to_string();
         assert!(
@@ -149,7 +149,8 @@ fn every_form_of_a_file_gives_the_same_credentials() {
     let (directory, source) = directory(&[("east.yaml", VALID)]);
     let expected = source.load().unwrap();
     assert!(expected["east"].is_ok());
-    let as_json = parse_yaml::<serde_json::Value>(VALID, "")
+    let as_json = READER
+        .documents::<serde_json::Value>(VALID)
         .unwrap()
         .remove(0);
     let (head, users) = VALID.split_at(VALID.find("users:").unwrap());

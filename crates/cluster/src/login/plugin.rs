@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Command};
 
 use super::Issued;
-use crate::{kubeconfig::parse_yaml, text, tls::Identity};
+use crate::{kubeconfig::READER, text, tls::Identity};
 
 const MAX_OUTPUT: u64 = 1 << 20;
 
@@ -111,7 +111,7 @@ async fn output(program: &str, exec: &ExecConfig) -> Result<Vec<u8>, String> {
 
 fn parse(printed: &[u8]) -> Result<Issued, String> {
     let invalid = "printed no valid ExecCredential";
-    let read = || parse_yaml(&text::decode(printed).ok()?, "").ok()?.pop();
+    let read = || READER.documents(&text::decode(printed).ok()?).ok()?.pop();
     let ExecCredential { status } = read().ok_or(invalid)?;
     let given = |field: Option<String>| field.filter(|text| !text.is_empty());
     let identity = given(status.client_certificate_data)

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::argo;
 use crate::{
-    kubeconfig::{Contexts, Credentials, Document, Error, Profile, WORKERS, parse_yaml},
+    kubeconfig::{Contexts, Credentials, Document, Error, Profile, READER, WORKERS},
     text,
 };
 
@@ -125,7 +125,8 @@ fn recognize(secret: &Object, terms: Terms) -> Option<(String, Result<Profile, S
 /// files to their server (CVE-2022-24817). So nothing is read before this check.
 fn vet(secret: &Object, mut profile: Profile, terms: Terms) -> Result<Credentials, String> {
     if let Some(text) = secret.annotation(WORKERS) {
-        let mut settings = parse_yaml(text, "YAML")
+        let mut settings = READER
+            .documents(text)
             .map_err(|problem| format!("annotation {WORKERS}: {problem}"))?;
         profile = profile.with_workers(settings.pop().unwrap_or_default())?;
     }

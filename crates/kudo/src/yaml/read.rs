@@ -3,7 +3,6 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fleetward_driver::yaml_slip;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Tag};
 
@@ -108,7 +107,7 @@ impl Reader {
         self.open.clear();
         self.root = Value::Null;
         for event in Parser::new_from_str_with_options(text, options) {
-            let (event, span) = event.map_err(|it| at(it.marker().line(), describe(&it, text)))?;
+            let (event, span) = event.map_err(|it| at(it.marker().line(), describe(&it)))?;
             self.take(event)
                 .map_err(|problem| at(span.start.line(), problem))?;
         }
@@ -231,10 +230,7 @@ fn too_deep() -> String {
     format!("nested more than {MAX_DEPTH} levels deep")
 }
 
-fn describe(error: &ScanError, text: &str) -> String {
-    if let Some(slip) = yaml_slip(text, error.marker().line() as u64) {
-        return format!("not valid YAML; {slip}");
-    }
+fn describe(error: &ScanError) -> String {
     match error.kind() {
         ErrorKind::UnexpectedCharacter { .. } => "unexpected character".into(),
         ErrorKind::RecursionLimitExceeded => too_deep(),

@@ -88,14 +88,6 @@ fn errors_name_the_line_and_quote_nothing() {
 }
 
 #[test]
-fn an_invisible_cause_is_named() {
-    let error = parse("a:\u{a0}1\nb: 2").unwrap_err();
-    assert!(error.problem.ends_with("no-break space"), "{error}");
-    let error = parse("```yaml\na: 1\n```").unwrap_err();
-    assert!(error.problem.ends_with("Markdown fence"), "{error}");
-}
-
-#[test]
 fn a_second_document_is_not_dropped_in_silence() {
     assert!(parse("a: 1\n---\nb: 2").is_err());
     assert_eq!(parse("---\na: 1\n---\n").unwrap(), json!({"a": 1}));

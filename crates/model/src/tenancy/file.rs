@@ -3,17 +3,25 @@
 use std::{collections::HashSet, fmt, num::NonZeroU32};
 
 use serde::{Deserialize, Serialize};
-use serde_saphyr::{Error, Location, Spanned};
+use serde_saphyr::{Location, Spanned};
 use wildmatch::WildMatch;
 
 use super::{Caller, DEFAULT_TENANT, Identity, PLATFORM_TENANT, Reach, Role, Tenancy, Tenant};
-use crate::{check_name, is_too_deep, yaml_slip};
+use crate::{
+    check_name,
+    yaml::{Dialect, Reader},
+};
 
 /// Room for some thousands of tenants and callers. A ConfigMap holds no more either.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
-const EXPANDS_TOO_FAR: &str = "it is larger than 1 MiB as JSON, with its aliases expanded";
-/// A file needs 4, and one for each merge of a merge. The parser recurses, on any thread's stack.
-const MAX_DEPTH: usize = 24;
+const EXPANDS_TOO_FAR: &str = "it is larger than 1 MiB as JSON, with aliases expanded";
+const READER: Reader = Reader {
+    dialect: Dialect::Strict,
+    max_values: MAX_FILE_BYTES / 2,
+    max_bytes: MAX_FILE_BYTES,
+    // A file needs 4, and one for each merge of a merge. It may be read on any thread's stack.
+    max_depth: 24,
+};
 const MAX_WEIGHT: u32 = 1000;
 const ONE_IDENTITY: &str = "give exactly one of tokenSha256, tokenFile, user and group";
 
@@ -175,23 +183,9 @@ fn only_document(text: &str) -> Checked<File> {
     if text.len() > MAX_FILE_BYTES {
         return refuse(None, "it is larger than 1 MiB");
     }
-    let options = serde_saphyr::options! {
-        // A snippet would quote the lines around a mistake, where someone may have pasted a token.
-        with_snippet: false,
-        // Only the expanded size counts: every tenant may share one list of clusters.
-        budget: serde_saphyr::budget! {
-            max_total_scalar_bytes: MAX_FILE_BYTES,
-            max_nodes: MAX_FILE_BYTES / 2,
-            max_depth: MAX_DEPTH,
-            max_documents: usize::MAX,
-            max_merge_keys: usize::MAX,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    let documents = serde_saphyr::from_multiple_with_options::<Spanned<File>>(text, options);
-    let mut documents = match documents {
+    let mut documents = match READER.documents::<Spanned<File>>(text) {
         Ok(documents) => documents.into_iter(),
-        Err(error) => return refuse(error.location(), describe(&error, text)),
+        Err(error) => return refuse(error.location, error.problem),
     };
     match (documents.next(), documents.next()) {
         (Some(only), None) => Ok(only.value),
@@ -199,27 +193,6 @@ fn only_document(text: &str) -> Checked<File> {
         // More likely a file that is being written than a wish to drop every rule.
         (None, None) => refuse(None, "it is empty; write `tenants: []` to have none"),
     }
-}
-
-/// The parser's message without its place, or our own where that one speaks of Rust or of nothing.
-fn describe(error: &Error, text: &str) -> String {
-    if let Some(slip) = error.location().and_then(|at| yaml_slip(text, at.line())) {
-        return slip.into();
-    }
-    let message = error.to_string();
-    match error {
-        Error::AliasError { error, .. } => return describe(error, text),
-        _ if is_too_deep(error) => return format!("nested more than {MAX_DEPTH} levels deep"),
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => EXPANDS_TOO_FAR,
-        Error::SerdeUnknownField { field, .. } if ["apiVersion", "kind"].contains(&&**field) => {
-            "this is a Kubernetes object; give a plain file, such as a mounted ConfigMap's"
-        }
-        Error::NullIntoString { .. } => "a key has no value",
-        Error::InvalidScalar { ty: "u32", .. } => "expected a whole number, 0 or more",
-        Error::DuplicateMappingKey { .. } => message.split(", set ").next().unwrap_or_default(),
-        _ => message.split(" at line ").next().unwrap_or_default(),
-    }
-    .to_owned()
 }
 
 fn check_unique<'a>(
