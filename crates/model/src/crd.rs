@@ -1,5 +1,6 @@
 //! Tells Fleetward's CRDs from other people's, and from those of other releases.
 
+use semver::Version;
 use serde_json::Value;
 
 use crate::{GroupKind, Object, Resource, digest, managed_fields};
@@ -34,13 +35,10 @@ pub fn is_ours(crd: &Object) -> bool {
 
 /// Whether `crd` is from a later release than `release`. One that names none is from the first.
 fn is_newer(crd: &Object, release: &str) -> bool {
-    fn numbers(version: &str) -> Vec<u64> {
-        let parts = version.split(['.', '-', '+']).take(3);
-        parts.map_while(|part| part.parse().ok()).collect()
-    }
+    let ours = Version::parse(release).expect("Cargo takes only semantic versions");
     crd.annotation(INSTALLED_BY).is_some_and(|stamp| {
-        let theirs = stamp.strip_prefix("v1:");
-        theirs.is_none_or(|theirs| numbers(theirs) > numbers(release))
+        let theirs = stamp.strip_prefix("v1:").map(Version::parse);
+        theirs.is_none_or(|theirs| theirs.is_ok_and(|it| it.cmp_precedence(&ours).is_gt()))
     })
 }
 
@@ -72,6 +70,8 @@ mod tests {
             (None, false),
             (Some("v1:0.9.7"), false),
             (Some("v1:0.10.0"), false),
+            (Some("v1:0.10.0-rc.1"), false),
+            (Some("v1:0.10.0+build"), false),
             (Some("v1:0.10.1-rc.1"), true),
             (Some("v1:1.0.0"), true),
             (Some("v2:a format to come"), true),

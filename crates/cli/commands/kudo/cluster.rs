@@ -280,6 +280,9 @@ fn check_move(
 }
 
 /// Compares the numbers before any suffix. A version that has none is not lower than any.
+///
+/// A package names its application's version as it likes. `semver` refuses `3.6`, `22.04.1` and
+/// `1.2.3.4`, so with it their downgrades would pass unnoticed.
 fn is_lower(version: &str, other: &str) -> bool {
     let numbers = |version: &str| -> Option<Vec<u64>> {
         let release = version.trim_start_matches('v').split(['-', '+']).next()?;
@@ -311,6 +314,7 @@ mod tests {
     #[test]
     fn versions_compare_by_their_numbers() {
         assert!(is_lower("1.9.0", "v1.10") && is_lower("1.2.3-rc1", "1.2.4"));
+        assert!(is_lower("22.04.1", "22.10") && is_lower("1.2.3.4", "1.2.3.5"));
         for (version, other) in [
             ("1.0", "1.0.0"),
             ("1.0.0", "1.0.0-rc1"),
