@@ -7,7 +7,7 @@ use fleetward_api::v1::{
     Instance, ResyncOutcome, ResyncRequest, ResyncResponse, ResyncResult, State,
 };
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::{
     client::{Client, Fleet},
@@ -73,11 +73,7 @@ async fn resync(fleet: &mut Fleet, request: ResyncRequest) -> Result<ResyncRespo
         .with_style(style.progress_chars("=> "))
         .with_finish(ProgressFinish::AndClear);
     if request.wait && !bar.is_hidden() {
-        match with_progress(fleet, request.clone(), &bar).await {
-            // The hub is of an earlier release.
-            Err(status) if status.code() == Code::Unimplemented => {}
-            outcome => return outcome,
-        }
+        return with_progress(fleet, request, &bar).await;
     }
     Ok(fleet.resync(request).await?.into_inner())
 }

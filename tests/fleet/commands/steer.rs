@@ -1,9 +1,8 @@
 //! `pause`, `diff`, `resume` and `resync`.
 
 use serde_json::json;
-use tonic::Code;
 
-use super::{assert_line, at_a_terminal, cli, fleetward, into_a_closed_pipe, relay, succeeds};
+use super::{assert_line, at_a_terminal, cli, fleetward, into_a_closed_pipe, succeeds};
 use crate::support::{Fleet, has_arg, log_level, shared};
 
 const GREEN: &str = "\x1b[32m+";
@@ -94,7 +93,7 @@ async fn a_whole_cluster_is_paused_with_the_instances_that_come_later() {
 }
 
 #[tokio::test]
-async fn resync_shows_a_bar_at_a_terminal_and_the_same_results_from_an_earlier_hub() {
+async fn resync_shows_a_bar_at_a_terminal_and_none_to_a_script() {
     let fleet = shared().await;
     let space = fleet.populate(2).await.remove(0);
     space
@@ -103,23 +102,19 @@ async fn resync_shows_a_bar_at_a_terminal_and_the_same_results_from_an_earlier_h
     for words in ["jaeger/app00", "jaeger/app01", "jaeger/bad --for failed"] {
         succeeds(fleet, &space, &format!("wait {words}")).await;
     }
-    let earlier = relay::start(fleet, "/StreamResync", &[(); 0], Code::Unimplemented).await;
-    for (hub, streams) in [(fleet.hub_address(), true), (earlier, false)] {
-        let output = at_a_terminal(&fleetward(hub, &space, "resync --wait")).await;
-        let text = &output.stdout;
-        assert_eq!(output.code, Some(1), "{text}");
-        assert_eq!(
-            text.contains("/3 ") && text.contains("failed: Jaeger"),
-            streams,
-            "{text}"
-        );
-        let table = &text[text.find("CLUSTER").unwrap()..];
-        let rows: Vec<_> = table.lines().collect();
-        assert_line(rows[1], &["app00", "Completed", "Ready"]);
-        assert_line(rows[2], &["app01", "Completed", "Ready"]);
-        assert_line(rows[3], &["bad", "Failed", "floppy"]);
-        assert_line(rows[4], &["1 of 3 resyncs failed"]);
-    }
+    let output = at_a_terminal(&fleetward(fleet.hub_address(), &space, "resync --wait")).await;
+    let text = &output.stdout;
+    assert_eq!(output.code, Some(1), "{text}");
+    assert!(
+        text.contains("/3 ") && text.contains("failed: Jaeger"),
+        "{text}"
+    );
+    let table = &text[text.find("CLUSTER").unwrap()..];
+    let rows: Vec<_> = table.lines().collect();
+    assert_line(rows[1], &["app00", "Completed", "Ready"]);
+    assert_line(rows[2], &["app01", "Completed", "Ready"]);
+    assert_line(rows[3], &["bad", "Failed", "floppy"]);
+    assert_line(rows[4], &["1 of 3 resyncs failed"]);
     let scripted = cli(fleet, &space, "resync jaeger/app00 --wait -o json").await;
     assert_eq!(
         scripted.json()["results"][0]["outcome"],
