@@ -6,7 +6,6 @@ use fleetward_model::{
     ApiError, FleetName, NAMESPACE, Object, Patch, Resource,
     control::{ADOPTED, PAUSED, Withdrawal},
     crd::CRDS,
-    rule,
 };
 use fleetward_sharding::ownership::LedgerError;
 use futures::future::try_join_all;
@@ -16,14 +15,14 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     ApiServer,
-    accounts::{Accounts, CLUSTER_ROLES, ROLE, Witnesses},
+    accounts::{Accounts, CLUSTER_ROLES, IN_USE, ROLE, Witnesses, is_in_use},
     error::optional,
     ledger::{
         CONFIG_MAPS, ReadError, {self},
     },
 };
 
-/// A hub puts the workers' role right every 10 s.
+/// A hub checks the workers' role every 10 s.
 const HUB_PATIENCE: Duration = Duration::from_secs(15);
 /// How often an edit may lose its race against someone else's.
 const MAX_ATTEMPTS: usize = 5;
@@ -42,6 +41,11 @@ pub enum Error {
         "a hub is managing it: stop the hub or take the cluster out of its sources, or pass --force"
     )]
     Managed,
+    /// The workers' role was set up by a hub that would not object.
+    #[error(
+        "cannot tell whether a hub is managing it, since its role {ROLE} has no annotation {IN_USE}: make sure that none is, and pass --force"
+    )]
+    Unmarked,
 }
 
 /// The removal of one fleet from one cluster. Repeating it finishes what a failure left.
@@ -71,9 +75,8 @@ impl Uninstall<'_> {
             read => read?.is_some(),
         };
         let role = api.get(&CLUSTER_ROLES, None, ROLE).await?;
-        let should_look = (has_ledger || role.is_some()) && !self.force && !self.dry_run;
-        if should_look && self.is_managed(role.as_ref()).await? {
-            return Err(Error::Managed);
+        if (has_ledger || role.is_some()) && !self.force && !self.dry_run {
+            self.give_notice(role.as_ref()).await?;
         }
 
         // Workers outlive their hub, and would put the finalizers back.
@@ -107,29 +110,24 @@ impl Uninstall<'_> {
         Ok(())
     }
 
-    /// A hub at rest writes nothing, and one that was killed leaves the same ledger as one that
-    /// runs. So the role gets a rule that grants nothing, which only a running hub takes out.
-    async fn is_managed(&self, role: Option<&Object>) -> Result<bool, ApiError> {
-        let bait = json!(rule("fleetward.io", &["uninstalling"], &["get"]));
-        let rules = |role: &Object| {
-            let role: Value = role.decode().unwrap_or_default();
-            role["rules"].as_array().cloned().unwrap_or_default()
-        };
-        if let Some(mut rules) = role.map(rules).filter(|rules| !rules.contains(&bait)) {
-            rules.push(bait.clone());
-            let patch = json!({ "rules": rules });
-            let patch = Patch::Merge(&patch);
-            self.api.patch(&CLUSTER_ROLES, None, ROLE, patch).await?;
+    /// Marks the workers' role as no longer in use, and fails if a hub objects. It has to ask: a hub
+    /// at rest writes nothing, and one that was killed leaves the same ledger as one that runs.
+    async fn give_notice(&self, role: Option<&Object>) -> Result<(), Error> {
+        if let Some(role) = role {
+            role.annotation(IN_USE).ok_or(Error::Unmarked)?;
+            let notice = json!({ "metadata": { "annotations": { IN_USE: "false" } } });
+            let notice = Patch::Merge(&notice);
+            self.api.patch(&CLUSTER_ROLES, None, ROLE, notice).await?;
         }
         let deadline = Instant::now() + HUB_PATIENCE;
         while Instant::now() < deadline {
             sleep(Duration::from_millis(500)).await;
             let live = self.api.get(&CLUSTER_ROLES, None, ROLE).await?;
-            if live.is_some_and(|live| !rules(&live).contains(&bait)) {
-                return Ok(true);
+            if live.as_ref().is_some_and(is_in_use) {
+                return Err(Error::Managed);
             }
         }
-        Ok(false)
+        Ok(())
     }
 
     /// Takes our claims off an instance or a CRD, and says so for each. A release stays, since

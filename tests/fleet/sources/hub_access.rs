@@ -204,6 +204,18 @@ async fn uninstall(fleet: &Fleet, space: &Space) {
     let before = by_us();
     let mut planned = removed(&["--all", "--dry-run"]).await;
     assert_eq!(by_us(), before);
+    // No hub would object for a role that lacks the mark, so silence proves nothing.
+    let mark = async |value: Value| {
+        let patch = json!({ "metadata": { "annotations": { "fleetward.io/in-use": value } } });
+        system.edit("ClusterRole", "fleetward-worker", &patch).await;
+    };
+    mark(Value::Null).await;
+    let refusal = uninstall(&["--all"]).await;
+    assert!(
+        !refusal.succeeded && refusal.stdout.contains("cannot tell"),
+        "{refusal:#?}"
+    );
+    mark("true".into()).await;
     assert_eq!(removed(&["--cluster=home"]).await, planned);
     planned.sort();
     assert_eq!(

@@ -53,6 +53,9 @@ const CANARY: Resource = Resource::cluster_scoped(
 );
 
 pub(crate) const ROLE: &str = "fleetward-worker";
+/// An annotation of the workers' role. `uninstall` sets it to `false`, and goes ahead only if no
+/// hub objects by setting it back to `true`.
+pub(crate) const IN_USE: &str = "fleetward.io/in-use";
 const FLEET_LABEL: &str = "fleetward.io/fleet";
 const WORKER_LABEL: &str = "fleetward.io/worker";
 
@@ -121,14 +124,15 @@ impl Accounts {
         Self { api, fleet, rules }
     }
 
-    /// Makes sure that the namespace and the workers' role exist. Writes only what differs.
+    /// Makes sure that the namespace and the workers' role exist, and that the role is marked as in
+    /// use. Writes only what differs.
     pub async fn set_up(&self) -> Result<(), ApiError> {
         ensure_namespace(&self.api, NAMESPACE).await?;
-        let role = json!({ "apiVersion": CLUSTER_ROLES.api_version(), "kind": "ClusterRole", "metadata": { "name": ROLE }, "rules": self.rules });
-        let live = self
-            .api
-            .get(&CLUSTER_ROLES, None, ROLE)
-            .await?
+        let metadata = json!({ "name": ROLE, "annotations": { IN_USE: "true" } });
+        let role = json!({ "apiVersion": CLUSTER_ROLES.api_version(), "kind": "ClusterRole", "metadata": metadata, "rules": self.rules });
+        let live = self.api.get(&CLUSTER_ROLES, None, ROLE).await?;
+        let live = live
+            .filter(is_in_use)
             .and_then(|live| live.decode::<Value>().ok());
         if live.is_none_or(|live| live["rules"] != role["rules"]) {
             self.api
@@ -263,6 +267,10 @@ impl Accounts {
             .await?["status"]["allowed"]
             == true)
     }
+}
+
+pub(crate) fn is_in_use(role: &Object) -> bool {
+    role.annotation(IN_USE) == Some("true")
 }
 
 fn user_name(account: &Account) -> String {
