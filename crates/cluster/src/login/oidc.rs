@@ -1,4 +1,8 @@
 //! Renews the ID token of a kubeconfig's `oidc` auth provider.
+//!
+//! kube's own `Oidc` ignores `idp-certificate-authority`, so it cannot reach a private issuer. It
+//! also demands an `id-token` and a `client-secret`, reads an answer of any size with no deadline,
+//! and keeps sending a token that the cluster refuses until that expires.
 
 use std::collections::HashMap;
 
