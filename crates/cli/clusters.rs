@@ -10,7 +10,9 @@ use fleetward_cluster::{
 use fleetward_driver::Drivers;
 use fleetward_model::{ClusterName, FleetName, Resource};
 
-use crate::{commands::DEFAULT_FLEET, drivers, values};
+use crate::{drivers, values};
+
+pub const DEFAULT_FLEET: &str = "default";
 
 const ALL_NAMESPACES: &str = "*";
 

@@ -1,8 +1,8 @@
 //! A small client for the hub.
 
-use std::{error::Error, fmt, io, net::IpAddr, str::FromStr, time::Duration};
+use std::{error::Error, io, time::Duration};
 
-use http::{Uri, uri::Authority};
+use http::Uri;
 use hyper_util::rt::TokioIo;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::net::TcpStream;
@@ -15,6 +15,7 @@ use tonic::{
 };
 use tower::util::BoxCloneService;
 
+pub use crate::address::{Address, InvalidAddress};
 use crate::{
     paging::MAX_PAGE_SIZE,
     tls::ClientTls,
@@ -30,50 +31,6 @@ pub const MAX_REPLY_BYTES: usize = 128 << 20;
 
 /// A connection that sends the caller's token with each call.
 pub type Connection = InterceptedService<Channel, Bearer>;
-
-/// A `host:port` to connect to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address(Authority);
-
-/// Text that is not a `host:port`.
-#[derive(Debug, thiserror::Error)]
-#[error("expected host:port, such as 127.0.0.1:7400")]
-pub struct InvalidAddress;
-
-impl FromStr for Address {
-    type Err = InvalidAddress;
-
-    fn from_str(text: &str) -> Result<Self, InvalidAddress> {
-        let authority: Authority = text.parse().map_err(|_| InvalidAddress)?;
-        let valid =
-            authority.port_u16().is_some() && !authority.host().is_empty() && !text.contains('@');
-        valid.then_some(Self(authority)).ok_or(InvalidAddress)
-    }
-}
-
-impl Address {
-    /// The name or the IP address.
-    pub fn host(&self) -> &str {
-        self.0.host().trim_matches(['[', ']'])
-    }
-
-    pub(crate) fn port(&self) -> u16 {
-        self.0.port_u16().expect("an address has a port")
-    }
-
-    /// Whether connections to it stay on this machine.
-    pub fn is_loopback(&self) -> bool {
-        let host = self.host();
-        host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
 
 /// Adds a bearer token to each call.
 #[derive(Clone)]

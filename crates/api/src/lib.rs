@@ -3,6 +3,7 @@
 //! Protobuf types stay at the edge: [`convert`] turns them into the types of `fleetward-model`.
 
 pub mod access;
+mod address;
 pub mod client;
 pub mod convert;
 pub mod coverage;

@@ -13,7 +13,7 @@ use fleetward_telemetry::probes;
 
 use crate::{
     VERSION,
-    clusters::Clusters,
+    clusters::{Clusters, DEFAULT_FLEET},
     daemon, drivers,
     listen::{
         DEFAULT_HUB, Ports, {self},
@@ -25,7 +25,6 @@ use crate::{
     values,
 };
 
-pub const DEFAULT_FLEET: &str = "default";
 pub const DEFAULT_WORKER_TIMEOUT: &str = "3s";
 
 /// Run the hub, which shares the clusters out among workers and serves the fleet's API

@@ -28,8 +28,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-pub use self::hub::DEFAULT_FLEET;
-
 /// A command with its flags. Each one's help is on its own type.
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -5,7 +5,7 @@ use std::{error::Error, io, time::Duration};
 use fleetward_model::{ApiError, Cause};
 use kube::{client::AuthError, core::Status};
 
-use crate::tls;
+use crate::tls::explain;
 
 /// The longest that a server is left alone at its own request.
 pub(crate) const MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
@@ -73,7 +73,7 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
     let mut innermost = error;
     for error in std::iter::successors(Some(error), |error| cause_of(*error)) {
         if let Some(error) = error.downcast_ref() {
-            return tls::explain(error);
+            return explain(error);
         }
         // These two quote what a credential plugin printed, which may be the credential.
         match error.downcast_ref() {

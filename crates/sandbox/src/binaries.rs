@@ -1,11 +1,11 @@
 //! Finds the programs of a control plane, installing those that the machine lacks.
 
-use std::{env, ffi::OsString, path::PathBuf};
+use std::path::PathBuf;
 
 use crate::{
     Result,
     install::{
-        Bundle, Registry, envtest, {self},
+        Bundle, Registry, Search, {self},
     },
 };
 
@@ -23,47 +23,7 @@ const CONTROL_PLANE: Bundle = Bundle {
 
 const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 
-/// Where to look for programs, in order.
-#[derive(Clone, Debug)]
-pub struct Search {
-    /// A directory of control plane programs, as envtest lays them out.
-    pub assets: Option<PathBuf>,
-    /// Directories in the form of `PATH`. Package managers are looked for here too.
-    pub path: OsString,
-    /// Where missing programs are installed.
-    pub cache: Option<PathBuf>,
-    /// The URL of envtest's releases, which serve when there is no package manager.
-    pub envtest_releases: String,
-    /// The SHA-512 that envtest's archive must have, in hexadecimal.
-    pub envtest_checksum: String,
-}
-
 impl Search {
-    /// `KUBEBUILDER_ASSETS`, `PATH`, `fleetward` in the user's cache directory, and
-    /// `FLEETWARD_ENVTEST_MIRROR` or else the official releases. Either must serve the very
-    /// archive whose checksum is pinned here.
-    pub fn from_env() -> Self {
-        Self {
-            assets: env::var_os("KUBEBUILDER_ASSETS")
-                .filter(|dir| !dir.is_empty())
-                .map(PathBuf::from),
-            path: env::var_os("PATH").unwrap_or_default(),
-            cache: dirs::cache_dir().map(|dir| dir.join("fleetward")),
-            envtest_releases: env::var_os(envtest::MIRROR_VARIABLE)
-                .filter(|url| !url.is_empty())
-                .map_or(envtest::OFFICIAL_RELEASES.into(), |url| {
-                    url.to_string_lossy().into_owned()
-                }),
-            envtest_checksum: envtest::pinned_checksum().unwrap_or_default().into(),
-        }
-    }
-
-    pub(crate) fn on_path(&self, program: &str) -> Option<PathBuf> {
-        which::which_in_global(program, Some(&self.path))
-            .ok()?
-            .next()
-    }
-
     fn find(&self, program: &str) -> Option<PathBuf> {
         let asset = self.assets.as_ref().map(|dir| dir.join(program));
         asset
@@ -77,7 +37,7 @@ impl Search {
         }
         match CONTROL_PLANE.provide(program, self) {
             Err(install::Error::NoInstaller { .. }) if program != CONTROLLER_MANAGER => {
-                Ok(envtest::provide(program, self)?)
+                Ok(install::provide_from_envtest(program, self)?)
             }
             outcome => Ok(outcome?),
         }

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use crate::{
     AuditEntry, Binaries, Node, Port, Result,
     api_server::ApiServer,
-    audit, background, controller_manager,
+    audit,
     credentials::{Credentials, User},
     files, kubeconfig,
     process::Guarded,
@@ -23,14 +23,14 @@ use crate::{
 pub struct Cluster {
     // Fields drop in this order, clients before their server.
     node: Node,
-    controller_manager: Mutex<Option<Guarded>>,
+    pub(crate) controller_manager: Mutex<Option<Guarded>>,
     process: Mutex<Option<Guarded>>,
     port: Port,
     api_server: ApiServer,
     audit: parking_lot::Mutex<audit::Reader>,
     name: String,
     dir: PathBuf,
-    binaries: Binaries,
+    pub(crate) binaries: Binaries,
     credentials: Arc<Credentials>,
 }
 
@@ -107,33 +107,6 @@ impl Cluster {
     /// Every request to write that has completed so far, across restarts, in the order logged.
     pub fn audit(&self) -> Result<Vec<AuditEntry>> {
         self.audit.lock().read(&self.api_server.audit_log())
-    }
-
-    /// Starts garbage collection, namespace deletion and default ServiceAccounts, unless they run
-    /// already. Returns once an object has really been collected.
-    ///
-    /// Install CRDs first: the collector takes up to 30 s to notice a later one.
-    pub async fn start_controller_manager(&self) -> Result<()> {
-        let mut process = self.controller_manager.lock().await;
-        if process.is_none() {
-            let binaries = self.binaries.clone();
-            let program = background::unblock(move || binaries.controller_manager()).await?;
-            *process = Some(controller_manager::start(&program, self).await?);
-        }
-        Ok(())
-    }
-
-    /// As [`start_controller_manager`](Self::start_controller_manager), with the real controllers of
-    /// Deployments, `ReplicaSets` and quotas. The node then leaves Deployments to them, and marks their Pods.
-    pub async fn start_deployment_controllers(&self) -> Result<()> {
-        self.node.deployments.cancel();
-        self.stop_controller_manager().await;
-        self.start_controller_manager().await
-    }
-
-    /// Kills the controller manager, if it runs.
-    pub async fn stop_controller_manager(&self) {
-        *self.controller_manager.lock().await = None;
     }
 
     /// Kills the API server, as a crash would. Its objects stay in etcd.

@@ -9,10 +9,41 @@ use kube::{
     api::{ObjectMeta, PostParams},
 };
 
-use crate::{Cluster, Error, Result, credentials::User, files, process::Guarded, startup};
+use crate::{
+    Cluster, Error, Result, background, credentials::User, files, process::Guarded, startup,
+};
+
+impl Cluster {
+    /// Starts garbage collection, namespace deletion and default ServiceAccounts, unless they run
+    /// already. Returns once an object has really been collected.
+    ///
+    /// Install CRDs first: the collector takes up to 30 s to notice a later one.
+    pub async fn start_controller_manager(&self) -> Result<()> {
+        let mut process = self.controller_manager.lock().await;
+        if process.is_none() {
+            let binaries = self.binaries.clone();
+            let program = background::unblock(move || binaries.controller_manager()).await?;
+            *process = Some(start(&program, self).await?);
+        }
+        Ok(())
+    }
+
+    /// As [`start_controller_manager`](Self::start_controller_manager), with the real controllers of
+    /// Deployments, `ReplicaSets` and quotas. The node then leaves Deployments to them, and marks their Pods.
+    pub async fn start_deployment_controllers(&self) -> Result<()> {
+        self.node().deployments.cancel();
+        self.stop_controller_manager().await;
+        self.start_controller_manager().await
+    }
+
+    /// Kills the controller manager, if it runs.
+    pub async fn stop_controller_manager(&self) {
+        *self.controller_manager.lock().await = None;
+    }
+}
 
 /// Starts the controller manager and waits until it has collected an object.
-pub(crate) async fn start(program: &Path, cluster: &Cluster) -> Result<Guarded> {
+async fn start(program: &Path, cluster: &Cluster) -> Result<Guarded> {
     let kubeconfig = files::write_private(
         cluster.dir().join("kube-controller-manager.yaml"),
         &cluster.kubeconfig_for(User::ControllerManager, cluster.address()),

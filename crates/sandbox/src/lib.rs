@@ -27,10 +27,11 @@ mod startup;
 pub mod tools;
 
 pub use audit::AuditEntry;
-pub use binaries::{Binaries, Search};
+pub use binaries::Binaries;
 pub use cluster::Cluster;
 pub use credentials::{ADMIN_USER, CONTROLLER_MANAGER_USER, HUB_USER, NODE_USER};
 pub use error::{Error, Result};
+pub use install::Search;
 pub use node::Node;
 pub use port::Port;
 pub use proxy::{ApiProxy, TcpProxy};

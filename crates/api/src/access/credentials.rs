@@ -6,13 +6,6 @@ use tonic::Status;
 
 use crate::listener::Peer;
 
-/// Someone whom a certificate authority or an API server vouches for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct User {
-    pub name: String,
-    pub groups: Vec<String>,
-}
-
 /// A request's bearer token, and the connection that it came over.
 #[derive(Clone)]
 pub struct Credentials {

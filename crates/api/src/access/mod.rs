@@ -13,8 +13,9 @@ mod principal;
 mod request;
 mod review;
 mod rules;
+mod user;
 
-pub(crate) use self::credentials::User;
+pub(crate) use self::user::User;
 pub use self::{
     admin_tokens::{AdminToken, AdminTokens},
     credentials::Credentials,

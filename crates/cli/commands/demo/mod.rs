@@ -1,14 +1,10 @@
 //! `fleetward demo`: a whole fleet on this machine, gone again when the command ends.
 
 mod samples;
+mod scene;
 mod tour;
 
-use std::{
-    future,
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{future, sync::Arc, time::SystemTime};
 
 use anyhow::{Result, bail};
 use clap::{builder::RangedU64ValueParser, value_parser};
@@ -18,16 +14,19 @@ use fleetward_api::{
         Address, {self},
     },
 };
-use fleetward_cluster::kubeconfig::Source;
 use fleetward_sandbox::{Cluster, Options, Sandbox};
 use futures::future::try_join_all;
-use humantime::{format_duration, parse_duration};
+use humantime::format_duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use tour::Tour;
 
+use self::{
+    samples::{PATIENCE, POLL_INTERVAL},
+    scene::Scene,
+    tour::Tour,
+};
 use super::{
-    hub::{DEFAULT_FLEET, DEFAULT_WORKER_TIMEOUT, Listeners},
+    hub::Listeners,
     run::{
         MAX_WORKERS, {self},
     },
@@ -36,14 +35,12 @@ use super::{
     },
 };
 use crate::{
-    VERSION,
     client::failure,
-    daemon, drivers, listen,
+    daemon, listen,
     output::{
         count, {self},
     },
     supervisor::Supervisor,
-    token,
 };
 
 /// Each is an API server of a few hundred megabytes, so there is no need for more names.
@@ -58,9 +55,6 @@ const CLUSTER_NAMES: [&str; 9] = [
     "southeast",
     "southwest",
 ];
-/// For each step. Many times what one takes, for the sake of busy machines.
-const PATIENCE: Duration = Duration::from_mins(2);
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Try Fleetward: start real local clusters, a hub, workers and sample instances
 #[derive(clap::Args)]
@@ -189,31 +183,6 @@ impl Demo {
             }
             sleep(POLL_INTERVAL).await;
         }
-    }
-}
-
-/// Where the parts of a running demo are.
-struct Scene {
-    sandbox: Sandbox,
-    hub: Address,
-    http: Address,
-    join_token_file: PathBuf,
-}
-
-impl Scene {
-    fn hub_config(&self, security: Security) -> Result<fleetward_hub::Config> {
-        Ok(fleetward_hub::Config {
-            tenants: fleetward_hub::Tenants::default(),
-            security,
-            fleet: DEFAULT_FLEET.into(),
-            version: VERSION.into(),
-            sources: Source::Directory(self.sandbox.kubeconfig_dir().into()).into(),
-            drivers: drivers::all(),
-            manage_existing: false,
-            join_token: token::read_or_generate(&self.join_token_file)?,
-            worker_timeout: parse_duration(DEFAULT_WORKER_TIMEOUT)?,
-            election: None,
-        })
     }
 }
 

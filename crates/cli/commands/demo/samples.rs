@@ -1,5 +1,7 @@
 //! The instances that the demo creates in each of its clusters.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use fleetward_cluster::{
     ApiServer, Discovery,
@@ -11,7 +13,6 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{PATIENCE, POLL_INTERVAL};
 use crate::manifests;
 
 const EXAMPLES: [&str; COUNT] = [
@@ -30,6 +31,10 @@ pub const COUNT: usize = 7;
 pub const SIMPLEST: &str = "simplest";
 /// The one further instance, in the first cluster, which stays unready until the user mends it.
 pub const STUCK: &str = "stuck";
+/// For the samples to be accepted, and then to be ready. Many times what that takes,
+/// for the sake of busy machines.
+pub const PATIENCE: Duration = Duration::from_mins(2);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Creates the samples as each cluster's administrator would, once the hub has installed their CRD.
 pub async fn create(sandbox: &Sandbox) -> Result<()> {

@@ -10,8 +10,8 @@ use fleetward_sandbox::tools;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
-    Scene,
     samples::{SIMPLEST, STUCK},
+    scene::Scene,
 };
 use crate::listen::DEFAULT_HUB;
 

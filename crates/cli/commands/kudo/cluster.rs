@@ -16,7 +16,6 @@ use fleetward_model::{ApiError, GroupKind, Object, Patch, Resource, decode};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::install::unknown_parameter;
 use crate::output;
 
 const NAMESPACES: Resource =
@@ -277,6 +276,24 @@ fn check_move(
         );
     }
     Ok(())
+}
+
+pub(super) fn unknown_parameter(name: &str, package: &Package) -> String {
+    let known: Vec<_> = package
+        .version
+        .parameters
+        .iter()
+        .map(|it| &*it.name)
+        .collect();
+    let known = if known.is_empty() {
+        "none".into()
+    } else {
+        known.join(", ")
+    };
+    format!(
+        "{} has no parameter {name}; it has {known}",
+        package.version_name()
+    )
 }
 
 /// Compares the numbers before any suffix. A version that has none is not lower than any.

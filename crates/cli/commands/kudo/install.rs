@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    cluster::{Consent, Namespace},
+    cluster::{Consent, Namespace, unknown_parameter},
     progress,
 };
 use crate::{
@@ -205,24 +205,6 @@ impl Install {
         }
         output::print(&manifests::show(&objects, self.output))
     }
-}
-
-pub(super) fn unknown_parameter(name: &str, package: &Package) -> String {
-    let known: Vec<_> = package
-        .version
-        .parameters
-        .iter()
-        .map(|it| &*it.name)
-        .collect();
-    let known = if known.is_empty() {
-        "none".into()
-    } else {
-        known.join(", ")
-    };
-    format!(
-        "{} has no parameter {name}; it has {known}",
-        package.version_name()
-    )
 }
 
 fn namespace_object(

@@ -101,7 +101,7 @@ impl Answer {
                     self.unread = frame
                         .map_err(cause_of_error)?
                         .into_data()
-                        .unwrap_or_default()
+                        .unwrap_or_default();
                 }
                 None => break,
             }

@@ -3,6 +3,7 @@
 mod answer;
 mod call;
 mod pages;
+mod send;
 mod watch;
 
 use std::{
@@ -14,7 +15,7 @@ use std::{
 use fleetward_model::{ApiError, Cause, Object, Patch, Propagation, Resource};
 use http::Method;
 use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -23,7 +24,7 @@ pub(crate) use self::call::path_of;
 pub use self::watch::Change;
 use self::{
     answer::{Answer, LargeAnswers},
-    call::Call,
+    call::{Call, ESCAPED},
     pages::Pages,
 };
 use crate::{
@@ -45,7 +46,6 @@ const USER_AGENT: &str = concat!("fleetward/", env!("CARGO_PKG_VERSION"));
 /// With no group beside it, the server gives a ServiceAccount its usual ones.
 pub(crate) const IMPERSONATE_USER: &str = "impersonate-user";
 const JSON: &str = "application/json";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// A client of one API server. Clones share the connections and the limit on requests in flight.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use fleetward_model::{Cause, Object};
 use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 
-use super::ESCAPED;
+use super::call::ESCAPED;
 
 const PAGE_SIZE: usize = 250;
 const MAX_OBJECTS: usize = 1_000_000;

@@ -1,12 +1,12 @@
 //! How the hub, and its workers, reach one cluster.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use fleetward_model::digest;
 use kube::config::{AuthInfo, Config};
 use tokio::sync::Semaphore;
 
-use super::{Error, Memo, Profile, config_of, files::load_current};
+use super::{Profile, config_of};
 use crate::{
     ApiServer, ConnectError, Endpoint, Token,
     login::{
@@ -76,16 +76,6 @@ impl Credentials {
         })
     }
 
-    /// The current context of the kubeconfig at `path`. With no path: the cluster that this process
-    /// runs in, or else the current context of the default kubeconfig.
-    pub fn for_own_cluster(path: Option<&Path>) -> Result<Self, Error> {
-        let load = || load_current(path, &mut Memo::default());
-        match path {
-            Some(_) => load(),
-            None => Self::in_cluster(None).or_else(|_| load()),
-        }
-    }
-
     /// The context's namespace, or else `default`.
     pub fn namespace(&self) -> &str {
         &self.config.default_namespace
@@ -115,7 +105,10 @@ impl Credentials {
         };
         let building = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            transport::client_with(config, Token::default(), login)
+            match login {
+                Some(login) => login.client(config),
+                None => transport::client(config, Token::default()),
+            }
         });
         match tokio::time::timeout(login::DEADLINE, building).await {
             Ok(Ok(client)) => client.map(ApiServer::from),

@@ -5,12 +5,12 @@ use std::{
     path::{MAIN_SEPARATOR, Path, PathBuf},
 };
 
+use fleetward_model::yaml::{Dialect, Reader};
 use kube::config::{AuthInfo, Cluster};
 use serde::Deserialize;
 
-use super::{Contexts, Profile, WORKERS};
+use super::{Profile, WORKERS};
 use crate::text;
-use fleetward_model::yaml::{Dialect, Reader};
 
 /// For a kubeconfig, and for the settings and credentials that go with one.
 pub(crate) const READER: Reader = Reader {
@@ -20,6 +20,17 @@ pub(crate) const READER: Reader = Reader {
     max_bytes: text::MAX_BYTES,
     max_depth: 64,
 };
+
+/// Which contexts of a kubeconfig to use.
+#[derive(Clone, Debug)]
+pub enum Contexts {
+    /// The current one.
+    Current,
+    /// These.
+    Named(Vec<String>),
+    /// Every one.
+    All,
+}
 
 /// How many contexts an error lists.
 const NAMES_SHOWN: usize = 20;

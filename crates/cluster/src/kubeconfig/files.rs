@@ -1,61 +1,29 @@
 //! Finds clusters in kubeconfig files.
 
 use std::{
+    collections::BTreeMap,
     env,
     path::{Path, PathBuf},
 };
 
-use super::{Clusters, Credentials, Document, Error, Memo, directory};
+use fleetward_model::ClusterName;
+
+use super::{Contexts, Credentials, Document, Error, Memo};
 use crate::text;
 
-/// The files that clusters come from.
-#[derive(Clone, Debug)]
-pub enum Source {
-    /// A cluster for each file, named by the file's stem.
-    Directory(PathBuf),
-    /// A cluster for each chosen context, named like it.
-    File {
-        /// `None` stands for `KUBECONFIG`, or else `~/.kube/config`.
-        path: Option<PathBuf>,
-        /// Which of its contexts are clusters.
-        contexts: Contexts,
-    },
-}
-
-/// Which contexts of a kubeconfig to use.
-#[derive(Clone, Debug)]
-pub enum Contexts {
-    /// The current one.
-    Current,
-    /// These.
-    Named(Vec<String>),
-    /// Every one.
-    All,
-}
-
-impl Source {
-    /// Reads the source. An error is about the whole of it, and says nothing of any one cluster.
-    pub fn load(&self) -> Result<Clusters, Error> {
-        self.reload(&mut Memo::default())
-    }
-
-    /// As [`Self::load`], parsing only what has changed since `memo` was last used.
-    pub fn reload(&self, memo: &mut Memo) -> Result<Clusters, Error> {
-        let loaded = match self {
-            Self::Directory(path) => directory::load(path, memo),
-            Self::File { path, contexts } => load_file(path.as_deref(), contexts, memo),
-        };
-        memo.end_reading();
-        loaded
-    }
-}
+/// Each cluster's credentials, or what is wrong with them.
+pub type Clusters = BTreeMap<ClusterName, Result<Credentials, Error>>;
 
 pub(super) fn load_current(path: Option<&Path>, memo: &mut Memo) -> Result<Credentials, Error> {
     let (document, place) = read_all(path, memo)?;
     current(&document, &place)
 }
 
-fn load_file(path: Option<&Path>, contexts: &Contexts, memo: &mut Memo) -> Result<Clusters, Error> {
+pub(super) fn load_file(
+    path: Option<&Path>,
+    contexts: &Contexts,
+    memo: &mut Memo,
+) -> Result<Clusters, Error> {
     let (document, place) = read_all(path, memo)?;
     clusters(&document, contexts, &place)
 }

@@ -1,11 +1,14 @@
 //! The credentials that Kubernetes gives a pod for its own cluster.
 
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use kube::config::{AuthInfo, Cluster};
 use serde_json::json;
 
-use super::{Credentials, Error, Profile};
+use super::{Credentials, Error, Memo, Profile, files::load_current};
 use crate::text;
 
 /// Names the folder with `token`, `ca.crt` and `namespace`, where that is not [`MOUNT`].
@@ -13,6 +16,16 @@ const DIRECTORY_VARIABLE: &str = "FLEETWARD_SERVICE_ACCOUNT_DIR";
 const MOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 impl Credentials {
+    /// The current context of the kubeconfig at `path`. With no path: the cluster that this process
+    /// runs in, or else the current context of the default kubeconfig.
+    pub fn for_own_cluster(path: Option<&Path>) -> Result<Self, Error> {
+        let load = || load_current(path, &mut Memo::default());
+        match path {
+            Some(_) => load(),
+            None => Self::in_cluster(None).or_else(|_| load()),
+        }
+    }
+
     /// The service account of the pod that this process runs in. Workers are sent to the pod's own
     /// address for the API server, or else to `workers_server`.
     pub fn in_cluster(workers_server: Option<&str>) -> Result<Self, Error> {

@@ -3,32 +3,25 @@
 //! kube has all three. But it sends a file's final newline, cannot stop a plugin, ignores an
 //! issuer's CA, forgets a rotated refresh token with its client, and renews nothing after a 401.
 
+mod client;
+mod issued;
 mod oidc;
 mod plugin;
 
-use std::{
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{path::Path, sync::Arc};
 
-use http::HeaderValue;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use kube::config::{AuthInfo, ExecConfig};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::{sync::Mutex, time::Instant};
 
-use self::oidc::Issuer;
-use crate::{text, tls::Identity, transport::bearer};
+pub(crate) use self::issued::DEADLINE;
+use self::{
+    issued::{Issued, PAUSE, header},
+    oidc::Issuer,
+};
+use crate::text;
 
-/// For one run of a plugin, or one renewal at an issuer.
-pub(crate) const DEADLINE: Duration = Duration::from_secs(30);
-/// However fast requests fail, fetches are this far apart.
-const PAUSE: Duration = Duration::from_secs(1);
-const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(1);
 /// The kubelet replaces a token minutes before it expires.
 const REREAD_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 
@@ -47,59 +40,6 @@ enum Supply {
     File(String, Option<SecretString>),
     Plugin(Box<ExecConfig>),
     Oidc(Box<Issuer>),
-}
-
-/// What one fetch gave.
-#[derive(Default)]
-pub(crate) struct Issued {
-    pub header: Option<HeaderValue>,
-    pub identity: Option<Identity>,
-    expires_at: Option<Timestamp>,
-    renew_at: Option<Timestamp>,
-    was_refused: AtomicBool,
-}
-
-impl Issued {
-    fn token(token: &str) -> Result<Self, String> {
-        Ok(Self {
-            header: Some(header(token)?),
-            ..Self::default()
-        })
-    }
-
-    fn expiring(self, expires_at: Option<Timestamp>) -> Self {
-        let margin = |at: Timestamp| {
-            (at.duration_since(Timestamp::now()) / 2).clamp(SignedDuration::ZERO, RENEWAL_MARGIN)
-        };
-        Self {
-            renew_at: expires_at.map(|at| at - margin(at)),
-            expires_at,
-            ..self
-        }
-    }
-
-    /// Has the next request fetch new credentials.
-    pub fn note_refusal(&self) {
-        self.was_refused.store(true, Ordering::Relaxed);
-    }
-
-    /// Whether a server that refused `other` might accept these.
-    pub fn differs_from(&self, other: &Self) -> bool {
-        self.header != other.header || self.identity != other.identity
-    }
-
-    /// [`PAUSE`], unless they expire within it: a plugin may keep giving the same until they do.
-    fn pause(&self) -> Duration {
-        let left = self
-            .expires_at
-            .map(|at| at.duration_since(Timestamp::now()));
-        let left = left.and_then(|left| Duration::try_from(left).ok());
-        left.map_or(PAUSE, |left| left.min(PAUSE))
-    }
-
-    fn is_good_before(&self, end: Option<Timestamp>) -> bool {
-        !self.was_refused.load(Ordering::Relaxed) && end.is_none_or(|end| Timestamp::now() < end)
-    }
 }
 
 impl Login {
@@ -166,10 +106,8 @@ impl State {
 
 async fn reread(path: String, fallback: Option<SecretString>) -> Result<Issued, String> {
     let token = tokio::task::spawn_blocking(move || read_token(&path, fallback.as_ref())).await;
-    Ok(Issued {
-        renew_at: Some(Timestamp::now() + REREAD_INTERVAL),
-        ..Issued::token(&token.map_err(|error| error.to_string())??)?
-    })
+    let token = token.map_err(|error| error.to_string())??;
+    Ok(Issued::token(&token)?.renewed_after(REREAD_INTERVAL))
 }
 
 /// The token in the file at `path`, or else `fallback`.
@@ -181,11 +119,4 @@ pub(crate) fn read_token(path: &str, fallback: Option<&SecretString>) -> Result<
         Ok(text.trim().into())
     };
     read().or_else(|problem| fallback.map(|it| it.expose_secret().into()).ok_or(problem))
-}
-
-fn header(token: &str) -> Result<HeaderValue, String> {
-    let token = Some(token.trim()).filter(|token| !token.is_empty());
-    token
-        .and_then(bearer)
-        .ok_or_else(|| "the token is not one line of text".into())
 }

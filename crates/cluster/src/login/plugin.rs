@@ -119,14 +119,15 @@ fn parse(printed: &[u8]) -> Result<Issued, String> {
         .map(|(certificate, key)| Identity::from_pem(certificate.as_bytes(), key.as_bytes()))
         .transpose()
         .map_err(|problem| format!("printed what cannot be used: {problem}"))?;
-    let issued = match given(status.token) {
+    let mut issued = match given(status.token) {
         Some(token) => Issued::token(&token).map_err(|_| invalid)?,
         None if identity.is_some() => Issued::default(),
         None => return Err(invalid.into()),
     };
     let certificate_ends = identity.as_ref().and_then(|it| it.expires_at);
     let ends = [status.expiration_timestamp, certificate_ends];
-    Ok(Issued { identity, ..issued }.expiring(ends.into_iter().flatten().min()))
+    issued.identity = identity;
+    Ok(issued.expiring(ends.into_iter().flatten().min()))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use fleetward_model::decode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::listing::Content;
+use super::content::Content;
 use crate::kubeconfig::Profile;
 
 /// Argo CD takes this for its own cluster, and uses its pod's account there.

@@ -1,17 +1,10 @@
 //! Tells whether one Secret describes a cluster, in the form of Cluster API, Argo CD or Flux.
 
-use std::collections::BTreeMap;
-
 use fleetward_model::{ClusterName, Object};
 use jiff::Timestamp;
-use k8s_openapi::ByteString;
-use serde::Deserialize;
 
-use super::argo;
-use crate::{
-    kubeconfig::{Contexts, Credentials, Document, Error, Profile, READER, WORKERS},
-    text,
-};
+use super::{argo, content::Content};
+use crate::kubeconfig::{Credentials, Error, Profile, READER, WORKERS};
 
 /// On a Secret: the cluster's name in the fleet, in place of the one that its form gives.
 const NAME: &str = "fleetward.io/cluster-name";
@@ -36,32 +29,6 @@ pub(super) struct Terms {
     pub allow_unsafe: bool,
     /// It is known to be meant as a cluster, so whatever its `value` holds is taken for a kubeconfig.
     pub is_expected: bool,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Content {
-    #[serde(default)]
-    r#type: String,
-    #[serde(default)]
-    data: BTreeMap<String, ByteString>,
-}
-
-impl Content {
-    /// The text under `key`.
-    pub fn text(&self, key: &str) -> Result<String, String> {
-        let bytes = self.data.get(key);
-        let bytes = bytes.ok_or_else(|| format!("it has no key {key}"))?;
-        text::decode(&bytes.0).map_err(|error| format!("key {key}: {error}"))
-    }
-
-    fn kubeconfig(&self, key: &str) -> Result<Profile, String> {
-        let text = self.text(key)?;
-        let current = || {
-            let document = Document::parse(&text)?;
-            document.context(&document.choose(&Contexts::Current)?[0])
-        };
-        current().map_err(|problem| format!("key {key}: {problem}"))
-    }
 }
 
 pub(super) fn id(secret: &Object) -> String {

@@ -1,6 +1,7 @@
 //! Everywhere that a fleet's clusters come from: the hub's own pod, files and Secrets.
 
 mod argo;
+mod content;
 mod listing;
 mod names;
 mod secrets;

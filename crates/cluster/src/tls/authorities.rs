@@ -23,9 +23,8 @@ use x509_parser::{
 };
 
 use super::{
-    parse,
+    crypto::{parse, provider},
     problems::{Refusal, weakness},
-    provider,
 };
 
 #[derive(Debug)]

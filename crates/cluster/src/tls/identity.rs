@@ -12,7 +12,10 @@ use rustls::{
 };
 use secrecy::ExposeSecret;
 
-use super::{parse, problems::weakness, provider};
+use super::{
+    crypto::{parse, provider},
+    problems::weakness,
+};
 
 #[derive(Clone)]
 pub(crate) struct Identity {

@@ -2,16 +2,16 @@
 //! too weak, where rustls by itself takes only those of the public web.
 
 mod authorities;
+mod crypto;
 mod identity;
 mod problems;
 
 use std::sync::Arc;
 
 use kube::{Config, client::ConfigExt};
-use rustls::{ClientConfig, client::Resumption, crypto::CryptoProvider};
-use x509_parser::certificate::X509Certificate;
+use rustls::{ClientConfig, client::Resumption};
 
-use self::authorities::Authorities;
+use self::{authorities::Authorities, crypto::provider};
 pub(crate) use self::{identity::Identity, problems::explain};
 use crate::error::describe;
 
@@ -41,17 +41,4 @@ pub(crate) fn client_config(config: &Config) -> Result<ClientConfig, String> {
     // A connection lasts for days, and a hub would keep a cache of sessions for each cluster.
     tls.resumption = Resumption::disabled();
     Ok(tls)
-}
-
-#[allow(
-    deprecated,
-    reason = "ring is the only provider that the workspace compiles in"
-)]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
-/// Unlike rustls, this reads certificates of version 1 too.
-fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
-    Some(x509_parser::parse_x509_certificate(der).ok()?.1)
 }

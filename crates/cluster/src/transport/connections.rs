@@ -18,13 +18,12 @@ use parking_lot::Mutex;
 use rustls::{ClientConfig, pki_types::ServerName};
 use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
-use super::route::{Route, Stream};
+use super::route::{PING_INTERVAL, Route, Stream};
 use crate::tls::{
     Identity, {self},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-pub(super) const PING_INTERVAL: Duration = Duration::from_secs(15);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// What is left of 100 streams beside the requests in flight and a few probes.
 const WATCHES_PER_CONNECTION: usize = 32;
@@ -61,7 +60,7 @@ impl WatchStreams {
     }
 }
 
-pub(super) struct Connections {
+pub(crate) struct Connections {
     tls: ClientConfig,
     server_name: Option<ServerName<'static>>,
     route: Route,

@@ -12,24 +12,20 @@ mod route;
 use std::{fmt, sync::Arc};
 
 use futures::FutureExt;
-use http::{HeaderValue, Request, Response, StatusCode, Uri, header::AUTHORIZATION};
+use http::{HeaderValue, Request, Response, Uri, header::AUTHORIZATION};
 use hyper::body::Incoming;
 use kube::{
     Config,
     client::{Body, ConfigExt},
 };
 use parking_lot::RwLock;
-use tower::{BoxError, ServiceBuilder, util::MapRequestLayer};
+use tower::{BoxError, ServiceBuilder};
 
-use self::connections::Connections;
 pub(crate) use self::{
-    connections::{Connection, WatchStreams},
+    connections::{Connection, Connections, WatchStreams},
     proxy_variables::proxy_for,
 };
-use crate::{
-    error::describe,
-    login::{Issued, Login},
-};
+use crate::error::describe;
 
 /// Settings from which no client can be made.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -121,69 +117,29 @@ pub(crate) fn bearer(token: &str) -> Option<HeaderValue> {
     Some(header)
 }
 
-/// Makes a client whose requests carry `token`, or else the credentials in `config`.
+/// Makes a client whose requests carry `token`, or else the credentials in `config`. This blocks
+/// while an auth provider's command runs.
 pub(crate) fn client(config: Config, token: Token) -> Result<kube::Client, ConnectError> {
-    client_with(config, token, None)
+    client_with(config, move |connections, request| {
+        let request = token.sign(request);
+        async move { Ok(connections.send(request, None).await?) }
+    })
 }
 
-/// As [`client`], with tokens from `login`. This blocks while an auth provider's command runs.
-pub(crate) fn client_with(
+/// Makes a client that leaves it to `send` to put each request on a connection.
+pub(crate) fn client_with<F>(
     config: Config,
-    token: Token,
-    login: Option<Login>,
-) -> Result<kube::Client, ConnectError> {
+    send: impl Fn(Arc<Connections>, Request<Body>) -> F + Clone + Send + 'static,
+) -> Result<kube::Client, ConnectError>
+where
+    F: Future<Output = Result<Response<Incoming>, BoxError>> + Send + 'static,
+{
     let connections = Arc::new(Connections::new(&config).map_err(ConnectError)?);
-    let http = tower::service_fn(move |request: Request<Body>| {
-        let (connections, login) = (connections.clone(), login.clone());
-        async move {
-            match login {
-                Some(login) => send_with(&login, &connections, request).await,
-                None => Ok(connections.send(request, None).await?),
-            }
-        }
-        .boxed()
-    });
+    let http = tower::service_fn(move |request| send(connections.clone(), request).boxed());
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .layer(MapRequestLayer::new(move |request| token.sign(request)))
         .option_layer(config.auth_layer().map_err(ConnectError::of)?)
         .layer(config.extra_headers_layer().map_err(ConnectError::of)?)
         .service(http);
     Ok(kube::Client::new(service, config.default_namespace))
-}
-
-/// Credentials can expire while a request is on its way. The server has then done nothing, so the
-/// request is sent once more if there are new ones.
-async fn send_with(
-    login: &Login,
-    connections: &Connections,
-    request: Request<Body>,
-) -> Result<Response<Incoming>, BoxError> {
-    let (head, body) = request.into_parts();
-    let (first, copy) = (login.current().await?, body.try_clone());
-    let response = send_as(&first, connections, Request::from_parts(head.clone(), body)).await?;
-    if response.status() == StatusCode::UNAUTHORIZED
-        && let Some(body) = copy
-        && let Ok(next) = login.current().await
-        && next.differs_from(&first)
-    {
-        drop(response);
-        return send_as(&next, connections, Request::from_parts(head, body)).await;
-    }
-    Ok(response)
-}
-
-async fn send_as(
-    issued: &Issued,
-    connections: &Connections,
-    mut request: Request<Body>,
-) -> Result<Response<Incoming>, BoxError> {
-    if let Some(header) = issued.header.clone() {
-        request.headers_mut().insert(AUTHORIZATION, header);
-    }
-    let response = connections.send(request, issued.identity.as_ref()).await?;
-    if response.status() == StatusCode::UNAUTHORIZED {
-        issued.note_refusal();
-    }
-    Ok(response)
 }

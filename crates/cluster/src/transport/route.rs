@@ -1,6 +1,9 @@
 //! Opens the stream to a server: directly, or through an HTTP, HTTPS or SOCKS5 proxy.
 
-use std::task::{Context, Poll};
+use std::{
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::{FutureExt, future::BoxFuture};
@@ -17,8 +20,9 @@ use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::connections::PING_INTERVAL;
 use crate::error::describe;
+
+pub(super) const PING_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(super) type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 

@@ -9,12 +9,12 @@ use std::{
     fs::{
         File, TryLockError, {self},
     },
-    io,
+    io::{self, Write},
     os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
-use super::{Error, progress};
+use super::Error;
 use crate::Search;
 
 /// Where one program is kept, or will be.
@@ -102,4 +102,9 @@ fn remove(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         outcome => outcome,
     }
+}
+
+/// Shows a line on stderr, even under a test harness. A closed stderr does not fail an install.
+pub(super) fn progress(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
 }

@@ -18,14 +18,13 @@ use std::{
 use flate2::read::GzDecoder;
 use reqwest::Url;
 
-use super::{cache::Entry, download};
-use crate::Search;
+use super::download;
 
 pub(crate) const MIRROR_VARIABLE: &str = "FLEETWARD_ENVTEST_MIRROR";
 pub(crate) const OFFICIAL_RELEASES: &str =
     "https://github.com/kubernetes-sigs/controller-tools/releases/download";
 
-const RELEASE: &str = "envtest-v1.34.1";
+pub(super) const RELEASE: &str = "envtest-v1.34.1";
 const FOLDER_IN_ARCHIVE: &str = "controller-tools/envtest";
 const PROGRAMS: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
 /// Several times what the programs take.
@@ -57,26 +56,6 @@ pub enum Error {
     Lacks(&'static str),
 }
 
-/// The path of `program` in the cache, after downloading the release if it is not there.
-pub(crate) fn provide(program: &'static str, search: &Search) -> Result<PathBuf, super::Error> {
-    let failed = |source| super::Error::Envtest { program, source };
-    let (platform, _) = platform().ok_or(Error::Platform).map_err(failed)?;
-    let build = format!("{RELEASE}-{platform}");
-    let entry = Entry::new(search, &build, program)?;
-    if let Some(path) = entry.installed() {
-        return Ok(path);
-    }
-
-    let folder = release_folder(&search.envtest_releases).map_err(failed)?;
-    // The origin leaves out a mirror's password.
-    let means = format!("from {}", folder.origin().ascii_serialization());
-    entry.fill(&RELEASE, &means, |dir| {
-        let name = format!("{build}.tar.gz");
-        install(&folder, &name, &search.envtest_checksum, dir).map_err(failed)?;
-        Ok(dir.to_owned())
-    })
-}
-
 /// The SHA-512 of this machine's archive, in hexadecimal.
 pub(crate) fn pinned_checksum() -> Option<&'static str> {
     platform().map(|(_, checksum)| checksum)
@@ -84,7 +63,7 @@ pub(crate) fn pinned_checksum() -> Option<&'static str> {
 
 /// This machine as Go names it, and the SHA-512 of its archive of [`RELEASE`]. The checksums are
 /// from `envtest-releases.yaml` in the repository of controller-tools.
-fn platform() -> Option<(&'static str, &'static str)> {
+pub(super) fn platform() -> Option<(&'static str, &'static str)> {
     match (consts::OS, consts::ARCH) {
         ("linux", "x86_64") => Some((
             "linux-amd64",
@@ -110,7 +89,7 @@ fn platform() -> Option<(&'static str, &'static str)> {
     }
 }
 
-fn release_folder(releases: &str) -> Result<Url, Error> {
+pub(super) fn release_folder(releases: &str) -> Result<Url, Error> {
     let mut url = Url::parse(releases)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -119,7 +98,7 @@ fn release_folder(releases: &str) -> Result<Url, Error> {
     Ok(url)
 }
 
-fn install(folder: &Url, name: &str, checksum: &str, dir: &Path) -> Result<(), Error> {
+pub(super) fn install(folder: &Url, name: &str, checksum: &str, dir: &Path) -> Result<(), Error> {
     fs::create_dir(dir).map_err(|source| Error::Unpack(dir.to_owned(), source))?;
     // On a thread of its own, because the caller's may belong to a runtime.
     let download = || download::verified(folder, name, checksum, dir);

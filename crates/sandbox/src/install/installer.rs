@@ -9,7 +9,7 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-use super::{Bundle, Error, Registry, progress};
+use super::{Bundle, Error, Registry, cache::progress};
 use crate::{
     Search,
     process::{
