@@ -19,6 +19,7 @@ mod drivers;
 mod faults;
 mod files;
 mod grpc;
+mod imports;
 mod instances;
 mod jaeger;
 mod kudo;
