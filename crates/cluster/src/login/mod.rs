@@ -8,7 +8,7 @@ mod issued;
 mod oidc;
 mod plugin;
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use jiff::SignedDuration;
 use kube::config::{AuthInfo, ExecConfig};
@@ -33,6 +33,8 @@ struct State {
     supply: Supply,
     /// The outcome of the last fetch, and until when it is used even if it is stale.
     latest: Option<(Result<Arc<Issued>, String>, Instant)>,
+    /// Whether those credentials had already expired when they arrived.
+    arrived_expired: bool,
 }
 
 enum Supply {
@@ -63,8 +65,12 @@ impl Login {
             (_, _, Some(exec)) => Supply::Plugin(Box::new(exec)),
             (None, None, None) => return Ok(None),
         };
-        let latest = None;
-        Ok(Some(Self(Arc::new(Mutex::new(State { supply, latest })))))
+        let state = State {
+            supply,
+            latest: None,
+            arrived_expired: false,
+        };
+        Ok(Some(Self(Arc::new(Mutex::new(state)))))
     }
 
     /// The credentials to send now.
@@ -98,7 +104,16 @@ impl State {
             }
             _ => Err(problem),
         });
-        let pause = outcome.as_ref().map_or(PAUSE, |issued| issued.pause());
+        let is_expired = outcome
+            .as_ref()
+            .is_ok_and(|it| !it.is_good_before(it.expires_at));
+        let pause = match &outcome {
+            // They may have expired during the fetch, so the next one is worth making at once.
+            Ok(_) if is_expired && !self.arrived_expired => Duration::ZERO,
+            Ok(issued) => issued.pause(),
+            Err(_) => PAUSE,
+        };
+        self.arrived_expired = is_expired;
         self.latest = Some((outcome.clone(), Instant::now() + pause));
         outcome
     }
