@@ -11,7 +11,9 @@ use crate::{
     Blocker, Child, ChildState, Context, Desired, Halt, Health, Invalid, Ownership, Readiness,
     Record, Removal, Stage, Update,
     action::Order,
-    child_state::{self, Due},
+    child_state::{
+        Due, {self},
+    },
     prune::{leftovers, load},
     readiness::{NAMED_BLOCKERS, sum_up},
 };

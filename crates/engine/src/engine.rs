@@ -14,12 +14,16 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use crate::{
     caution::Precautions,
-    describe::{self, Description},
+    describe::{
+        Description, {self},
+    },
     dispatch, instances,
     job::{Resynced, Trigger},
     limiter,
     meters::Meters,
-    preview::{self, Preview},
+    preview::{
+        Preview, {self},
+    },
     reachability,
     shard::Shard,
     shared::{Settings, Shared, Task},

@@ -369,7 +369,7 @@ impl ClusterIo for Live {
                 cache
                     .lock()
                     .children
-                    .applied(ticket, reference, live.clone())
+                    .applied(ticket, reference, live.clone());
             }
             _ => {}
         }

@@ -22,7 +22,9 @@ use crate::{
     gate,
     job::Job,
     limiter::TENANT_PREVIEWS_ACCEPTED,
-    live::{self, LiveIo},
+    live::{
+        LiveIo, {self},
+    },
     prepare::prepare,
     readoption,
     shared::Shared,

@@ -18,7 +18,9 @@ use crate::{
     events, gate,
     history::Reconciled,
     job::{Job, Report},
-    live::{self, Live},
+    live::{
+        Live, {self},
+    },
     prepare::prepare,
     readoption,
     repair_backoff::in_view_of_repairs,

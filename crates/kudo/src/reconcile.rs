@@ -116,7 +116,7 @@ impl<'a> InstanceReconcile<'a> {
                     Readiness::new(State::Failed, Reason::InvalidSpec, invalid.to_string());
             }
             Err(Refusal::NoVersion(why)) if is_running => {
-                readiness.warn(Reason::InvalidOperatorVersion, why)
+                readiness.warn(Reason::InvalidOperatorVersion, why);
             }
             Err(Refusal::NoVersion(why)) => *readiness = status::no_version(&why),
         }

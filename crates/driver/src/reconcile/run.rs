@@ -389,10 +389,10 @@ impl<Io: ClusterIo> Reconcile<Io> {
                     snapshot.applied.insert(target.clone());
                     match written {
                         Written::Child(live) => {
-                            drop(snapshot.children.insert(target.clone(), live))
+                            drop(snapshot.children.insert(target.clone(), live));
                         }
                         Written::Input(it) => {
-                            drop(snapshot.inputs.insert(target.clone().into(), [*it].into()))
+                            drop(snapshot.inputs.insert(target.clone().into(), [*it].into()));
                         }
                     }
                     let verb = action.verb();

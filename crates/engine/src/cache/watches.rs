@@ -161,7 +161,7 @@ impl Cache {
         let mut concerned = Dependents::default();
         match key {
             WatchKey::Children(kind) => {
-                concerned.owners = self.children.take_in(kind, &change, observed)
+                concerned.owners = self.children.take_in(kind, &change, observed);
             }
             // While a list is under way, its end stands for all that it shows.
             WatchKey::Inputs(_) if matches!(change, Change::Seen(_)) && !self.is_in_step(key) => {}

@@ -2,7 +2,9 @@
 
 use fleetward_driver::{
     Driver, Health, Instance, Object, Readiness, Reason, State,
-    steer::{self, Control},
+    steer::{
+        Control, {self},
+    },
 };
 use fleetward_jaeger::Jaeger;
 use jiff::Timestamp;

@@ -9,7 +9,9 @@ use std::{
     fs::{
         File, TryLockError, {self},
     },
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
