@@ -11,9 +11,6 @@ use std::{
 
 use syn::{Attribute, Item, Meta, UseTree, Visibility};
 
-/// The crates that still have a circle.
-const NOT_YET_CLEAN: &[&str] = &["engine", "hub", "jaeger", "kudo", "sharding"];
-
 /// Such as `["crate", "tls", "Identity"]`.
 type Segments = Vec<String>;
 
@@ -171,12 +168,6 @@ fn the_files_of_a_crate_import_each_other_in_no_circle() {
         .map(|(name, it)| (&**name, it.circles()))
         .collect();
     circles.retain(|_, circles| !circles.is_empty());
-    for name in NOT_YET_CLEAN {
-        assert!(
-            circles.remove(name).is_some(),
-            "{name} has no circle: take it off the list"
-        );
-    }
     assert!(
         circles.is_empty(),
         "these files import each other: {circles:#?}"

@@ -1,4 +1,4 @@
-//! Stands in for a worker: it obeys the hub's orders, and reports each instance in its slots as ready.
+//! Stands in for a worker: it follows the hub's assignments, and reports each instance in its slots as ready.
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -13,7 +13,7 @@ use fleetward_api::{
     },
 };
 use fleetward_model::{Account, ClusterName, InstanceKey, SlotSet};
-use fleetward_sharding::ownership::{Holding, Tenure};
+use fleetward_sharding::ownership::{HeldSlots, Holding};
 use futures::channel::mpsc;
 use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,7 +26,7 @@ const SUMMARIES_PER_MESSAGE: usize = 200;
 pub struct Worker {
     /// How many Jaegers each cluster has.
     sizes: Arc<[usize]>,
-    tenures: HashMap<String, Tenure>,
+    held_by_account: HashMap<String, HeldSlots>,
     up: mpsc::UnboundedSender<v1::JoinRequest>,
 }
 
@@ -40,7 +40,7 @@ impl Worker {
         let (up, requests) = mpsc::unbounded();
         let mut worker = Self {
             sizes,
-            tenures: HashMap::new(),
+            held_by_account: HashMap::new(),
             up,
         };
         let incarnation = "1".into();
@@ -79,10 +79,13 @@ impl Worker {
     fn hear(&mut self, message: Option<Down>) {
         match message {
             Some(Down::Orders(orders)) => {
-                let tenure = self.tenures.entry(orders.account.clone()).or_default();
-                let before = tenure.assigned();
-                tenure.obey(&(&orders).into());
-                let (holding, after) = (tenure.holding(SlotSet::NONE), tenure.assigned());
+                let held_slots = self
+                    .held_by_account
+                    .entry(orders.account.clone())
+                    .or_default();
+                let before = held_slots.assigned();
+                held_slots.apply(&(&orders).into());
+                let (holding, after) = (held_slots.holding(SlotSet::NONE), held_slots.assigned());
                 self.acknowledge(&orders.cluster, &orders.account, &holding);
                 self.report(
                     &orders.cluster,
@@ -90,7 +93,7 @@ impl Worker {
                 );
             }
             Some(Down::Dismissal(v1::Dismissal { cluster, account })) => {
-                self.tenures.remove(&account);
+                self.held_by_account.remove(&account);
                 self.acknowledge(&cluster, &account, &Holding::retired());
             }
             _ => {}

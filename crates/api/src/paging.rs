@@ -134,7 +134,12 @@ mod tests {
 
     fn list(request: v1::ListInstancesRequest) -> Result<(Vec<String>, String), Status> {
         let row = |(name, state)| {
-            let summary = Summary::unreconciled(state, "", String::new(), Timestamp::UNIX_EPOCH);
+            let summary = Summary::unreconciled(
+                state,
+                fleetward_model::Reason::Queued,
+                String::new(),
+                Timestamp::UNIX_EPOCH,
+            );
             (
                 InstanceKey::new("east".into(), "Jaeger", "shop", name),
                 summary,

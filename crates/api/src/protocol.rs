@@ -6,7 +6,7 @@ use fleetward_model::{
     Account, ClusterName, Slot,
     tenancy::{Admissions, InvalidTenants, Tenancy},
 };
-use fleetward_sharding::ownership::{Epoch, Holding, Orders};
+use fleetward_sharding::ownership::{Assignment, Epoch, Holding};
 
 use crate::v1;
 
@@ -27,9 +27,9 @@ fn from_lines(lines: &[v1::SlotEpoch]) -> BTreeMap<Slot, Epoch> {
         .collect()
 }
 
-impl From<&Orders> for v1::Orders {
+impl From<&Assignment> for v1::Orders {
     /// The slots alone, without the cluster or the account.
-    fn from(orders: &Orders) -> Self {
+    fn from(orders: &Assignment) -> Self {
         Self {
             assign: to_lines(&orders.assign),
             release: to_lines(&orders.release),
@@ -38,7 +38,7 @@ impl From<&Orders> for v1::Orders {
     }
 }
 
-impl From<&v1::Orders> for Orders {
+impl From<&v1::Orders> for Assignment {
     fn from(orders: &v1::Orders) -> Self {
         Self {
             assign: from_lines(&orders.assign),

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     ApiServer,
-    accounts::{Accounts, CLUSTER_ROLES, IN_USE, ROLE, Witnesses, is_in_use},
+    accounts::{Accounts, CLUSTER_ROLES, IN_USE, ROLE, RevocationTokens, is_in_use},
     error::optional,
     ledger::{
         CONFIG_MAPS, ReadError, {self},
@@ -81,9 +81,9 @@ impl Uninstall<'_> {
 
         // Workers outlive their hub, and would put the finalizers back.
         let accounts = Accounts::new(api.clone(), self.fleet.clone(), self.rules.clone());
-        let (names, witnesses) = (accounts.list().await?, Witnesses::default());
+        let (names, tokens) = (accounts.list().await?, RevocationTokens::default());
         if !self.dry_run {
-            try_join_all(names.keys().map(|name| accounts.revoke(name, &witnesses))).await?;
+            try_join_all(names.keys().map(|name| accounts.revoke(name, &tokens))).await?;
         }
         let names = names.keys();
         removed.extend(names.map(|name| format!("ServiceAccount and ClusterRoleBinding {name}")));

@@ -10,7 +10,7 @@ use fleetward_model::{Reason, State};
 pub struct Precautions {
     /// A worker has died lately, so whatever this engine takes over may be the cause.
     pub after_death: bool,
-    /// The instances that were in hand at a death, by UID, each with the generation at which it
+    /// The instances that were in flight at a death, by UID, each with the generation at which it
     /// is set aside, if it is.
     pub suspects: HashMap<String, Option<i64>>,
 }

@@ -38,7 +38,7 @@ pub(crate) async fn run(shared: Arc<Shared>, mut spawned: mpsc::UnboundedReceive
                     is_cleared
                 });
                 if is_cleared {
-                    shared.settings.pool.in_hand().clear(key);
+                    shared.settings.pool.in_flight().clear(key);
                 }
             });
         }

@@ -17,7 +17,7 @@ mod engine;
 mod events;
 mod gate;
 mod history;
-mod in_hand;
+mod in_flight;
 mod instances;
 mod job;
 mod limiter;
@@ -51,7 +51,7 @@ pub mod inspect {
 
 pub use caution::Precautions;
 pub use engine::Engine;
-pub use in_hand::{Attempt, InHand, Notice};
+pub use in_flight::{Attempt, InFlight, Notice};
 pub use job::Resynced;
 pub use pool::Pool;
 pub use shared::Settings;

@@ -24,7 +24,7 @@ use crate::{
     access::Access,
     apply::Target,
     events,
-    in_hand::Hold,
+    in_flight::Hold,
     job::{Job, Trigger},
     limiter::Permit,
     pool, reads,

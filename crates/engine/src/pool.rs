@@ -15,7 +15,7 @@ use tokio::{
 
 use crate::{
     caution::Caution,
-    in_hand::{Hold, InHand},
+    in_flight::{Hold, InFlight},
     job::Job,
     limiter::{FairLimiter, Limits, Permit},
 };
@@ -48,7 +48,7 @@ pub struct Pool {
     carrying_out: FairLimiter,
     /// A suspect's decision writes and any other announced one reads, so that a death has one cause.
     separation: RwLock<()>,
-    in_hand: Arc<InHand>,
+    in_flight: Arc<InFlight>,
 }
 
 #[expect(dead_code, reason = "dropping a guard is all that is done with it")]
@@ -59,20 +59,20 @@ enum Separation<'a> {
 }
 
 impl Pool {
-    /// An idle pool. `news` is notified when [`InHand::take_notice`] has something.
+    /// An idle pool. `news` is notified when [`InFlight::take_notice`] has something.
     pub fn new(news: Arc<Notify>) -> Self {
         Self {
             deciding: FairLimiter::new(THREADS),
             preparing: FairLimiter::new(THREADS),
             carrying_out: FairLimiter::new(LARGE_DECISIONS),
             separation: RwLock::default(),
-            in_hand: InHand::new(news).into(),
+            in_flight: InFlight::new(news).into(),
         }
     }
 
     /// What the hub is to know of the decisions under way.
-    pub fn in_hand(&self) -> &InHand {
-        &self.in_hand
+    pub fn in_flight(&self) -> &InFlight {
+        &self.in_flight
     }
 
     /// Runs `work` for `instance`, in its turn. `None` if the thread did not come to its end.
@@ -83,7 +83,7 @@ impl Pool {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
         let (permit, separation) = self.admit(job).await;
-        let hold = Arc::new(self.in_hand.hold(&job.key, instance));
+        let hold = Arc::new(self.in_flight.hold(&job.key, instance));
         if job.caution != Caution::None {
             hold.announce().await;
         }
@@ -113,7 +113,7 @@ impl Pool {
 
     /// Has the hub know that a large decision is being carried out, which takes memory too.
     pub(crate) fn report(&self, job: &Job, instance: &Instance) -> Hold {
-        let hold = self.in_hand.hold(&job.key, instance);
+        let hold = self.in_flight.hold(&job.key, instance);
         hold.report();
         hold
     }

@@ -216,7 +216,7 @@ impl Shard {
         } else {
             let pending = Summary::unreconciled(
                 State::Pending,
-                Reason::Queued.as_str(),
+                Reason::Queued,
                 String::new(),
                 Timestamp::now(),
             );

@@ -1,4 +1,4 @@
-//! Finds the instances that kill workers, from what each worker had in hand when it died.
+//! Finds the instances that kill workers, from what each worker had in flight when it died.
 //!
 //! Nothing tells a worker that ran out of memory from one that was killed from outside. So one death
 //! only makes a suspect, which its next owner decides for alone, and then clears.
@@ -8,9 +8,8 @@ use std::{
     time::Duration,
 };
 
-use fleetward_api::v1;
-use fleetward_model::{ClusterName, InstanceKey, Reason, WorkerId};
-use fleetward_sharding::ownership::{Presence, Roster};
+use fleetward_model::{ClusterName, InstanceKey, Summary, WorkerId};
+use fleetward_sharding::ownership::{Presence, WorkerLiveness};
 
 /// An instance is set aside at this many deaths, and at one more for each doubt that it caused them.
 const DEATHS_TO_SET_ASIDE: usize = 2;
@@ -19,15 +18,34 @@ const UNRELATED_DEATHS: usize = 3;
 /// For how long a death is recent. Kubernetes waits up to five minutes before it restarts a container.
 const RECENT: Duration = Duration::from_mins(10);
 
-#[derive(Default)]
+/// A decision under way.
+#[derive(Clone)]
+pub(crate) struct Attempt {
+    pub uid: String,
+    pub generation: i64,
+}
+
+/// What the owners of a cluster's slots must know before they start on one.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Precautions {
+    /// A worker has died lately.
+    pub after_death: bool,
+    /// Each suspect's UID, and the generation of its spec that is set aside.
+    pub suspects: Vec<(String, Option<i64>)>,
+}
+
+/// A cancelled decision may still be running beside the next one for its instance. They count once.
+pub(crate) type InFlight = BTreeMap<InstanceKey, Attempt>;
+
+#[derive(Clone, Default)]
 pub(crate) struct Deaths {
-    in_hand: BTreeMap<WorkerId, Vec<v1::Attempt>>,
-    /// On the roster's clock, oldest first.
+    in_flight: BTreeMap<WorkerId, InFlight>,
+    /// On the liveness clock, oldest first.
     recent: VecDeque<Duration>,
     suspects: BTreeMap<InstanceKey, Suspect>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Suspect {
     uid: String,
     deaths: usize,
@@ -36,50 +54,44 @@ struct Suspect {
 }
 
 impl Deaths {
-    /// Takes in what `worker` has in hand. Every stream begins with that.
-    pub fn hear(&mut self, worker: &WorkerId, in_hand: v1::InHand) {
-        for cleared in &in_hand.cleared {
-            self.suspects.remove(&cleared.key());
+    /// Takes in what `worker` has in flight. Every stream begins with that.
+    pub fn hear(&mut self, worker: &WorkerId, in_flight: InFlight, cleared: &[InstanceKey]) {
+        for key in cleared {
+            self.suspects.remove(key);
         }
-        self.in_hand.insert(worker.clone(), in_hand.attempts);
+        self.in_flight.insert(worker.clone(), in_flight);
     }
 
     /// Notes that the end of `worker` is no death.
-    pub fn excuse(&mut self, worker: &WorkerId) {
-        self.in_hand.remove(worker);
+    pub fn forget(&mut self, worker: &WorkerId) {
+        self.in_flight.remove(worker);
     }
 
-    /// Learns from an instance's summary what an earlier hub has set aside.
-    pub fn recall(&mut self, instance: &v1::Instance) {
-        if instance.reason == Reason::SetAside {
-            self.suspects.entry(instance.key()).or_insert(Suspect {
-                uid: instance.uid.clone(),
-                deaths: DEATHS_TO_SET_ASIDE,
-                set_aside: Some(instance.observed_generation),
-            });
-        }
+    /// Learns what an earlier hub has set aside, from the summary of an instance that says so.
+    pub fn recall(&mut self, key: &InstanceKey, summary: &Summary) {
+        self.suspects.entry(key.clone()).or_insert(Suspect {
+            uid: summary.uid.clone(),
+            deaths: DEATHS_TO_SET_ASIDE,
+            set_aside: Some(summary.observed_generation),
+        });
     }
 
-    /// Takes the workers that `roster` has lost for dead, and forgets the suspects that are gone.
-    pub fn review(&mut self, roster: &Roster, exists: impl Fn(&InstanceKey) -> bool) {
-        let is_lost = |worker: &WorkerId, _: &mut _| roster.presence(worker) == Presence::Lost;
-        let dead: Vec<_> = self.in_hand.extract_if(.., is_lost).collect();
+    /// Takes the workers that `liveness` has lost for dead, and forgets the suspects that are gone.
+    pub fn review(&mut self, liveness: &WorkerLiveness, exists: impl Fn(&InstanceKey) -> bool) {
+        let is_lost = |worker: &WorkerId, _: &mut _| liveness.presence(worker) == Presence::Lost;
+        let dead: Vec<_> = self.in_flight.extract_if(.., is_lost).collect();
         if !dead.is_empty() {
             self.suspects.retain(|key, _| exists(key));
         }
         for (worker, attempts) in dead {
-            self.count(&worker, attempts, roster.now());
+            self.count(&worker, attempts, liveness.now());
         }
     }
 
-    /// What the owners of a cluster's slots must know before they start on one.
-    pub fn precautions(&self, cluster: &ClusterName, now: Duration) -> v1::Precautions {
+    pub fn precautions(&self, cluster: &ClusterName, now: Duration) -> Precautions {
         let suspects = (self.suspects.iter()).filter(|(key, _)| key.cluster == *cluster);
-        let suspect = |(_, suspect): (_, &Suspect)| v1::Suspect {
-            uid: suspect.uid.clone(),
-            set_aside_generation: suspect.set_aside,
-        };
-        v1::Precautions {
+        let suspect = |(_, it): (_, &Suspect)| (it.uid.clone(), it.set_aside);
+        Precautions {
             after_death: self.recent.back().is_some_and(|at| now < *at + RECENT),
             suspects: suspects.map(suspect).collect(),
         }
@@ -90,14 +102,10 @@ impl Deaths {
         (self.suspects.get(key)).is_some_and(|suspect| suspect.set_aside.is_some())
     }
 
-    fn count(&mut self, worker: &WorkerId, attempts: Vec<v1::Attempt>, now: Duration) {
+    fn count(&mut self, worker: &WorkerId, attempts: InFlight, now: Duration) {
         self.recent.retain(|at| now < *at + RECENT);
         self.recent.push_back(now);
-        // A cancelled decision may still be running beside the next one for its instance.
-        let attempts: BTreeMap<_, _> = (attempts.into_iter())
-            .filter_map(|it| Some((it.instance.as_ref()?.key(), it)))
-            .collect();
-        let (worker, had_company) = (&worker.name, attempts.len() > 1);
+        let (worker, was_not_alone) = (&worker.name, attempts.len() > 1);
         for (key, attempt) in attempts {
             let suspect = self.suspects.entry(key.clone()).or_default();
             if suspect.uid != attempt.uid {
@@ -109,7 +117,7 @@ impl Deaths {
             suspect.deaths += 1;
             let deaths = suspect.deaths;
             let others_die_too = self.recent.len() >= deaths + UNRELATED_DEATHS;
-            let doubts = usize::from(had_company) + usize::from(others_die_too);
+            let doubts = usize::from(was_not_alone) + usize::from(others_die_too);
             if deaths >= DEATHS_TO_SET_ASIDE + doubts || suspect.set_aside.is_some() {
                 suspect.set_aside = Some(attempt.generation);
                 tracing::error!(
@@ -138,45 +146,43 @@ mod tests {
         }
     }
 
-    fn in_hand(names: &[&str], cleared: &[&str]) -> v1::InHand {
-        let attempt = |name: &&str| v1::Attempt {
-            instance: Some((&key(name)).into()),
-            uid: (*name).into(),
+    fn in_flight(names: &[&str]) -> InFlight {
+        let attempt = |name: &str| Attempt {
+            uid: name.into(),
             generation: 7,
         };
-        v1::InHand {
-            serial: 1,
-            attempts: names.iter().map(attempt).collect(),
-            cleared: cleared.iter().map(|name| (&key(name)).into()).collect(),
-        }
+        names
+            .iter()
+            .map(|name| (key(name), attempt(name)))
+            .collect()
     }
 
-    /// A roster in which another process has taken the name of [`worker`].
-    fn replaced() -> Roster {
-        let mut roster = Roster::new(Duration::from_secs(3));
+    /// A liveness in which another process has taken the name of [`worker`].
+    fn replaced() -> WorkerLiveness {
+        let mut liveness = WorkerLiveness::new(Duration::from_secs(3));
         let successor = WorkerId {
             incarnation: "2".into(),
             ..worker()
         };
-        roster.join(&successor).unwrap();
-        roster
+        liveness.join(&successor).unwrap();
+        liveness
     }
 
     /// Has a worker die with each of `hands`, and returns what is then set aside.
-    fn set_aside_after(deaths: &mut Deaths, hands: &[&[&str]]) -> Vec<String> {
-        for names in hands {
-            deaths.hear(&worker(), in_hand(names, &[]));
+    fn set_aside_after(deaths: &mut Deaths, crashes: &[&[&str]]) -> Vec<String> {
+        for names in crashes {
+            deaths.hear(&worker(), in_flight(names), &[]);
             deaths.review(&replaced(), |_| true);
         }
         let suspects = deaths.precautions(&"east".into(), Duration::ZERO).suspects;
         let set_aside = suspects
             .into_iter()
-            .filter(|it| it.set_aside_generation == Some(7));
-        set_aside.map(|it| it.uid).collect()
+            .filter(|(_, generation)| *generation == Some(7));
+        set_aside.map(|(uid, _)| uid).collect()
     }
 
     #[test]
-    fn two_deaths_set_an_instance_aside_and_not_those_that_were_in_hand_beside_it() {
+    fn two_deaths_set_an_instance_aside_and_not_those_that_were_in_flight_beside_it() {
         let deaths = &mut Deaths::default();
         assert!(set_aside_after(deaths, &[&["fatal", "harmless"]]).is_empty());
         assert_eq!(set_aside_after(deaths, &[&["fatal"]]), ["fatal"]);
@@ -192,7 +198,7 @@ mod tests {
         let deaths = &mut Deaths::default();
         for _ in 0..300 {
             assert!(set_aside_after(deaths, &[&["busy"]]).is_empty());
-            deaths.hear(&worker(), in_hand(&[], &["busy"]));
+            deaths.hear(&worker(), InFlight::new(), &[key("busy")]);
         }
     }
 
@@ -206,13 +212,14 @@ mod tests {
     #[test]
     fn precautions_follow_a_death_for_a_while_and_no_orderly_end() {
         let mut deaths = Deaths::default();
-        let is_wary = |deaths: &Deaths, now| deaths.precautions(&"east".into(), now).after_death;
-        deaths.hear(&worker(), in_hand(&["web"], &[]));
-        deaths.excuse(&worker());
+        let is_cautious =
+            |deaths: &Deaths, now| deaths.precautions(&"east".into(), now).after_death;
+        deaths.hear(&worker(), in_flight(&["web"]), &[]);
+        deaths.forget(&worker());
         deaths.review(&replaced(), |_| true);
-        assert!(!is_wary(&deaths, Duration::ZERO));
+        assert!(!is_cautious(&deaths, Duration::ZERO));
 
         set_aside_after(&mut deaths, &[&[]]);
-        assert!(is_wary(&deaths, RECENT / 2) && !is_wary(&deaths, RECENT));
+        assert!(is_cautious(&deaths, RECENT / 2) && !is_cautious(&deaths, RECENT));
     }
 }

@@ -2,6 +2,10 @@
 //!
 //! The Lease only saves hubs from working against each other. Exclusive rights never rest on it:
 //! two hubs that both believe they lead are kept safe by the ledgers.
+//!
+//! `kubert` and `kube-lease-manager` both judge expiry by comparing the holder's `renewTime` with
+//! the local clock, so skew between hubs would depose a live leader. `kube-lease-manager` also
+//! keeps leading while it cannot renew, and does not say who leads, which a standby needs to know.
 
 use std::time::Duration;
 
@@ -20,7 +24,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::Election;
+use crate::config::Election;
 
 const LEASES: Resource = Resource::namespaced(
     GroupKind::new("coordination.k8s.io", "Lease"),
@@ -35,7 +39,7 @@ const ATTEMPT_DEADLINE: Duration = Duration::from_secs(2);
 
 /// Who leads.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Leader {
+pub(crate) enum LeaseHolder {
     #[default]
     Unknown,
     This,
@@ -71,7 +75,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Keeps `leader` up to date. It never returns.
-    pub async fn campaign(&mut self, leader: &watch::Sender<Leader>) {
+    pub async fn campaign(&mut self, leader: &watch::Sender<LeaseHolder>) {
         let (mut confirmed_at, mut last_problem) = (Instant::now(), String::new());
         loop {
             let started = Instant::now();
@@ -85,7 +89,7 @@ impl<'a> Candidate<'a> {
                         tracing::warn!("leader election: {problem}");
                         last_problem = problem;
                     }
-                    (confirmed_at.elapsed() > RENEW_DEADLINE).then_some(Leader::Unknown)
+                    (confirmed_at.elapsed() > RENEW_DEADLINE).then_some(LeaseHolder::Unknown)
                 }
             };
             if let Some(now_leading) =
@@ -113,7 +117,7 @@ impl<'a> Candidate<'a> {
         let _ = timeout(ATTEMPT_DEADLINE, resigning).await;
     }
 
-    async fn attempt(&mut self) -> Result<Leader, String> {
+    async fn attempt(&mut self) -> Result<LeaseHolder, String> {
         let api = if let Some(api) = self.api.clone() {
             api
         } else {
@@ -140,7 +144,7 @@ impl<'a> Candidate<'a> {
         })
     }
 
-    async fn contend(&mut self, api: &ApiServer) -> Result<Leader, ApiError> {
+    async fn contend(&mut self, api: &ApiServer) -> Result<LeaseHolder, ApiError> {
         let (namespace, me) = (
             &self.election.namespace,
             self.election.advertise.to_string(),
@@ -158,7 +162,7 @@ impl<'a> Candidate<'a> {
                     .observed
                     .get_or_insert_with(|| (lease.resource_version().into(), Instant::now()));
                 if since.elapsed() < LEASE_DURATION {
-                    return Ok(Leader::Other(holder));
+                    return Ok(LeaseHolder::Other(holder));
                 }
             }
             let now = format!("{:.6}", Timestamp::now());
@@ -167,7 +171,7 @@ impl<'a> Candidate<'a> {
                 spec["acquireTime"] = now.into();
             }
             match self.write(api, lease.as_ref(), &spec).await {
-                Ok(()) => return Ok(Leader::This),
+                Ok(()) => return Ok(LeaseHolder::This),
                 Err(error) if error.is_conflict() => {}
                 Err(error) if error.is_not_found() && lease.is_none() => {
                     ensure_namespace(api, namespace).await?;

@@ -18,35 +18,35 @@ pub type Transport = BoxCloneSyncService<Request<Body>, Response<Body>, Status>;
 
 /// Where the `Fleet` service is.
 #[derive(Clone)]
-pub(crate) enum Way {
+pub(crate) enum Backend {
     /// In this process, behind its guard.
-    Here(Routes),
-    There(Channel),
+    Local(Routes),
+    Remote(Channel),
 }
 
 /// The way from an HTTP handler to the `Fleet` service.
 #[derive(Clone, Default)]
-pub struct Gateway(Arc<Mutex<Option<Way>>>);
+pub struct Gateway(Arc<Mutex<Option<Backend>>>);
 
 impl Gateway {
     /// A client whose calls meet the same rules, limits and log as `visitor`'s own would.
     /// Take one for each request, since the leader may change.
     pub fn fleet(&self, visitor: &Visitor) -> Result<FleetClient<Transport>, Status> {
         let credentials = visitor.credentials.clone();
-        let way = self.0.lock().clone();
-        let transport = match way.ok_or_else(|| Status::unavailable("no hub leads just now"))? {
-            Way::Here(routes) => Transport::new(ServiceExt::<Request<Body>>::map_err(
+        let backend = self.0.lock().clone();
+        let transport = match backend.ok_or_else(|| Status::unavailable("no hub leads just now"))? {
+            Backend::Local(routes) => Transport::new(ServiceExt::<Request<Body>>::map_err(
                 routes,
                 |never| match never {},
             )),
-            Way::There(_)
+            Backend::Remote(_)
                 if credentials.is_certificate_only() && !visitor.principal.is_anonymous() =>
             {
                 return Err(Status::unauthenticated(
                     "this hub stands by, and can pass only a bearer token on to the leader",
                 ));
             }
-            Way::There(channel) => Transport::new(channel.map_err(|error| {
+            Backend::Remote(channel) => Transport::new(channel.map_err(|error| {
                 tracing::warn!(?error, "cannot reach the leading hub for a visitor");
                 Status::unavailable("this hub stands by, and cannot reach the leader")
             })),
@@ -59,8 +59,8 @@ impl Gateway {
     }
 
     /// Sends calls along `way`, for as long as the result is kept.
-    pub(crate) fn open(&self, way: Way) -> Opened<'_> {
-        *self.0.lock() = Some(way);
+    pub(crate) fn open(&self, backend: Backend) -> Opened<'_> {
+        *self.0.lock() = Some(backend);
         Opened(self)
     }
 }

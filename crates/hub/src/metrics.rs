@@ -1,4 +1,4 @@
-//! The hub's metrics. They are read a little at a time, since heartbeats need the same lock.
+//! The hub's metrics.
 
 use std::{
     collections::BTreeMap,
@@ -6,20 +6,14 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use fleetward_api::v1::{ClusterState, WorkerState};
-use fleetward_cluster::Requests;
-use fleetward_model::{
-    ClusterName, InstanceKey, Selector, State, StateCounts, TenantName, WorkerName,
-};
-use fleetward_telemetry::metrics::{Durations, Metric, Scrape};
-use parking_lot::{Mutex, MutexGuard};
+use fleetward_model::{ClusterName, Selector, State, StateCounts, WorkerName};
+use fleetward_telemetry::metrics::{Metric, Scrape};
+use parking_lot::Mutex;
 
 use crate::{
-    Config,
-    fleet::{Cluster, Fleet},
-    index::Index,
-    overview::worker_states,
-    term::Term,
+    config::Config,
+    leader::Leader,
+    state::{ClusterState, ClusterStatus, Fleet, Index, WorkerState},
 };
 
 const LEADER: Metric = Metric::new(
@@ -69,8 +63,6 @@ const FAILOVER: Metric = Metric::new(
     "From missing a worker until its slots of a cluster have new owners.",
 );
 
-const ROWS_AT_ONCE: usize = 1000;
-
 const STATES: [State; 6] = [
     State::Pending,
     State::Progressing,
@@ -92,68 +84,35 @@ const WORKER_STATES: [(WorkerState, &str); 4] = [
     (WorkerState::Lost, "lost"),
 ];
 
-/// What is counted of one cluster, and goes with it.
-#[derive(Default)]
-pub(crate) struct ClusterMeters {
-    pub requests: Requests,
-    pub handed_over: u64,
-    pub failed_over: u64,
-}
-
-/// What is counted of the whole fleet.
-#[derive(Default)]
-pub(crate) struct FleetMeters {
-    pub placements: Durations,
-    pub handovers: Durations,
-    pub failovers: Durations,
-}
-
 /// Reads a hub's metrics, whether it leads or stands by.
 #[derive(Clone)]
 pub struct Metrics {
     config: Arc<Config>,
-    term: Arc<Mutex<Weak<Term>>>,
+    leader: Arc<Mutex<Weak<Leader>>>,
 }
 
 impl Metrics {
     pub(crate) fn new(config: Arc<Config>) -> Self {
         Self {
             config,
-            term: Arc::default(),
+            leader: Arc::default(),
         }
     }
 
-    pub(crate) fn follow(&self, term: &Arc<Term>) {
-        *self.term.lock() = Arc::downgrade(term);
+    pub(crate) fn follow(&self, leader: &Arc<Leader>) {
+        *self.leader.lock() = Arc::downgrade(leader);
     }
 
     /// Adds the hub's series to `scrape`. It visits every instance, so call it off the runtime.
     pub fn scrape(&self, scrape: &mut Scrape) {
-        let term = self.term.lock().upgrade();
-        let term = term.filter(|term| !term.over.is_cancelled());
-        scrape.gauge(LEADER, &[], term.is_some());
+        let leader = self.leader.lock().upgrade();
+        let leader = leader.filter(|leader| !leader.stopping.is_cancelled());
+        scrape.gauge(LEADER, &[], leader.is_some());
         scrape.gauge(TENANTS_VALID, &[], self.config.tenants.problem().is_none());
-        let Some(term) = term else {
+        let Some(leader) = leader else {
             return;
         };
-        let mut fleet = term.fleet.lock();
-        scrape_fleet(&fleet, scrape);
-        let mut census = Census::default();
-        let workers = fleet.workers.keys();
-        census.by_worker = workers.map(|name| (name.clone(), 0)).collect();
-        for name in fleet.clusters.keys().cloned().collect::<Vec<_>>() {
-            MutexGuard::bump(&mut fleet);
-            if let Some(cluster) = fleet.clusters.get(&name) {
-                scrape_cluster(&name, cluster, scrape);
-                let labels = [("cluster", name.as_str())];
-                scrape.gauge(CLUSTER_COUNTED, &labels, fleet.index.is_counted(&name));
-            }
-        }
-        while census.advance(&fleet.index) {
-            MutexGuard::bump(&mut fleet);
-        }
-        drop(fleet);
-        census.scrape(scrape);
+        scrape_fleet(&leader.fleet, scrape);
     }
 }
 
@@ -161,14 +120,23 @@ fn scrape_fleet(fleet: &Fleet, scrape: &mut Scrape) {
     scrape.durations(PLACEMENT, &[], &fleet.meters.placements);
     scrape.durations(HANDOVER, &[], &fleet.meters.handovers);
     scrape.durations(FAILOVER, &[], &fleet.meters.failovers);
+    let workers = fleet.workers();
     for (state, name) in WORKER_STATES {
-        let workers = worker_states(fleet).filter(|it| *it == state);
-        scrape.gauge(WORKERS, &[("state", name)], workers.count());
+        let count = workers.states().filter(|it| *it == state).count();
+        scrape.gauge(WORKERS, &[("state", name)], count);
+    }
+    let mut by_worker = workers.by_name.keys().map(|it| (it.clone(), 0)).collect();
+    fleet.for_each_cluster(|name, view| {
+        scrape_cluster(name, &view.status, scrape);
+        scrape_instances(&view.index, &mut by_worker, scrape);
+    });
+    for (worker, count) in by_worker {
+        scrape.gauge(WORKER_INSTANCES, &[("worker", worker.as_str())], count);
     }
 }
 
-fn scrape_cluster(name: &ClusterName, cluster: &Cluster, scrape: &mut Scrape) {
-    let (label, meters) = (("cluster", name.as_str()), &cluster.meters);
+fn scrape_cluster(name: &ClusterName, cluster: &ClusterStatus, scrape: &mut Scrape) {
+    let label = ("cluster", name.as_str());
     for (state, name) in CLUSTER_STATES {
         scrape.gauge(
             CLUSTER_STATE,
@@ -188,83 +156,39 @@ fn scrape_cluster(name: &ClusterName, cluster: &Cluster, scrape: &mut Scrape) {
         &[label],
         cluster.owners.select(Option::is_none).len(),
     );
-    scrape.counter(MOVES, &[label, ("cause", "handover")], meters.handed_over);
-    scrape.counter(MOVES, &[label, ("cause", "failover")], meters.failed_over);
-    meters.requests.scrape(&[label], scrape);
+    scrape.counter(
+        MOVES,
+        &[label, ("cause", "handover")],
+        cluster.slots_handed_over,
+    );
+    scrape.counter(
+        MOVES,
+        &[label, ("cause", "failover")],
+        cluster.slots_failed_over,
+    );
+    cluster.requests.scrape(&[label], scrape);
 }
 
-/// A count of the instances that goes through them in order, and so meets none twice.
-#[derive(Default)]
-struct Census {
-    last: Option<InstanceKey>,
-    by_group: BTreeMap<(ClusterName, Arc<str>, TenantName), StateCounts>,
-    by_worker: BTreeMap<WorkerName, u32>,
-}
-
-impl Census {
-    /// Counts the next few, and returns whether there may be more.
-    fn advance(&mut self, index: &Index) -> bool {
-        let (all, mut last) = (Selector::default(), None);
-        let start = self.last.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
-        for row in index.select(&all, start).take(ROWS_AT_ONCE) {
-            let group = (
-                row.key.cluster.clone(),
-                row.key.kind.clone(),
-                row.tenant.clone(),
-            );
-            self.by_group.entry(group).or_default()[row.summary.state] += 1;
-            if let Some(worker) = row.worker {
-                *self.by_worker.entry(worker.clone()).or_default() += 1;
-            }
-            last = Some(row.key);
-        }
-        self.last = last.cloned();
-        self.last.is_some()
-    }
-
-    fn scrape(self, scrape: &mut Scrape) {
-        for ((cluster, kind, tenant), counts) in self.by_group {
-            for state in STATES {
-                let labels = [
-                    ("cluster", cluster.as_str()),
-                    ("tenant", tenant.as_str()),
-                    ("kind", &kind),
-                    ("state", state.as_str()),
-                ];
-                scrape.gauge(INSTANCES, &labels, counts[state]);
-            }
-        }
-        for (worker, count) in self.by_worker {
-            scrape.gauge(WORKER_INSTANCES, &[("worker", worker.as_str())], count);
+/// Also adds each instance to its worker's count.
+fn scrape_instances(index: &Index, by_worker: &mut BTreeMap<WorkerName, u32>, scrape: &mut Scrape) {
+    let cluster = ("cluster", index.cluster().as_str());
+    scrape.gauge(CLUSTER_COUNTED, &[cluster], index.is_counted());
+    let (all, mut by_group) = (Selector::default(), BTreeMap::<_, StateCounts>::new());
+    for row in index.select(&all, Bound::Unbounded) {
+        by_group.entry((&*row.key.kind, row.tenant)).or_default()[row.summary.state] += 1;
+        if let Some(worker) = row.worker {
+            *by_worker.entry(worker.clone()).or_default() += 1;
         }
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use fleetward_model::PerSlot;
-
-    use super::*;
-    use crate::index::Birth;
-
-    #[test]
-    fn a_census_is_taken_in_bounded_steps_and_outlasts_changes_between_them() {
-        let key = |n: usize| InstanceKey::new("east".into(), "Jaeger", "shop", &format!("{n:05}"));
-        let mut index = Index::default();
-        index.set_custody(&"east".into(), &PerSlot::default());
-        for n in 0..=ROWS_AT_ONCE * 2 {
-            index.set_listed(&key(n), Some(Birth::default()));
+    for ((kind, tenant), counts) in by_group {
+        for state in STATES {
+            let labels = [
+                cluster,
+                ("tenant", tenant.as_str()),
+                ("kind", kind),
+                ("state", state.as_str()),
+            ];
+            scrape.gauge(INSTANCES, &labels, counts[state]);
         }
-        let counted = |census: &Census| census.by_group.values().copied().sum::<StateCounts>();
-        let mut census = Census::default();
-        assert!(census.advance(&index));
-        assert_eq!(counted(&census).total() as usize, ROWS_AT_ONCE);
-
-        index.set_listed(&key(ROWS_AT_ONCE - 1), None);
-        while census.advance(&index) {}
-        assert_eq!(
-            counted(&census)[State::Pending] as usize,
-            ROWS_AT_ONCE * 2 + 1
-        );
     }
 }

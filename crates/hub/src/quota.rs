@@ -8,16 +8,16 @@ use std::{
     time::Duration,
 };
 
-use fleetward_api::v1::{
-    join_response::Message,
-    {self},
-};
 use fleetward_model::{
-    ClusterName, TenantName,
+    ClusterName, Selector, TenantName,
     tenancy::{Admissions, Tenancy},
 };
 
-use crate::{fleet::Fleet, index::Birth, placer::is_connecting, term::Term};
+use crate::{
+    leader::Leader,
+    placer::is_connecting,
+    state::{Fleet, QuotaRank, Statuses, Workers},
+};
 
 /// A new instance of a tenant with a limit waits half of this, on average.
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -26,55 +26,67 @@ type Decided = BTreeMap<ClusterName, Arc<Admissions>>;
 
 #[derive(Default)]
 struct Quotas {
-    /// The index's revision that `decided` is for.
+    /// The change feed's revision that `decided` is for.
     revision: u64,
     decided: Decided,
     /// What has gone out on each stream, by its serial.
     sent: HashMap<(u64, ClusterName), Arc<Admissions>>,
 }
 
-pub(crate) async fn run(term: &Term) {
-    let (mut tenancy, mut quotas) = (term.config.tenants.subscribe(), Quotas::default());
+pub(crate) async fn run(leader: &Leader) {
+    let (mut tenancy, mut quotas) = (leader.config.tenants.subscribe(), Quotas::default());
     let has_limits =
         |tenancy: &Arc<Tenancy>| tenancy.tenants().any(|it| it.max_instances.is_some());
     while tenancy.wait_for(has_limits).await.is_ok() {
-        quotas.review(&term.fleet.lock());
+        quotas.review(&leader.fleet);
         tokio::time::sleep(INTERVAL).await;
     }
 }
 
 impl Quotas {
     fn review(&mut self, fleet: &Fleet) {
+        // The statuses come first: the revision then covers every list that they say is complete.
+        let (workers, statuses) = (fleet.workers(), fleet.statuses());
         // Until a new hub has seen every cluster, workers keep to what the last one said.
-        if is_connecting(fleet) {
+        if is_connecting(&statuses, workers.liveness.now()) {
             return;
         }
-        if std::mem::replace(&mut self.revision, fleet.index.revision) != fleet.index.revision {
+        let revision = fleet.changes.revision();
+        if self.revision != revision {
+            let indexes = fleet.select(&Selector::default()).indexes;
+            // Counting by two tenants files at once could admit more than either allows.
+            if !indexes.iter().all(|it| it.has_tenancy(&workers.tenancy)) {
+                return;
+            }
+            self.revision = revision;
             let unchanged = |(cluster, new): (ClusterName, Admissions)| {
                 let old = self.decided.get(&cluster).filter(|old| ***old == new);
                 let shared = old.cloned().unwrap_or_else(|| Arc::new(new));
                 (cluster, shared)
             };
-            let decided = decide(fleet.index.tenancy(), fleet.index.births());
+            let decided = decide(
+                &workers.tenancy,
+                indexes.iter().flat_map(|it| it.quota_ranks(revision)),
+            );
             self.decided = decided.into_iter().map(unchanged).collect();
         }
-        self.deliver(fleet);
+        self.deliver(&workers, &statuses);
     }
 
-    fn deliver(&mut self, fleet: &Fleet) {
+    fn deliver(&mut self, workers: &Workers, statuses: &Statuses) {
         let earlier = std::mem::take(&mut self.sent);
         for (name, admissions) in &self.decided {
-            let Some(cluster) = fleet.clusters.get(name).filter(|it| it.weighed) else {
+            let Some(cluster) = statuses.get(name).filter(|it| it.is_fully_counted) else {
                 continue;
             };
             let owners: BTreeSet<_> = cluster.owners.values().flatten().collect();
-            for worker in owners.into_iter().filter_map(|id| fleet.worker(id)) {
-                let stream = (worker.serial, name.clone());
+            for worker in owners.into_iter().filter_map(|id| workers.get(id)) {
+                let stream = (worker.stream.serial, name.clone());
                 if !earlier
                     .get(&stream)
                     .is_some_and(|sent| Arc::ptr_eq(sent, admissions))
                 {
-                    worker.send(Message::Admissions(v1::Admissions::new(name, admissions)));
+                    worker.stream.send_admissions(name, admissions);
                 }
                 self.sent.insert(stream, admissions.clone());
             }
@@ -82,11 +94,11 @@ impl Quotas {
     }
 }
 
-/// Admits the oldest instances of each tenant that has a limit. One with no birth is known only
+/// Admits the oldest instances of each tenant that has a limit. One with no rank is known only
 /// from a worker that serves it, and keeps its place.
 fn decide<'a>(
     tenancy: &Tenancy,
-    instances: impl Iterator<Item = (&'a ClusterName, &'a TenantName, Option<&'a Birth>)>,
+    instances: impl Iterator<Item = (&'a ClusterName, &'a TenantName, Option<&'a QuotaRank>)>,
 ) -> BTreeMap<ClusterName, Admissions> {
     let limits = tenancy
         .tenants()
@@ -94,20 +106,20 @@ fn decide<'a>(
     let mut limited: HashMap<_, _> = limits
         .map(|(name, limit)| (name, (limit, Vec::new())))
         .collect();
-    for (cluster, tenant, birth) in instances {
-        if let Some((_, rivals)) = limited.get_mut(tenant) {
-            rivals.push((birth, cluster));
+    for (cluster, tenant, rank) in instances {
+        if let Some((_, candidates)) = limited.get_mut(tenant) {
+            candidates.push((rank, cluster));
         }
     }
     let mut decided = BTreeMap::<ClusterName, Admissions>::new();
-    for (tenant, (limit, mut rivals)) in limited {
-        if rivals.len() > limit as usize {
-            rivals.select_nth_unstable(limit as usize);
+    for (tenant, (limit, mut candidates)) in limited {
+        if candidates.len() > limit as usize {
+            candidates.select_nth_unstable(limit as usize);
         }
-        for (place, (birth, cluster)) in (0..).zip(rivals) {
+        for (place, (rank, cluster)) in (0..).zip(candidates) {
             let admissions = decided.entry(cluster.clone()).or_default();
             if place < limit {
-                admissions.admitted.extend(birth.map(|birth| birth.uid));
+                admissions.admitted.extend(rank.map(|rank| rank.uid));
             } else {
                 admissions.exceeded.insert(tenant.clone());
             }
@@ -125,23 +137,23 @@ mod tests {
         let file = "tenants: [{ name: few, namespaces: [a], maxInstances: 3 }]";
         let (east, west) = (ClusterName::from("east"), ClusterName::from("west"));
         let (few, default) = (TenantName::from("few"), TenantName::from("default"));
-        let birth = |uid, created, is_unserved| Birth {
+        let rank = |uid, created, is_unserved| QuotaRank {
             created,
             is_unserved,
             arrival: uid,
             uid,
         };
         let instances = [
-            (&east, &few, Some(birth(1, 30, false))),
-            (&east, &few, Some(birth(2, 20, true))),
-            (&west, &few, Some(birth(3, 20, false))),
-            (&east, &few, Some(birth(4, 10, true))),
+            (&east, &few, Some(rank(1, 30, false))),
+            (&east, &few, Some(rank(2, 20, true))),
+            (&west, &few, Some(rank(3, 20, false))),
+            (&east, &few, Some(rank(4, 10, true))),
             (&west, &few, None),
-            (&west, &default, Some(birth(5, 0, false))),
+            (&west, &default, Some(rank(5, 0, false))),
         ];
         let instances = instances
             .iter()
-            .map(|(cluster, tenant, birth)| (*cluster, *tenant, birth.as_ref()));
+            .map(|(cluster, tenant, rank)| (*cluster, *tenant, rank.as_ref()));
         let decided = decide(&Tenancy::parse(file).unwrap(), instances);
         assert_eq!(
             decided[&east],

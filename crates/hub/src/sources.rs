@@ -1,4 +1,4 @@
-//! Follows the sources of clusters, and keeps one keeper running for each cluster in them.
+//! Follows the sources of clusters, and keeps one task running for each cluster in them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use fleetward_api::v1::ClusterState;
 use fleetward_cluster::{
     kubeconfig::{
         Clusters, Contexts, Credentials, Memo, Source, {self},
@@ -20,30 +19,24 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::{
-    fleet::Cluster,
-    keeper,
-    term::{Term, unwind},
-};
+use crate::{cluster_task, leader::Leader, panics::unwind, state::Event};
 
 /// Polling works on every file system, and through the symbolic links of a mounted Secret.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// A cluster's credentials as they are now. The channel closes when the cluster is removed.
-pub(crate) type Updates = watch::Receiver<Result<Credentials, kubeconfig::Error>>;
-
 struct Followed {
-    /// `None` while the keeper is winding the cluster up.
+    /// `None` while the task is winding the cluster up.
     updates: Option<watch::Sender<Result<Credentials, kubeconfig::Error>>>,
+    secret: Option<String>,
     was_usable: bool,
     /// The previous poll did not find it. One miss may be someone replacing its file or Secret.
     missed: bool,
 }
 
 struct Follower {
-    term: Arc<Term>,
+    leader: Arc<Leader>,
     clusters: BTreeMap<ClusterName, Followed>,
-    keepers: JoinSet<ClusterName>,
+    tasks: JoinSet<ClusterName>,
     holders: Holders,
     /// The names whose claimants' clusters are being asked, and the tasks that do so.
     disputed: BTreeSet<ClusterName>,
@@ -83,19 +76,19 @@ pub(crate) fn prepare(sources: &mut Sources) -> Result<(), kubeconfig::Error> {
 }
 
 /// Waits until every source has been read, and returns the future that goes on following them.
-pub(crate) async fn start(term: Arc<Term>) -> impl Future<Output = ()> {
+pub(crate) async fn start(leader: Arc<Leader>) -> impl Future<Output = ()> {
     let (found, secrets) = watch::channel(None);
     let mut watching = JoinSet::new();
-    if let Some(source) = term.config.sources.secrets.clone() {
+    if let Some(source) = leader.config.sources.secrets.clone() {
         tracing::info!("the hub serves once it has listed the Secrets");
         watching.spawn(async move { source.follow(&found).await });
     } else {
         found.send_replace(Some(Vec::new()));
     }
     let mut follower = Follower {
-        term,
+        leader,
         clusters: BTreeMap::new(),
-        keepers: JoinSet::new(),
+        tasks: JoinSet::new(),
         holders: Holders::default(),
         disputed: BTreeSet::new(),
         settling: JoinSet::new(),
@@ -128,7 +121,7 @@ pub(crate) async fn start(term: Arc<Term>) -> impl Future<Output = ()> {
                     follower.disputed.remove(&name);
                     follower.holders.record(settlement);
                 }
-                Some(ended) = follower.keepers.join_next() => drop(follower.clusters.remove(&unwind(ended))),
+                Some(ended) = follower.tasks.join_next() => drop(follower.clusters.remove(&unwind(ended))),
                 Some(ended) = follower.watching.join_next() => unwind(ended),
             }
         }
@@ -138,14 +131,14 @@ pub(crate) async fn start(term: Arc<Term>) -> impl Future<Output = ()> {
 impl Follower {
     /// Returns whether every source has been read at some time. Until then, nothing happens.
     async fn poll(&mut self) -> bool {
-        let (config, mut memo) = (self.term.config.clone(), std::mem::take(&mut self.memo));
+        let (config, mut memo) = (self.leader.config.clone(), std::mem::take(&mut self.memo));
         let load = move || {
             let files = config.sources.load_files(&mut memo);
             (config.sources.load_in_cluster(), files, memo)
         };
         let (in_cluster, files, memo) = unwind(tokio::task::spawn_blocking(load).await);
         self.memo = memo;
-        self.take_in_files(files);
+        self.apply_files(files);
         let secrets = self.secrets.borrow().clone();
         let (Some(files), Some(secrets)) = (self.files.clone(), secrets) else {
             return false;
@@ -173,14 +166,14 @@ impl Follower {
 
     /// In a task, since a claimant's cluster may be slow. The next poll acts on the outcome.
     fn settle(&mut self, dispute: Dispute) {
-        let (name, fleet) = (dispute.name().clone(), self.term.config.fleet.clone());
+        let (name, fleet) = (dispute.name().clone(), self.leader.config.fleet.clone());
         if self.disputed.insert(name.clone()) {
             self.settling
                 .spawn(async move { (name, dispute.settle(&fleet).await) });
         }
     }
 
-    fn take_in_files(&mut self, read: Result<Clusters, kubeconfig::Error>) {
+    fn apply_files(&mut self, read: Result<Clusters, kubeconfig::Error>) {
         match read {
             Ok(found) => {
                 self.problem = None;
@@ -204,21 +197,18 @@ impl Follower {
         let has_broken = |(name, followed): (&ClusterName, &Followed)| {
             followed.was_usable && found.get(name).is_some_and(Result::is_err)
         };
-        matches!(self.term.config.sources.files, Some(Source::File { .. }))
+        matches!(self.leader.config.sources.files, Some(Source::File { .. }))
             && self.clusters.iter().any(has_broken)
     }
 
     fn update(&mut self, name: ClusterName, credentials: Result<Credentials, kubeconfig::Error>) {
         let secret = self.holders.secret_of(&name).map(String::from);
-        let mut fleet = self.term.fleet.lock();
+
         if let Some(followed) = self.clusters.get_mut(&name) {
-            // A keeper that has just ended has taken its cluster along.
-            let cluster = fleet.clusters.get_mut(&name);
-            if let Some(cluster) = cluster.filter(|it| it.secret != secret) {
-                cluster.secret = secret;
-                cluster.keeper.notify_one();
+            if followed.secret != secret {
+                followed.secret.clone_from(&secret);
+                self.leader.fleet.send(&name, Event::Secret(secret));
             }
-            drop(fleet);
             followed.was_usable |= credentials.is_ok();
             if let Some(updates) = followed
                 .updates
@@ -235,21 +225,16 @@ impl Follower {
             name.clone(),
             Followed {
                 updates: Some(updates),
+                secret: secret.clone(),
                 was_usable,
                 missed: false,
             },
         );
-        fleet.clusters.insert(
-            name.clone(),
-            Cluster {
-                state: ClusterState::Connecting,
-                secret,
-                ..Cluster::default()
-            },
-        );
-        fleet.index.set_counted(&name, false);
-        fleet.review_custody(&name);
-        self.keepers
-            .spawn(keeper::run(self.term.clone(), name, receiver));
+        self.tasks.spawn(cluster_task::start(
+            self.leader.clone(),
+            name,
+            receiver,
+            secret,
+        ));
     }
 }

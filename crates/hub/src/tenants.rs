@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::{sync::watch, task::spawn_blocking};
 
-use crate::term::unwind;
+use crate::panics::unwind;
 
 /// Polling works on every file system, and through the symbolic links of a mounted ConfigMap.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -77,14 +77,14 @@ impl Tenants {
                 let file = path.clone();
                 let parsed;
                 (parsed, files) = unwind(spawn_blocking(move || (files.parse(&file), files)).await);
-                self.take_in(parsed);
+                self.apply(parsed);
                 taken = Some(files.clone());
             }
             previous = Some(files);
         }
     }
 
-    fn take_in(&self, parsed: Result<Tenancy, TenantsError>) {
+    fn apply(&self, parsed: Result<Tenancy, TenantsError>) {
         *self.problem.lock() = parsed.as_ref().err().cloned();
         match parsed {
             Ok(tenancy) if tenancy == *self.current() => {}

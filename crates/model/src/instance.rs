@@ -9,7 +9,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use crate::{ClusterName, Slot, TenantName, WorkerName};
+use crate::{ClusterName, Reason, Slot, TenantName, WorkerName};
 
 /// Names an instance across the fleet. Keys sort by cluster, kind, namespace and name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -149,11 +149,11 @@ pub struct Summary {
 
 impl Summary {
     /// The summary of an instance that no reconcile has described.
-    pub fn unreconciled(state: State, reason: &str, message: String, since: Timestamp) -> Self {
+    pub fn unreconciled(state: State, reason: Reason, message: String, since: Timestamp) -> Self {
         Self {
             uid: String::new(),
             state,
-            reason: reason.into(),
+            reason: reason.as_str().into(),
             message,
             observed_generation: 0,
             since,

@@ -93,8 +93,6 @@ reasons! {
             => "See `fleetward get workers` and `fleetward get clusters`.",
         WorkerDisconnected: "Its worker's stream to the hub has ended."
             => "Wait: the worker returns, or its slots move.",
-        WorkerLost: "Its worker has not come back."
-            => "Start a worker, if there is no other.",
         ClusterUnreachable: "The cluster does not answer, or refuses a watch."
             => "See `fleetward get clusters`.",
     }

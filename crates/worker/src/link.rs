@@ -28,7 +28,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status, Streaming};
 
-use crate::{Error, Shared, inquiry, resync};
+use crate::{error::Error, inspect, resync, shared::Shared};
 
 /// Short, since the hub gives a closed stream one second to come back.
 const RECONNECT: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(500));
@@ -83,7 +83,7 @@ async fn stay_connected(
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     let (hub, worker) = (&shared.config.hub, &shared.id.name);
-    let pool = shared.posts.lock().pool();
+    let pool = shared.engines.lock().pool();
     let (mut failures, mut last_problem) = (0u32, String::new());
     // With no hub there is nobody to hand over to.
     while let Some(joining) = stop
@@ -99,9 +99,9 @@ async fn stay_connected(
                 (failures, last_problem) = (0, String::new());
                 shared.joined.store(true, Ordering::Relaxed);
                 shared.connected.store(true, Ordering::Relaxed);
-                pool.in_hand().connected();
+                pool.in_flight().connected();
                 let result = session.serve(shared, stop).await;
-                pool.in_hand().disconnected();
+                pool.in_flight().disconnected();
                 shared.connected.store(false, Ordering::Relaxed);
                 match result {
                     Ok(()) => break,
@@ -156,10 +156,11 @@ async fn join(shared: &Shared, address: SocketAddr) -> Result<Result<Session, St
         incarnation: shared.id.incarnation.to_string(),
         version: config.version.clone(),
         address: address.to_string(),
-        holdings: shared.posts.lock().greet(),
+        holdings: shared.engines.lock().start_stream(),
         drivers: config.drivers.names(),
         returning: shared.joined.load(Ordering::Relaxed),
         drained: shared.drained.load(Ordering::Relaxed),
+        // Nothing here reads it, but the hub of the last release refuses a worker without it.
         knows_tenants: true,
     });
     let (up, outbox) = mpsc::channel(4);
@@ -196,35 +197,35 @@ async fn join(shared: &Shared, address: SocketAddr) -> Result<Result<Session, St
 impl Session {
     /// Returns `Ok` once the shard has been handed over after `stop`.
     async fn serve(mut self, shared: &Arc<Shared>, stop: &CancellationToken) -> Result<(), Break> {
-        let news = shared.posts.lock().news();
-        let pool = shared.posts.lock().pool();
+        let news = shared.engines.lock().news();
+        let pool = shared.engines.lock().pool();
         let mut heartbeats = tokio::time::interval(self.heartbeat_interval);
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut answers = FuturesUnordered::new();
         let mut outbox = VecDeque::new();
         let (mut heard, mut leaving) = (Instant::now(), false);
         loop {
-            if leaving && outbox.is_empty() && shared.posts.lock().is_empty() {
+            if leaving && outbox.is_empty() && shared.engines.lock().is_empty() {
                 // The hub ends its side once it has read all that was sent.
                 drop(self.up);
                 while let Ok(Some(_)) = self.down.message().await {}
                 return Ok(());
             }
             if outbox.is_empty() {
-                outbox.extend(shared.posts.lock().next_message());
+                outbox.extend(shared.engines.lock().next_message());
             }
             tokio::select! {
                 response = self.down.message() => {
                     heard = Instant::now();
                     match response?.ok_or_else(|| Status::unavailable("the hub closed the stream"))?.message {
-                        Some(Down::Orders(orders)) => shared.posts.lock().obey(&orders),
-                        Some(Down::Dismissal(v1::Dismissal { cluster, account })) => shared.posts.lock().retire(&cluster.into(), &account.into()),
+                        Some(Down::Orders(orders)) => shared.engines.lock().apply(&orders),
+                        Some(Down::Dismissal(v1::Dismissal { cluster, account })) => shared.engines.lock().retire(&cluster.into(), &account.into()),
                         Some(Down::Resync(order)) => answers.push(resync::carry_out(shared, order).map(Up::Resync).boxed()),
-                        Some(Down::Inquiry(asked)) => answers.push(inquiry::answer(shared, asked).map(Up::Findings).boxed()),
+                        Some(Down::Inquiry(asked)) => answers.push(inspect::answer(shared, asked).map(Up::Findings).boxed()),
                         Some(Down::Drained(_)) => shared.drained.store(true, Ordering::Relaxed),
                         Some(Down::Tenants(tenants)) => shared.hear_tenants(tenants).map_err(Break::Worker)?,
-                        Some(Down::Admissions(admissions)) => shared.posts.lock().admit(admissions),
-                        Some(Down::Noted(noted)) => pool.in_hand().noted(noted.serial),
+                        Some(Down::Admissions(admissions)) => shared.engines.lock().set_admissions(admissions),
+                        Some(Down::Noted(noted)) => pool.in_flight().noted(noted.serial),
                         Some(Down::Heartbeat(_) | Down::Welcome(_)) | None => {}
                     }
                 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak, atomic::Ordering};
 
 use fleetward_telemetry::metrics::{Metric, Scrape};
 
-use crate::Shared;
+use crate::shared::Shared;
 
 const CONNECTED: Metric = Metric::new(
     "fleetward_worker_connected",
@@ -27,7 +27,7 @@ impl Metrics {
         };
         let labels = [("worker", shared.id.name.as_str())];
         scrape.gauge(CONNECTED, &labels, shared.connected.load(Ordering::Relaxed));
-        let engines = shared.posts.lock().engines();
+        let engines = shared.engines.lock().engines();
         for engine in engines {
             engine.scrape(scrape);
         }

@@ -7,7 +7,7 @@ use fleetward_model::{InstanceKey, Row};
 use fleetward_telemetry::TraceParent;
 use futures::future::join_all;
 
-use crate::Shared;
+use crate::shared::Shared;
 
 pub(crate) async fn carry_out(shared: &Shared, order: v1::ResyncOrder) -> v1::ResyncReport {
     let keys = order.instances.iter().map(v1::Instance::key);
@@ -50,8 +50,8 @@ async fn resync_one(
             format!("worker {worker} {why}"),
         )
     };
-    let engine = shared.posts.lock().engine(&key.cluster);
-    // Only the post may keep the engine alive, or a wait would outlast a dismissal.
+    let engine = shared.engines.lock().engine(&key.cluster);
+    // Only `ClusterEngines` may keep the engine alive, or a wait would outlast a dismissal.
     let Some((summary, outcome)) = engine.and_then(|engine| engine.resync(&key, cause)) else {
         return not_owned("does not own the instance");
     };

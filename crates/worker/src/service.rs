@@ -14,7 +14,7 @@ use fleetward_model::{Row, StateCounts};
 use fleetward_telemetry::CallSpan;
 use tonic::{Request, Response, Status};
 
-use crate::{Shared, resync::resync};
+use crate::{resync::resync, shared::Shared};
 
 pub(crate) struct Service(pub Arc<Shared>);
 
@@ -26,8 +26,8 @@ impl Worker for Service {
     ) -> Result<Response<v1::GetWorkerStatusResponse>, Status> {
         let (principal, tenancy) = (Principal::of(&request)?, self.0.tenancy());
         let (summaries, mut clusters) = {
-            let posts = self.0.posts.lock();
-            (posts.summaries(), posts.describe())
+            let engines = self.0.engines.lock();
+            (engines.summaries(), engines.describe())
         };
         let (selector, mut counts) = (principal.selector(), StateCounts::default());
         for (key, summary) in summaries {
@@ -58,7 +58,7 @@ impl Worker for Service {
     ) -> Result<Response<v1::ListInstancesResponse>, Status> {
         let principal = Principal::of(&request)?;
         let request = PageRequest::new(request.into_inner(), &principal)?;
-        let (summaries, tenancy) = (self.0.posts.lock().summaries(), self.0.tenancy());
+        let (summaries, tenancy) = (self.0.engines.lock().summaries(), self.0.tenancy());
         let mut page = request.answer(summaries.iter().map(|(key, summary)| Row {
             key,
             tenant: &tenancy.tenant_of(key).name,
@@ -78,7 +78,7 @@ impl Worker for Service {
         let headers = request.metadata().as_ref();
         let (principal, request) = (Principal::of(&request)?, request.get_ref());
         let selector = principal.confine(request.selector()?)?;
-        let mut owned = self.0.posts.lock().summaries();
+        let mut owned = self.0.engines.lock().summaries();
         let tenancy = self.0.tenancy();
         owned.retain(|(key, _)| selector.matches(key, &tenancy.tenant_of(key).name));
         if owned.is_empty() {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use fleetward_model::{
-    ClusterName, Selector, TenantName,
+    ClusterName, Reason, Selector, TenantName,
     tenancy::{Caller, Role, Tenancy},
 };
 use tonic::{Request, Status};
@@ -14,8 +14,6 @@ use crate::v1;
 /// What a tenant's caller reads in place of a cluster's error, which may name addresses or others.
 pub const CLUSTER_TROUBLE: &str =
     "Fleetward has trouble with the cluster; a caller for the whole fleet can see why";
-/// The reason of an instance whose message is its cluster's error.
-const CLUSTER_UNREACHABLE: &str = "ClusterUnreachable";
 /// No entry of the tenants file can have these names.
 const ANONYMOUS: &str = "(anonymous)";
 const LOCAL_ADMIN: &str = "(local admin)";
@@ -126,7 +124,7 @@ impl Principal {
 
     /// Takes out of one of its instances what is about the cluster.
     pub fn screen(&self, instance: &mut v1::Instance) {
-        if instance.reason == CLUSTER_UNREACHABLE {
+        if instance.reason == Reason::ClusterUnreachable.as_str() {
             self.screen_error(&mut instance.message);
         }
     }
@@ -138,7 +136,7 @@ impl Principal {
                  instance, message, ..
              }| {
                 instance.as_mut().is_some_and(|instance| {
-                    if instance.reason == CLUSTER_UNREACHABLE {
+                    if instance.reason == Reason::ClusterUnreachable.as_str() {
                         self.screen_error(message);
                     }
                     self.screen(instance);
@@ -197,7 +195,7 @@ mod tests {
         let result = |tenant: &str| {
             let instance = v1::Instance {
                 tenant: tenant.into(),
-                reason: CLUSTER_UNREACHABLE.into(),
+                reason: Reason::ClusterUnreachable.as_str().into(),
                 message: "api.internal is down".into(),
                 ..Default::default()
             };

@@ -24,11 +24,15 @@ const TOKEN_CACHE_TIME: Duration = Duration::from_secs(11);
 ///
 /// None can be issued once the account is gone, so they outlive failed attempts and reconnections.
 #[derive(Clone, Default)]
-pub struct Witnesses(Arc<Mutex<BTreeMap<Account, SecretString>>>);
+pub struct RevocationTokens(Arc<Mutex<BTreeMap<Account, SecretString>>>);
 
 impl Accounts {
     /// Fences the account: returns only once the API server refuses its writes.
-    pub async fn revoke(&self, account: &Account, witnesses: &Witnesses) -> Result<(), ApiError> {
+    pub async fn revoke(
+        &self,
+        account: &Account,
+        tokens: &RevocationTokens,
+    ) -> Result<(), ApiError> {
         let unbind = async {
             self.api
                 .delete(&BINDINGS, None, account.as_str(), &Value::Null)
@@ -49,9 +53,9 @@ impl Accounts {
             self.delete_account(account).await?;
         } else {
             tracing::warn!(%account, "the cluster may allow the account without its binding; waiting for its tokens to be refused");
-            self.void_tokens(account, witnesses).await?;
+            self.void_tokens(account, tokens).await?;
         }
-        witnesses.0.lock().remove(account);
+        tokens.0.lock().remove(account);
         Ok(())
     }
 
@@ -61,14 +65,18 @@ impl Accounts {
             .await
     }
 
-    async fn void_tokens(&self, account: &Account, witnesses: &Witnesses) -> Result<(), ApiError> {
+    async fn void_tokens(
+        &self,
+        account: &Account,
+        tokens: &RevocationTokens,
+    ) -> Result<(), ApiError> {
         if let Some(token) = self.issue_token(account).await? {
-            witnesses.0.lock().insert(account.clone(), token.secret);
+            tokens.0.lock().insert(account.clone(), token.secret);
         }
         self.delete_account(account).await?;
         // With none, an earlier hub deleted the account, and only time can be gone by.
-        let witness = witnesses.0.lock().get(account).cloned();
-        if let Some(token) = witness {
+        let kept = tokens.0.lock().get(account).cloned();
+        if let Some(token) = kept {
             self.await_refusal(account, &token).await?;
         }
         // Each token is cached by itself, and the worker's may have been checked a moment ago.

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 pub use self::{
-    fencing::Witnesses,
+    fencing::RevocationTokens,
     rights::{Right, missing_rights},
     trial::{TrialError, try_as_worker},
 };

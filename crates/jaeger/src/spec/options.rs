@@ -156,7 +156,7 @@ impl TryFrom<Value> for Options {
 #[derive(Default)]
 struct Flattener {
     options: Options,
-    /// The name of the value in hand. It is only copied for a flag, which pays for it.
+    /// The name of the current value. It is only copied for a flag, which pays for it.
     name: String,
     flag_bytes: usize,
 }

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_model::{Account, ClusterName, FleetName, PerSlot, SlotSet, WorkerId};
+use fleetward_model::{Account, ClusterName, FleetName, PerSlot, Slot, SlotSet, WorkerId};
 use serde::{Deserialize, Serialize, de::Error as _};
-
-use super::Orders;
 
 const FORMAT: u32 = 1;
 /// Counting never gets this far, and from here it cannot overflow.
@@ -15,9 +13,9 @@ const MAX_COUNT: u64 = u64::MAX / 2;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
 
-/// One slot's line in the ledger.
+/// One slot's entry in the ledger.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SlotLine {
+pub struct SlotEntry {
     /// The latest assignment or release.
     pub epoch: Epoch,
     /// The only account that may be working on the slot.
@@ -53,8 +51,17 @@ pub struct Ledger {
     pub members: BTreeMap<Account, WorkerId>,
     /// The accounts that are being revoked. They keep their slots until that is confirmed.
     pub fencing: BTreeSet<Account>,
-    /// Each slot's line.
-    pub slots: PerSlot<SlotLine>,
+    /// Each slot's entry.
+    pub slots: PerSlot<SlotEntry>,
+}
+
+/// All that a ledger says to the holder of one account.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Assignment {
+    /// The slots to reconcile.
+    pub assign: BTreeMap<Slot, Epoch>,
+    /// The slots to stop and acknowledge.
+    pub release: BTreeMap<Slot, Epoch>,
 }
 
 /// A stored ledger that this hub must not touch.
@@ -101,13 +108,16 @@ impl Ledger {
         if ledger.fleet != *fleet {
             return Err(LedgerError::OtherFleet(ledger.fleet.to_string()));
         }
-        let epochs = ledger.slots.values().map(|line| line.epoch.0);
+        let epochs = ledger.slots.values().map(|entry| entry.epoch.0);
         if epochs.chain([ledger.revision]).any(|it| it > MAX_COUNT) {
             let damage = serde_json::Error::custom("an epoch or the revision is too large");
             return Err(damage.into());
         }
         // Only an edit by hand leaves an owner that is no member. It may still be bound.
-        let owners = ledger.slots.values().filter_map(|line| line.owner.clone());
+        let owners = ledger
+            .slots
+            .values()
+            .filter_map(|entry| entry.owner.clone());
         ledger
             .fencing
             .extend(owners.filter(|owner| !ledger.members.contains_key(owner)));
@@ -130,7 +140,7 @@ impl Ledger {
     /// The slots that `account` owns, including those that it is releasing.
     pub fn slots_of(&self, account: &Account) -> SlotSet {
         self.slots
-            .select(|line| line.owner.as_ref() == Some(account))
+            .select(|entry| entry.owner.as_ref() == Some(account))
     }
 
     /// Each slot's owner, unless that is being fenced.
@@ -139,17 +149,17 @@ impl Ledger {
     }
 
     /// What the ledger says to the holder of `account`.
-    pub fn orders_for(&self, account: &Account) -> Orders {
-        let lines = |releasing| {
+    pub fn assignment_for(&self, account: &Account) -> Assignment {
+        let entries = |releasing| {
             let owned = self.slots_of(account).iter();
             owned
                 .filter(|&slot| self.slots[slot].releasing == releasing)
                 .map(|slot| (slot, self.slots[slot].epoch))
                 .collect()
         };
-        Orders {
-            assign: lines(false),
-            release: lines(true),
+        Assignment {
+            assign: entries(false),
+            release: entries(true),
         }
     }
 
@@ -168,7 +178,7 @@ impl Ledger {
     }
 }
 
-impl SlotLine {
+impl SlotEntry {
     pub(super) fn assign(&mut self, account: &Account) {
         *self = Self {
             epoch: Epoch(self.epoch.0 + 1),
@@ -191,7 +201,6 @@ impl SlotLine {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_model::Slot;
 
     use super::*;
 
@@ -207,8 +216,8 @@ mod tests {
         let ledger = Ledger::decode(&format_1(), &"default".into()).unwrap();
         let release = [(Slot::new(0).unwrap(), Epoch(4))].into();
         assert_eq!(
-            ledger.orders_for(&"a".into()),
-            Orders {
+            ledger.assignment_for(&"a".into()),
+            Assignment {
                 assign: BTreeMap::new(),
                 release
             }

@@ -1,5 +1,5 @@
-//! Runs the real [`Steward`], [`Tenure`], [`Roster`] and placement against a simulated cluster and
-//! network, under seeded faults.
+//! Runs the real [`SlotAssigner`], [`HeldSlots`], [`WorkerLiveness`] and placement against a
+//! simulated cluster and network, under seeded faults.
 //!
 //! Every request and reply is delivered at a random later time, and requests outlive the hub that
 //! sent them. A hub or worker is paused whenever the schedule happens not to pick it.
@@ -12,7 +12,7 @@ use std::{
 use fleetward_model::{Account, PerSlot, SlotSet, WorkerId};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::{steward::RELEASE_TIMEOUT, *};
+use super::{assigner::RELEASE_TIMEOUT, *};
 use crate::placement::{Availability, Layout, place};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -64,8 +64,8 @@ enum Flight {
 struct Hub {
     /// Tells this run of the hub from earlier ones, whose replies go nowhere.
     run: u64,
-    steward: Steward,
-    roster: Roster,
+    assigner: SlotAssigner,
+    liveness: WorkerLiveness,
     holdings: BTreeMap<Account, (WorkerId, Holding)>,
     target: Option<PerSlot<Option<WorkerId>>>,
     known: BTreeSet<WorkerId>,
@@ -77,8 +77,8 @@ impl Hub {
     fn new(run: u64) -> Self {
         Self {
             run,
-            steward: Steward::new("fleet".into()),
-            roster: Roster::new(TIMEOUT),
+            assigner: SlotAssigner::new("fleet".into()),
+            liveness: WorkerLiveness::new(TIMEOUT),
             holdings: BTreeMap::new(),
             target: None,
             known: BTreeSet::new(),
@@ -90,11 +90,11 @@ impl Hub {
         let owners = self
             .target
             .clone()
-            .unwrap_or_else(|| self.steward.ledger().owners());
+            .unwrap_or_else(|| self.assigner.ledger().owners());
         self.known.extend(owners.values().flatten().cloned());
         self.known
-            .retain(|worker| self.roster.presence(worker) != Presence::Lost);
-        let availability = |worker: &WorkerId| match self.roster.presence(worker) {
+            .retain(|worker| self.liveness.presence(worker) != Presence::Lost);
+        let availability = |worker: &WorkerId| match self.liveness.presence(worker) {
             Presence::Connected => (worker.name.clone(), Availability::Open),
             _ => (worker.name.clone(), Availability::Away),
         };
@@ -127,13 +127,13 @@ impl Hub {
 struct Stream {
     hub: usize,
     /// `None` is a dismissal.
-    down: VecDeque<(Account, Option<Orders>)>,
+    down: VecDeque<(Account, Option<Assignment>)>,
     up: VecDeque<(Account, Holding)>,
 }
 
 struct Worker {
     id: WorkerId,
-    tenure: Option<(Account, Tenure)>,
+    held_slots: Option<(Account, HeldSlots)>,
     /// The slots with work under way, which lag behind the orders.
     busy: SlotSet,
     /// Its requests do not end before the first hub's clock shows this.
@@ -151,7 +151,7 @@ impl Worker {
         };
         Self {
             id,
-            tenure: None,
+            held_slots: None,
             busy: SlotSet::NONE,
             held_until: Duration::ZERO,
             retired: BTreeSet::new(),
@@ -161,9 +161,9 @@ impl Worker {
     }
 
     fn holding(&self) -> Option<(Account, Holding)> {
-        self.tenure
+        self.held_slots
             .as_ref()
-            .map(|(account, tenure)| (account.clone(), tenure.holding(self.busy)))
+            .map(|(account, held_slots)| (account.clone(), held_slots.holding(self.busy)))
     }
 
     fn send(&mut self, report: Option<(Account, Holding)>) {
@@ -175,7 +175,7 @@ impl Worker {
     }
 
     fn retire(&mut self) {
-        if let Some((account, _)) = self.tenure.take() {
+        if let Some((account, _)) = self.held_slots.take() {
             (self.busy, self.held_until) = (SlotSet::NONE, Duration::ZERO);
             self.retired.insert(account.clone());
             self.send(Some((account, Holding::retired())));
@@ -183,7 +183,7 @@ impl Worker {
     }
 
     fn receive(&mut self) {
-        let Some((account, orders)) = self
+        let Some((account, assignment)) = self
             .stream
             .as_mut()
             .and_then(|stream| stream.down.pop_front())
@@ -191,19 +191,19 @@ impl Worker {
             return;
         };
         let is_current = self
-            .tenure
+            .held_slots
             .as_ref()
             .is_some_and(|(current, _)| *current == account);
-        match orders {
-            Some(orders) if !self.retired.contains(&account) => {
+        match assignment {
+            Some(assignment) if !self.retired.contains(&account) => {
                 if !is_current {
                     self.retire();
                 }
-                let (_, tenure) = self
-                    .tenure
-                    .get_or_insert_with(|| (account, Tenure::default()));
-                tenure.obey(&orders);
-                self.busy = self.busy | tenure.assigned();
+                let (_, held_slots) = self
+                    .held_slots
+                    .get_or_insert_with(|| (account, HeldSlots::default()));
+                held_slots.apply(&assignment);
+                self.busy = self.busy | held_slots.assigned();
                 self.send(self.holding());
             }
             None if is_current => self.retire(),
@@ -216,9 +216,9 @@ impl Worker {
             return;
         }
         self.busy = self
-            .tenure
+            .held_slots
             .as_ref()
-            .map_or(SlotSet::NONE, |(_, tenure)| tenure.assigned());
+            .map_or(SlotSet::NONE, |(_, held_slots)| held_slots.assigned());
         self.send(self.holding());
     }
 }
@@ -257,11 +257,11 @@ impl Simulation {
     fn connect(&mut self, worker: usize, hub: usize) {
         let (worker, state) = (&mut self.workers[worker], &mut self.hubs[hub]);
         let join = if worker.has_joined {
-            Roster::rejoin
+            WorkerLiveness::rejoin
         } else {
-            Roster::join
+            WorkerLiveness::join
         };
-        if worker.stream.is_none() && join(&mut state.roster, &worker.id).is_ok() {
+        if worker.stream.is_none() && join(&mut state.liveness, &worker.id).is_ok() {
             worker.has_joined = true;
             state.known.insert(worker.id.clone());
             state
@@ -285,7 +285,7 @@ impl Simulation {
         let worker = &mut self.workers[worker];
         if let Some(stream) = worker.stream.take().filter(|_| noticed) {
             let hub = &mut self.hubs[stream.hub];
-            hub.roster.closed(&worker.id.name);
+            hub.liveness.closed(&worker.id.name);
             hub.holdings.retain(|_, (holder, _)| *holder != worker.id);
         }
     }
@@ -300,7 +300,7 @@ impl Simulation {
             return;
         };
         let hub = &mut self.hubs[stream.hub];
-        hub.roster.heard(&id.name);
+        hub.liveness.heard(&id.name);
         hub.holdings.extend(
             stream
                 .up
@@ -311,13 +311,13 @@ impl Simulation {
 
     fn run_hub(&mut self, index: usize) -> Result<(), String> {
         let hub = &mut self.hubs[index];
-        let view = View {
-            roster: &hub.roster,
+        let inputs = Inputs {
+            liveness: &hub.liveness,
             holdings: &hub.holdings,
             target: hub.target.as_ref(),
         };
-        hub.fencings.extend(hub.steward.take_fencings());
-        for step in hub.steward.advance(view) {
+        hub.fencings.extend(hub.assigner.take_fencings());
+        for step in hub.assigner.advance(inputs) {
             if let Step::Revoke(account) = &step
                 && !hub.fencings.iter().any(|it| it.account == *account)
             {
@@ -325,15 +325,15 @@ impl Simulation {
             }
             self.flights.push((hub.run, Flight::Request(step)));
         }
-        let orders = hub
-            .steward
-            .orders()
-            .map(|(worker, account, orders)| (worker, (account.clone(), Some(orders))));
+        let assignment = hub
+            .assigner
+            .assignments()
+            .map(|(worker, account, assignment)| (worker, (account.clone(), Some(assignment))));
         let dismissed = hub.holdings.iter().filter(|(account, (_, holding))| {
-            !holding.retired && hub.steward.is_dismissed(account)
+            !holding.retired && hub.assigner.is_dismissed(account)
         });
-        for (to, message) in
-            orders.chain(dismissed.map(|(account, (worker, _))| (worker, (account.clone(), None))))
+        for (to, message) in assignment
+            .chain(dismissed.map(|(account, (worker, _))| (worker, (account.clone(), None))))
         {
             let stream = self
                 .workers
@@ -365,13 +365,13 @@ impl Simulation {
                 Flight::Reply(Outcome::Failed(step))
             }
             Flight::Request(step) => self.serve(step)?,
-            Flight::Listed(accounts) => Flight::Reply(Outcome::Loaded(Box::new(Snapshot {
+            Flight::Listed(accounts) => Flight::Reply(Outcome::Loaded(Box::new(StoredState {
                 accounts,
                 ledger: self.cluster.ledger.clone(),
             }))),
             Flight::Reply(outcome) => {
                 if let Some(hub) = self.hubs.iter_mut().find(|hub| hub.run == run) {
-                    hub.steward.record(outcome);
+                    hub.assigner.record(outcome);
                 }
                 return Ok(());
             }
@@ -449,7 +449,7 @@ impl Simulation {
 
     /// As a slow admission webhook does. The worker stays alive.
     fn hold_requests(&mut self, worker: usize, time: Duration) {
-        self.workers[worker].held_until = self.hubs[0].roster.now() + time;
+        self.workers[worker].held_until = self.hubs[0].liveness.now() + time;
     }
 
     /// Runs one random event. Without `faults`, only the first hub runs.
@@ -463,20 +463,18 @@ impl Simulation {
         match self.rng.random_range(0..100) {
             0..2 if faults && self.rng.random_ratio(1, self.calm) => self.inject_fault(worker, hub),
             0..4 => self.hubs[hub].place(None),
-            4..5 => self.hubs[hub].steward.refresh(),
+            4..5 => self.hubs[hub].assigner.refresh(),
             5..7 => self.connect(worker, hub),
-            7..12 => self.workers[worker].finish_requests(self.hubs[0].roster.now()),
+            7..12 => self.workers[worker].finish_requests(self.hubs[0].liveness.now()),
             12..17 => {
                 // Once faults stop, heartbeats arrive in time.
                 for worker in (0..self.workers.len()).filter(|_| !faults) {
                     self.hear(worker);
                 }
                 for _ in 0..if faults { 4 } else { 1 } {
-                    self.hubs[hub].roster.tick(Duration::from_millis(if faults {
-                        200
-                    } else {
-                        100
-                    }));
+                    self.hubs[hub]
+                        .liveness
+                        .tick(Duration::from_millis(if faults { 200 } else { 100 }));
                 }
             }
             17..35 => self.hear(worker),
@@ -492,7 +490,7 @@ impl Simulation {
         let mut taken = SlotSet::NONE;
         for worker in &self.workers {
             if worker
-                .tenure
+                .held_slots
                 .as_ref()
                 .is_some_and(|(account, _)| self.cluster.accounts.get(account) == Some(&true))
             {
@@ -606,18 +604,18 @@ fn join_while_requests_are_held(seed: u64, time: Duration) -> (Vec<FencingCause>
     let mut simulation = Simulation::new(SOUND, seed);
     let newcomer = simulation.workers.pop().unwrap();
     simulation.settle().unwrap();
-    let began = simulation.hubs[0].roster.now();
+    let began = simulation.hubs[0].liveness.now();
     let busiest = (0..2).max_by_key(|&it| simulation.workers[it].busy.len());
     simulation.hold_requests(busiest.unwrap(), time);
     simulation.workers.push(newcomer);
-    while !simulation.is_settled() || simulation.hubs[0].steward.is_waiting() {
+    while !simulation.is_settled() || simulation.hubs[0].assigner.is_waiting() {
         simulation.step(false).unwrap();
-        assert!(simulation.hubs[0].roster.now() < began + 2 * RELEASE_TIMEOUT);
+        assert!(simulation.hubs[0].liveness.now() < began + 2 * RELEASE_TIMEOUT);
     }
     let hub = &simulation.hubs[0];
     let causes = hub.fencings.iter().map(|it| it.cause);
     let causes = causes.filter(|cause| !cause.is_routine()).collect();
-    (causes, hub.roster.now().saturating_sub(began))
+    (causes, hub.liveness.now().saturating_sub(began))
 }
 
 #[test]

@@ -17,7 +17,7 @@ use self::ring::Ring;
 const INSTANCE: u64 = 1024;
 
 // Loads, in percent of the mean. The gaps between them keep slots from moving back and forth.
-const SHEDS_ABOVE: u64 = 125;
+const OFFLOADS_ABOVE: u64 = 125;
 const ACCEPTS_UP_TO: u64 = 110;
 const LEVELS_AT: u64 = 90;
 const TAKES_BELOW: u64 = 75;
@@ -39,7 +39,7 @@ pub struct Layout {
     /// How many instances each slot holds.
     pub instances: PerSlot<u32>,
     /// Workers that cannot reach the cluster. They are passed over, unless there are no others.
-    pub shunned: BTreeSet<WorkerName>,
+    pub excluded: BTreeSet<WorkerName>,
     /// Slots that have an owner stay with it, whatever the loads.
     pub frozen: bool,
 }
@@ -50,18 +50,18 @@ pub fn place(
     clusters: &mut BTreeMap<ClusterName, Layout>,
 ) {
     let names: Vec<&WorkerName> = workers.keys().collect();
-    let mut board = Board::new(workers, &names, clusters);
-    board.adopt_orphans();
+    let mut placement = Placement::new(workers, &names, clusters);
+    placement.place_unowned();
     // Every move lowers the sum of the squared loads, so this ends.
-    while board.shed() || board.take() {}
-    for (layout, cluster) in clusters.values_mut().zip(board.clusters) {
+    while placement.offload() || placement.take() {}
+    for (layout, cluster) in clusters.values_mut().zip(placement.clusters) {
         layout.owners =
             PerSlot::from_fn(|slot| cluster.owners[slot].map(|worker| names[worker].clone()));
     }
 }
 
 /// A placement under way. Workers are positions in the list of names.
-struct Board {
+struct Placement {
     clusters: Vec<Cluster>,
     loads: Vec<u64>,
     open: Vec<usize>,
@@ -78,7 +78,7 @@ struct Cluster {
     frozen: bool,
 }
 
-impl Board {
+impl Placement {
     fn new(
         workers: &BTreeMap<WorkerName, Availability>,
         names: &[&WorkerName],
@@ -90,7 +90,7 @@ impl Board {
             .map(|worker| *worker == Availability::Open)
             .collect();
         let open = (0..names.len()).filter(|&worker| is_open[worker]).collect();
-        let mut board = Self {
+        let mut placement = Self {
             clusters: Vec::new(),
             loads: vec![0; names.len()],
             open,
@@ -100,9 +100,9 @@ impl Board {
         for (name, layout) in layouts {
             let mut candidates = ring.preference(name);
             candidates.retain(|&worker| is_open[worker]);
-            let reaches = |worker: &usize| !layout.shunned.contains(names[*worker]);
-            let shunning = candidates.iter().any(reaches);
-            let allowed = |worker: &usize| !shunning || reaches(worker);
+            let reaches = |worker: &usize| !layout.excluded.contains(names[*worker]);
+            let excluding = candidates.iter().any(reaches);
+            let allowed = |worker: &usize| !excluding || reaches(worker);
             candidates.retain(allowed);
             let owner = |slot| {
                 names
@@ -113,20 +113,20 @@ impl Board {
             let weight = |slot| (u64::from(layout.instances[slot]) * INSTANCE).max(1);
             let (owners, weights) = (PerSlot::from_fn(owner), PerSlot::from_fn(weight));
             for (slot, &weight) in weights.iter() {
-                board.total += weight;
-                board.grain = board.grain.max(if weight > 1 { INSTANCE } else { 0 });
+                placement.total += weight;
+                placement.grain = placement.grain.max(if weight > 1 { INSTANCE } else { 0 });
                 if let Some(owner) = owners[slot] {
-                    board.loads[owner] += weight;
+                    placement.loads[owner] += weight;
                 }
             }
-            board.clusters.push(Cluster {
+            placement.clusters.push(Cluster {
                 owners,
                 weights,
                 candidates,
                 frozen: layout.frozen,
             });
         }
-        board
+        placement
     }
 
     fn percent_of_mean(&self, percent: u64) -> u64 {
@@ -189,7 +189,7 @@ impl Board {
     }
 
     /// Light clusters go first, while there is room for each to land whole.
-    fn adopt_orphans(&mut self) {
+    fn place_unowned(&mut self) {
         let mut order: Vec<usize> = (0..self.clusters.len()).collect();
         order.sort_by_cached_key(|&cluster| self.clusters[cluster].weights.values().sum::<u64>());
         for cluster in order {
@@ -202,8 +202,8 @@ impl Board {
     }
 
     /// Overloaded workers give up their least preferred slots. Returns whether any moved.
-    fn shed(&mut self) -> bool {
-        let limit = self.percent_of_mean(SHEDS_ABOVE);
+    fn offload(&mut self) -> bool {
+        let limit = self.percent_of_mean(OFFLOADS_ABOVE);
         let mut moved = false;
         for worker in self.open.clone() {
             if self.loads[worker] <= limit {

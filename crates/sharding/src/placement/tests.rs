@@ -139,9 +139,9 @@ fn a_frozen_cluster_keeps_its_owners_but_replaces_lost_ones() {
 }
 
 #[test]
-fn a_shunned_worker_keeps_a_cluster_only_if_nobody_else_can_take_it() {
+fn an_excluded_worker_keeps_a_cluster_only_if_nobody_else_can_take_it() {
     let mut clusters = placed(&workers(2), &clusters(1, 400));
-    clusters.get_mut("c0").unwrap().shunned = ["w0".into()].into();
+    clusters.get_mut("c0").unwrap().excluded = ["w0".into()].into();
     assert_eq!(load(&placed(&workers(2), &clusters), "w0"), 0);
     assert_eq!(load(&placed(&workers(1), &clusters), "w0"), 400);
 }

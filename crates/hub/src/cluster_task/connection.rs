@@ -1,0 +1,185 @@
+//! The hub's own access to one cluster: first contact, and carrying out the assigner's steps.
+
+use std::{sync::Arc, time::Duration};
+
+use fleetward_cluster::{
+    ApiServer,
+    accounts::{Accounts, IssuedToken, RevocationTokens, cluster_identity, try_as_worker},
+    definitions,
+    kubeconfig::Credentials,
+    ledger,
+};
+use fleetward_model::{Account, ApiError, Cause, ClusterName, FleetName};
+use fleetward_sharding::ownership::{Outcome, Step, StoredState};
+use tokio::sync::OnceCell;
+
+use super::problem::Problem;
+use crate::{leader::Leader, placer::SETTLE_TIME, state::ClusterState};
+
+/// Reading is also how the hub learns that a cluster is down, so it does not wait long.
+const READ_DEADLINE: Duration = Duration::from_secs(10);
+
+pub(super) struct Connection {
+    pub credentials: Credentials,
+    pub api: ApiServer,
+    pub accounts: Accounts,
+    pub identity: String,
+    pub kubernetes_version: String,
+    fleet: FleetName,
+    /// Set once the workers' address has accepted one of their tokens.
+    admits_workers: OnceCell<()>,
+}
+
+impl Connection {
+    /// Makes contact, over `api` if that is still good, and prepares the cluster. Nothing is
+    /// written until it is clear that the cluster is this fleet's, under this name.
+    ///
+    /// CRDs that could not be installed do not keep the other kinds from working.
+    pub async fn open(
+        leader: &Leader,
+        name: &ClusterName,
+        credentials: Credentials,
+        api: Option<ApiServer>,
+    ) -> Result<(Arc<Self>, Result<(), ApiError>), Problem> {
+        let config = &leader.config;
+        let api = match api {
+            Some(api) => api,
+            None => credentials.connect().await?,
+        };
+        let server = credentials.endpoint().server;
+        let kubernetes_version = api.version().await.map_err(|error| ApiError {
+            request: format!("reach {server}"),
+            ..error
+        })?;
+        let identity = cluster_identity(&api).await?;
+        let stored = ledger::read(&api, &config.fleet).await?;
+        let former = stored.and_then(|(ledger, _)| Some(ledger.membership?.name));
+        claim(leader, name, &identity, former.as_ref()).await?;
+
+        let accounts = Accounts::new(
+            api.clone(),
+            config.fleet.clone(),
+            config.drivers.permissions_under(&config.tenants.current()),
+        );
+        accounts.set_up().await?;
+        let mut installed = Ok(());
+        for crd in &leader.crds {
+            installed = installed.and(definitions::install(&api, crd).await);
+        }
+        let fleet = config.fleet.clone();
+        Ok((
+            Arc::new(Self {
+                credentials,
+                api,
+                accounts,
+                identity,
+                kubernetes_version,
+                fleet,
+                admits_workers: OnceCell::new(),
+            }),
+            installed,
+        ))
+    }
+
+    /// Carries out one step. Binding an account yields its first token too, without which
+    /// its worker is told of no slot.
+    pub async fn carry_out(
+        &self,
+        step: Step,
+        revocation_tokens: &RevocationTokens,
+    ) -> Result<(Outcome, Option<IssuedToken>), Problem> {
+        let outcome = match step {
+            Step::Load => {
+                let timed_out = ApiError {
+                    request: "read the ledger".into(),
+                    cause: Cause::Unreachable(format!("no answer in {}s", READ_DEADLINE.as_secs())),
+                };
+                Outcome::Loaded(Box::new(
+                    tokio::time::timeout(READ_DEADLINE, self.load())
+                        .await
+                        .map_err(|_| timed_out)??,
+                ))
+            }
+            Step::Store(next, over) => {
+                let version = ledger::write(&self.api, &next, over.as_ref()).await?;
+                Outcome::Stored(next, version)
+            }
+            Step::Prepare(worker) => {
+                let account = self.accounts.prepare(&worker.name).await?;
+                Outcome::Prepared(worker, account)
+            }
+            Step::Bind(account) => match self.accounts.bind(&account).await? {
+                Some(token) => {
+                    let trial = || try_as_worker(self.credentials.workers_endpoint(), Some(&token));
+                    self.admits_workers.get_or_try_init(trial).await?;
+                    return Ok((Outcome::Bound(account), Some(token)));
+                }
+                None => Outcome::Unbindable(account),
+            },
+            Step::Revoke(account) => {
+                self.accounts.revoke(&account, revocation_tokens).await?;
+                Outcome::Revoked(account)
+            }
+        };
+        Ok((outcome, None))
+    }
+
+    /// Revokes the accounts in a cluster that its name no longer stands for. Nothing waits for that,
+    /// and the next hub to hold the cluster finds them gone.
+    pub async fn abandon(self: Arc<Self>, name: ClusterName, accounts: Vec<Account>) {
+        let (revocation_tokens, name, this) = (&RevocationTokens::default(), &name, &self);
+        let revocations = accounts.iter().map(|account| async move {
+            tracing::info!(cluster = %name, %account, "fencing the account: the cluster is not managed under this name any more");
+            if let Err(error) = this.accounts.revoke(account, revocation_tokens).await {
+                tracing::warn!(cluster = %name, %account, "an account in the cluster that this name stood for lasts until its token expires: {error}");
+            }
+        });
+        futures::future::join_all(revocations).await;
+    }
+
+    async fn load(&self) -> Result<StoredState, Problem> {
+        let accounts = self.accounts.list().await?;
+        Ok(StoredState {
+            accounts,
+            ledger: ledger::read(&self.api, &self.fleet).await?,
+        })
+    }
+}
+
+/// Takes the right to manage the cluster `identity` under `name`, unless another name has it.
+/// `former` is the name in its ledger.
+async fn claim(
+    leader: &Leader,
+    name: &ClusterName,
+    identity: &str,
+    former: Option<&ClusterName>,
+) -> Result<(), Problem> {
+    let fleet = &leader.fleet;
+    let is_connecting =
+        |name: &ClusterName| fleet.read(name, |it| it.status.state == ClusterState::Connecting);
+    loop {
+        let now = fleet.workers().liveness.now();
+        {
+            let mut identities = fleet.identities.lock();
+            if let Some((other, _)) = identities
+                .iter()
+                .find(|(other, it)| *other != name && *it == identity)
+            {
+                return Err(Problem::Duplicate(other.clone()));
+            }
+            // A new hub lets the name that the cluster has had go first, or else those that sort first.
+            let is_undecided =
+                |it: &ClusterName| !identities.contains_key(it) && is_connecting(it) == Some(true);
+            let must_wait = match former {
+                Some(former) => former != name && now < READ_DEADLINE && is_undecided(former),
+                None => now < SETTLE_TIME && fleet.any_cluster_before(name, is_undecided),
+            };
+            // If the cluster has just been removed, this is being cancelled, and must claim nothing.
+            if !must_wait && fleet.read(name, |_| ()).is_some() {
+                identities.insert(name.clone(), identity.into());
+                return Ok(());
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}

@@ -1,0 +1,140 @@
+//! Counts a cluster's instances from their metadata, for the placement and for the list of
+//! instances that no worker is watching.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use fleetward_cluster::{ApiServer, Change};
+use fleetward_driver::{Drivers, steer};
+use fleetward_model::{ApiError, InstanceKey, Object, Scope, tenancy};
+use futures::{
+    StreamExt,
+    stream::{BoxStream, SelectAll},
+};
+
+use crate::state::{Index, QuotaRank};
+
+#[derive(Default)]
+pub(super) struct InstanceWatch {
+    changes: SelectAll<BoxStream<'static, (usize, Change)>>,
+    kinds: Vec<Kind>,
+}
+
+struct Kind {
+    /// Shared by the keys of all its instances.
+    name: Arc<str>,
+    /// A list has ended, one way or the other.
+    tried: bool,
+    /// How often its watch has failed since a list last succeeded. `None` until one has.
+    failures: Option<u32>,
+    /// What the list under way has shown.
+    listing: Option<BTreeSet<InstanceKey>>,
+}
+
+impl InstanceWatch {
+    pub fn start(api: &ApiServer, drivers: &Drivers) -> Self {
+        let mut instance_watch = Self::default();
+        for (index, driver) in drivers.iter().enumerate() {
+            let resource = driver.resource();
+            instance_watch.kinds.push(Kind {
+                name: (*resource.kind.kind).into(),
+                tried: false,
+                failures: None,
+                listing: None,
+            });
+            let changes = api.watch(
+                resource,
+                Scope {
+                    metadata_only: true,
+                    ..Scope::default()
+                },
+            );
+            instance_watch
+                .changes
+                .push(changes.map(move |change| (index, change)).boxed());
+        }
+        instance_watch
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.kinds.iter().all(|kind| kind.tried)
+    }
+
+    /// Whether no kind is missing from the counts for lack of an answer.
+    pub fn is_exact(&self) -> bool {
+        self.kinds.iter().all(|kind| kind.failures.is_some())
+    }
+
+    /// Whether every kind is followed, or `None` while first lists are under way. A watch that breaks
+    /// is routine, so it has one attempt to list again.
+    pub fn is_current(&self) -> Option<bool> {
+        let is_current = |kind: &Kind| kind.failures.is_some_and(|failures| failures <= 1);
+        let has_answer = !self.kinds.is_empty() && self.is_complete();
+        has_answer.then(|| self.kinds.iter().all(is_current))
+    }
+
+    /// The next event, for [`apply`](Self::apply). `None` if nothing is being watched.
+    pub async fn next(&mut self) -> Option<(usize, Change)> {
+        self.changes.next().await
+    }
+
+    /// Returns how a list ended, if this event ended one.
+    pub fn apply(
+        &mut self,
+        (kind, change): (usize, Change),
+
+        index: &mut Index,
+    ) -> Option<Result<(), ApiError>> {
+        let kind = &mut self.kinds[kind];
+        let cluster = index.cluster().clone();
+        let key = |object: &Object| InstanceKey {
+            cluster: cluster.clone(),
+            kind: kind.name.clone(),
+            namespace: object.namespace().unwrap_or_default().into(),
+            name: object.name().into(),
+        };
+        let shown = match change {
+            Change::Listing => {
+                kind.listing = Some(BTreeSet::new());
+                return None;
+            }
+            Change::Seen(object) => {
+                let key = key(&object);
+                index.set_listed(&key, Some(rank(&object)));
+                kind.listing.as_mut()?.insert(key);
+                return None;
+            }
+            Change::Gone(object) => {
+                index.set_listed(&key(&object), None);
+                return None;
+            }
+            Change::Listed => Ok(kind.listing.take().unwrap_or_default()),
+            // Without its CRD, a kind has no instances.
+            Change::Failed(error) if error.is_not_found() => Ok(BTreeSet::new()),
+            Change::Failed(error) => Err(error),
+        };
+        kind.tried = true;
+        kind.failures = match shown {
+            Ok(_) => Some(0),
+            Err(_) => kind.failures.map(|failures| failures.saturating_add(1)),
+        };
+        Some(shown.map(|shown| {
+            for key in index
+                .listed(&kind.name)
+                .iter()
+                .filter(|key| !shown.contains(key))
+            {
+                index.set_listed(key, None);
+            }
+        }))
+    }
+}
+
+fn rank(object: &Object) -> QuotaRank {
+    let created = object.metadata.creation_timestamp.as_ref();
+    QuotaRank {
+        created: created.map_or(0, |time| time.0.as_second()),
+        is_unserved: !steer::has_record(object),
+        arrival: 0,
+        uid: tenancy::digest(object.uid()),
+    }
+}

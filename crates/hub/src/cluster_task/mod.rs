@@ -1,0 +1,12 @@
+//! The task that owns one cluster's state, and its parts.
+
+mod assignments;
+mod connection;
+mod holdings;
+mod instance_watch;
+mod moves;
+mod problem;
+mod task;
+mod unreachable;
+
+pub(crate) use task::start;

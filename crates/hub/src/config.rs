@@ -1,0 +1,46 @@
+//! A hub's settings.
+
+use std::{path::PathBuf, time::Duration};
+
+use fleetward_api::{Security, client::Address};
+use fleetward_cluster::sources::Sources;
+use fleetward_driver::Drivers;
+use fleetward_model::FleetName;
+use secrecy::SecretString;
+
+use crate::tenants::Tenants;
+
+/// How a hub is set up.
+pub struct Config {
+    /// The fleet's name. A cluster whose ledger has another is refused.
+    pub fleet: FleetName,
+    /// This release's version.
+    pub version: String,
+    /// Where the clusters come from. They are followed as they change.
+    pub sources: Sources,
+    /// The drivers that workers are to run.
+    pub drivers: Drivers,
+    /// Whether to manage instances whose CRD someone else installed.
+    pub manage_existing: bool,
+    /// The tenants and callers. Their file is followed as it changes.
+    pub tenants: Tenants,
+    /// How its listeners are protected, and how it reaches the leader while it stands by.
+    pub security: Security,
+    /// What a worker must present to join.
+    pub join_token: SecretString,
+    /// After how much silence a worker is fenced.
+    pub worker_timeout: Duration,
+    /// How to agree on a leader with other hubs. `None` for a hub that is alone.
+    pub election: Option<Election>,
+}
+
+/// Where hubs agree on a leader.
+pub struct Election {
+    /// The cluster that holds the Lease. `None` is the one that the hub runs in, or else the
+    /// current context of the default kubeconfig.
+    pub kubeconfig: Option<PathBuf>,
+    /// The Lease's namespace.
+    pub namespace: String,
+    /// Where standbys reach this hub while it leads.
+    pub advertise: Address,
+}

@@ -1,0 +1,20 @@
+//! The hub while it leads. It starts from nothing but the configuration.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::{config::Config, state::Fleet};
+
+/// What the tasks of the leading hub share.
+pub(crate) struct Leader {
+    pub config: Arc<Config>,
+    /// The drivers' CRDs. They are large, so all cluster tasks share one copy.
+    pub crds: Vec<Value>,
+    pub fleet: Fleet,
+    pub started_at: Timestamp,
+    /// Ends the leader's streams.
+    pub stopping: CancellationToken,
+}

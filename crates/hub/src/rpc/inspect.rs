@@ -1,0 +1,60 @@
+//! `DescribeInstance` and `Diff`: questions that only an instance's owner can answer.
+
+use std::time::Duration;
+
+use fleetward_api::v1::{
+    Question,
+    findings::Answer,
+    {self},
+};
+use fleetward_model::InstanceKey;
+use tokio::time::timeout;
+
+use crate::leader::Leader;
+
+/// A description comes from memory. A worker of an earlier release never answers.
+const DESCRIBE_DEADLINE: Duration = Duration::from_secs(3);
+/// A dry run may meet a slow admission webhook more than once.
+const DIFF_DEADLINE: Duration = Duration::from_mins(2);
+
+/// The reply lacks its `instance`, which the caller must be allowed to see.
+pub(crate) async fn describe(leader: &Leader, key: &InstanceKey) -> v1::DescribeInstanceResponse {
+    match ask(leader, key, Question::Describe, DESCRIBE_DEADLINE).await {
+        Ok(Answer::Description(description)) => description,
+        other => v1::DescribeInstanceResponse {
+            unavailable: other.err().unwrap_or(MISUNDERSTOOD).into(),
+            ..Default::default()
+        },
+    }
+}
+
+/// The reply lacks its `instance`, which the caller must be allowed to see.
+pub(crate) async fn diff(leader: &Leader, key: &InstanceKey) -> v1::DiffResponse {
+    match ask(leader, key, Question::Diff, DIFF_DEADLINE).await {
+        Ok(Answer::Diff(diff)) => diff,
+        other => v1::DiffResponse {
+            state: v1::State::Unknown.into(),
+            error: other.err().unwrap_or(MISUNDERSTOOD).into(),
+            ..Default::default()
+        },
+    }
+}
+
+const MISUNDERSTOOD: &str = "its owner answered another question";
+
+async fn ask(
+    leader: &Leader,
+    key: &InstanceKey,
+    question: Question,
+    deadline: Duration,
+) -> Result<Answer, &'static str> {
+    let response = leader
+        .fleet
+        .watcher(key)
+        .and_then(|it| it.inspect(key, question));
+    let response = response.ok_or("no live worker is watching it")?;
+    let answer = timeout(deadline, response).await;
+    let answer = answer.map_err(|_| "its owner did not answer in time")?;
+    let answer = answer.map_err(|_| "its owner has disconnected")?;
+    answer.ok_or("its owner does not have it just now")
+}

@@ -1,0 +1,12 @@
+//! The hub's two gRPC services. Protobuf types go no further than this and `worker_stream`.
+
+mod changes;
+mod coordinator;
+mod errors;
+mod inspect;
+mod overview;
+mod resync;
+mod service;
+mod watch;
+
+pub(crate) use self::{coordinator::Coordinator, service::Service};

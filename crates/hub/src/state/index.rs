@@ -1,0 +1,489 @@
+//! One cluster's instances, as callers see it.
+//!
+//! The hub's own watch says which instances exist, and their owners say how they are doing. A
+//! report counts only while the worker that sent it owns the slot and is alive.
+
+use std::{collections::BTreeMap, ops::Bound, sync::Arc};
+
+use fleetward_model::{
+    ClusterName, InstanceKey, PerSlot, Reason, Row, Selector, SlotSet, State, StateCounts, Summary,
+    TenantName, WorkerName, tenancy::Tenancy,
+};
+use jiff::Timestamp;
+
+use super::change_feed::ChangeFeed;
+
+/// Who looks after a slot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SlotOwner {
+    /// The owner, and the serial number of its latest stream.
+    pub worker: Option<(WorkerName, u64)>,
+    /// The reason and message why nobody is watching the slot's instances, if nobody is.
+    pub unwatched: Option<(Reason, String)>,
+}
+
+impl SlotOwner {
+    pub fn unassigned() -> Self {
+        Self {
+            worker: None,
+            unwatched: Some((Reason::Unassigned, "no worker owns its slot".into())),
+        }
+    }
+}
+
+/// A slot's owner, and what its instances show in the absence of a report that counts.
+struct SlotState {
+    owner: SlotOwner,
+    placeholder: Summary,
+}
+
+impl SlotState {
+    fn new(owner: SlotOwner) -> Arc<Self> {
+        let placeholder = match owner.unwatched.clone() {
+            Some((reason, message)) => {
+                Summary::unreconciled(State::Unknown, reason, message, Timestamp::now())
+            }
+            None => Summary::unreconciled(
+                State::Pending,
+                Reason::Queued,
+                String::new(),
+                Timestamp::now(),
+            ),
+        };
+        Arc::new(Self { owner, placeholder })
+    }
+}
+
+#[derive(Clone)]
+struct SlotRows {
+    state: Arc<SlotState>,
+    /// By their reports. Those without one count as pending.
+    counts: StateCounts,
+}
+
+impl SlotRows {
+    fn shown(&self) -> StateCounts {
+        if self.state.owner.unwatched.is_none() {
+            return self.counts;
+        }
+        let mut counts = StateCounts::default();
+        counts[State::Unknown] = self.counts.total();
+        counts
+    }
+}
+
+/// An instance's place in line, where its tenant has a limit. The least comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct QuotaRank {
+    /// In seconds, which is all that Kubernetes keeps, so ties are common.
+    pub created: i64,
+    /// It had no record when this hub first saw it. A new hub must not displace what is served.
+    pub is_unserved: bool,
+    /// The change feed's revision when this hub saw it, which the index fills in.
+    pub arrival: u64,
+    /// The digest of its UID.
+    pub uid: u64,
+}
+
+#[derive(Clone)]
+struct Entry {
+    /// Kept, since matching globs for each row of each list would be slow.
+    tenant: TenantName,
+    /// What the hub's watch has shown of it.
+    listed: Option<QuotaRank>,
+    report: Option<Arc<Summary>>,
+}
+
+impl Entry {
+    fn state(&self) -> State {
+        self.report
+            .as_ref()
+            .map_or(State::Pending, |report| report.state)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Index {
+    cluster: ClusterName,
+    tenancy: Arc<Tenancy>,
+    entries: BTreeMap<InstanceKey, Entry>,
+    slots: PerSlot<SlotRows>,
+    /// The hub's watch shows every instance of the cluster.
+    is_counted: bool,
+    changes: Arc<ChangeFeed>,
+}
+
+impl Index {
+    pub(super) fn new(
+        cluster: ClusterName,
+        tenancy: Arc<Tenancy>,
+        changes: Arc<ChangeFeed>,
+    ) -> Self {
+        let rows = SlotRows {
+            state: SlotState::new(SlotOwner::unassigned()),
+            counts: StateCounts::default(),
+        };
+        Self {
+            cluster,
+            tenancy,
+            entries: BTreeMap::new(),
+            slots: PerSlot::from_fn(|_| rows.clone()),
+            is_counted: false,
+            changes,
+        }
+    }
+
+    pub fn cluster(&self) -> &ClusterName {
+        &self.cluster
+    }
+
+    pub fn has_tenancy(&self, tenancy: &Arc<Tenancy>) -> bool {
+        Arc::ptr_eq(&self.tenancy, tenancy)
+    }
+
+    /// Gives each instance its tenant anew. To one tenant's subscribers, what leaves it is gone.
+    pub fn set_tenancy(&mut self, tenancy: Arc<Tenancy>) {
+        self.changes.revise();
+        self.changes.coverage_changed();
+        for (key, entry) in &mut self.entries {
+            let tenant = &tenancy.tenant_of(key).name;
+            if entry.tenant != *tenant {
+                self.changes.instance_changed(key, &entry.tenant);
+                self.changes.instance_changed(key, tenant);
+                entry.tenant = tenant.clone();
+            }
+        }
+        self.tenancy = tenancy;
+    }
+
+    pub fn has_owners(&self, owners: &PerSlot<SlotOwner>) -> bool {
+        self.slots
+            .values()
+            .map(|it| &it.state.owner)
+            .eq(owners.values())
+    }
+
+    /// Says who looks after each slot. A new owner or stream starts with no reports.
+    pub fn set_owners(&mut self, owners: &PerSlot<SlotOwner>) {
+        let (mut changed, mut handed_over) = (SlotSet::NONE, SlotSet::NONE);
+        let mut states: Vec<Arc<SlotState>> = Vec::new();
+        for (slot, new) in owners.iter() {
+            let old = &self.slots[slot].state.owner;
+            if old != new {
+                changed.set(slot, true);
+                handed_over.set(slot, old.worker != new.worker);
+                let shared = states.iter().find(|state| state.owner == *new).cloned();
+                self.slots[slot].state =
+                    shared.unwrap_or_else(|| states.push_mut(SlotState::new(new.clone())).clone());
+            }
+        }
+
+        for key in self.keys_where(|key, _| changed.contains(key.slot())) {
+            self.changes
+                .instance_changed(&key, &self.entries[&key].tenant);
+            if handed_over.contains(key.slot()) {
+                self.edit(&key, |entry| entry.report = None);
+            }
+        }
+    }
+
+    /// Forgets every instance.
+    pub fn clear(&mut self) {
+        self.set_counted(false);
+        for key in self.keys_where(|_, _| true) {
+            self.edit(&key, |entry| (entry.listed, entry.report) = (None, None));
+        }
+    }
+
+    pub fn set_counted(&mut self, is_counted: bool) {
+        if std::mem::replace(&mut self.is_counted, is_counted) != is_counted {
+            self.changes.coverage_changed();
+        }
+    }
+
+    pub fn is_counted(&self) -> bool {
+        self.is_counted
+    }
+
+    /// Whether `selector` may match an instance here that is not known.
+    pub fn may_lack(&self, selector: &Selector) -> bool {
+        let tenant = || self.tenancy.tenant(&selector.tenant);
+        !self.is_counted
+            && (selector.cluster.is_empty() || selector.cluster == self.cluster.as_str())
+            && (selector.tenant.is_empty() || tenant().is_some_and(|it| it.is_in(&self.cluster)))
+            && self.named(selector).is_none()
+    }
+
+    /// The one instance that `selector` gives in full, if it does.
+    pub fn named<'a>(&'a self, selector: &'a Selector) -> Option<Row<'a>> {
+        if selector.kind.is_empty() || selector.name.is_empty() {
+            return None;
+        }
+        self.select(selector, Bound::Unbounded)
+            .find(|row| *row.key.namespace == selector.namespace)
+    }
+
+    /// Takes in what the hub's own watch says. That may lag, so a live owner's report stands until
+    /// the owner withdraws it: it may be of a later instance of the same name.
+    pub fn set_listed(&mut self, key: &InstanceKey, mut listed: Option<QuotaRank>) {
+        let is_watched = self.owner(key).unwatched.is_none();
+        let known = self.entries.get(key).and_then(|entry| entry.listed);
+        if known.map(|it| it.uid) == listed.map(|it| it.uid) {
+            listed = known;
+        } else if let Some(rank) = listed.as_mut().filter(|it| it.is_unserved) {
+            // Only these, since among those that are served, every hub must come to the same order.
+            rank.arrival = self.changes.revise();
+        }
+        self.edit(key, |entry| {
+            entry.listed = listed;
+            entry.report.take_if(|_| listed.is_none() && !is_watched);
+        });
+    }
+
+    /// The instances of one kind that the hub's watch has shown.
+    pub fn listed(&self, kind: &str) -> Vec<InstanceKey> {
+        self.keys_where(|key, entry| *key.kind == *kind && entry.listed.is_some())
+    }
+
+    /// Takes in a report from the stream with this serial, or that its worker no longer has the instance.
+    pub fn report(&mut self, serial: u64, key: &InstanceKey, summary: Option<Summary>) {
+        if matches!(self.owner(key).worker, Some((_, owners)) if owners == serial) {
+            self.edit(key, |entry| entry.report = summary.map(Arc::new));
+        }
+    }
+
+    /// The live worker that is watching an instance's slot.
+    pub fn watcher(&self, key: &InstanceKey) -> Option<&WorkerName> {
+        let SlotOwner { worker, unwatched } = self.owner(key);
+        Some(&worker.as_ref().filter(|_| unwatched.is_none())?.0)
+    }
+
+    pub fn get(&self, key: &InstanceKey) -> Option<Row<'_>> {
+        self.entries
+            .get_key_value(key)
+            .map(|(key, entry)| self.row(key, entry))
+    }
+
+    /// The instances from `start` on that match `selector`, in order.
+    pub fn select<'a>(
+        &'a self,
+        selector: &'a Selector,
+        start: Bound<&InstanceKey>,
+    ) -> impl Iterator<Item = Row<'a>> + use<'a> {
+        self.entries
+            .range::<InstanceKey, _>((start, Bound::Unbounded))
+            .filter(|(key, entry)| selector.matches(key, &entry.tenant))
+            .map(|(key, entry)| self.row(key, entry))
+    }
+
+    /// Each instance that the hub's watch had shown by `revision`, and each other that a worker is
+    /// serving. A later arrival must wait: another cluster's snapshot may lack an earlier one.
+    pub fn quota_ranks(
+        &self,
+        revision: u64,
+    ) -> impl Iterator<Item = (&ClusterName, &TenantName, Option<&QuotaRank>)> {
+        self.entries.values().filter_map(move |entry| {
+            let rank = entry.listed.as_ref().filter(|it| it.arrival < revision);
+            (rank.is_some() || entry.state() != State::Pending).then_some((
+                &self.cluster,
+                &entry.tenant,
+                rank,
+            ))
+        })
+    }
+
+    /// Each slot's instances, by the state that they show.
+    pub fn counts(&self) -> PerSlot<StateCounts> {
+        PerSlot::from_fn(|slot| self.slots[slot].shown())
+    }
+
+    fn owner(&self, key: &InstanceKey) -> &SlotOwner {
+        &self.slots[key.slot()].state.owner
+    }
+
+    fn row<'a>(&'a self, key: &'a InstanceKey, entry: &'a Entry) -> Row<'a> {
+        let SlotState { owner, placeholder } = &*self.slots[key.slot()].state;
+        let report = entry
+            .report
+            .as_deref()
+            .filter(|_| owner.unwatched.is_none());
+        Row {
+            key,
+            tenant: &entry.tenant,
+            worker: owner.worker.as_ref().map(|(name, _)| name),
+            summary: report.unwrap_or(placeholder),
+        }
+    }
+
+    fn keys_where(&self, test: impl Fn(&InstanceKey, &Entry) -> bool) -> Vec<InstanceKey> {
+        let entries = self.entries.iter().filter(|(key, entry)| test(key, entry));
+        entries.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Changes an entry, which exists while it is listed or reported.
+    fn edit(&mut self, key: &InstanceKey, change: impl FnOnce(&mut Entry)) {
+        let old = self.entries.get(key).cloned();
+        let mut new = old.clone().unwrap_or_else(|| Entry {
+            tenant: self.tenancy.tenant_of(key).name.clone(),
+            listed: None,
+            report: None,
+        });
+        change(&mut new);
+        let tenant = new.tenant.clone();
+        let new = Some(new).filter(|new| new.listed.is_some() || new.report.is_some());
+        let counts = &mut self.slots[key.slot()].counts;
+        if let Some(old) = &old {
+            counts[old.state()] -= 1;
+        }
+        if let Some(new) = &new {
+            counts[new.state()] += 1;
+        }
+        match (&old, &new) {
+            (None, Some(_)) => self.changes.instance_added(),
+            (Some(_), None) => self.changes.instance_removed(),
+            _ => {}
+        }
+        let quota_input = |it: &Entry| (it.listed, it.state() == State::Pending);
+        if old.as_ref().map(quota_input) != new.as_ref().map(quota_input) {
+            self.changes.revise();
+        }
+        if old.as_ref().map(|old| &old.report) != new.as_ref().map(|new| &new.report) {
+            self.changes.instance_changed(key, &tenant);
+        }
+        match new {
+            Some(new) => self.entries.insert(key.clone(), new),
+            None => self.entries.remove(key),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::state::change_feed::BACKLOG_SLACK;
+
+    /// The serials of two workers' streams.
+    const A: u64 = 1;
+    const B: u64 = 2;
+
+    fn index(tenancy: Tenancy) -> Index {
+        Index::new("east".into(), Arc::new(tenancy), Arc::default())
+    }
+
+    fn key(name: &str) -> InstanceKey {
+        InstanceKey::new("east".into(), "Jaeger", "shop", name)
+    }
+
+    fn assign(index: &mut Index, serial: u64, watched: bool) {
+        index.set_owners(&PerSlot::from_fn(|_| SlotOwner {
+            worker: Some((format!("w{serial}").into(), serial)),
+            unwatched: (!watched).then(|| (Reason::WorkerDisconnected, String::new())),
+        }));
+    }
+
+    fn shown(index: &Index) -> State {
+        let Row { key, summary, .. } = index.get(&key("web")).unwrap();
+        let counts = index.counts()[key.slot()];
+        assert_eq!((counts[summary.state], counts.total()), (1, 1));
+        summary.state
+    }
+
+    #[test]
+    fn a_report_counts_only_while_its_sender_owns_the_slot_and_is_alive() {
+        let ready = || {
+            Some(Summary::unreconciled(
+                State::Ready,
+                Reason::Ready,
+                String::new(),
+                Timestamp::UNIX_EPOCH,
+            ))
+        };
+        let mut index = index(Tenancy::default());
+        assign(&mut index, A, true);
+        index.set_listed(&key("web"), Some(QuotaRank::default()));
+        index.report(A, &key("web"), ready());
+        assert_eq!(shown(&index), State::Ready);
+
+        assign(&mut index, A, false);
+        assert_eq!(shown(&index), State::Unknown);
+        assign(&mut index, A, true);
+        assert_eq!(shown(&index), State::Ready);
+
+        assign(&mut index, B, true);
+        index.report(A, &key("web"), ready());
+        assert_eq!(shown(&index), State::Pending);
+    }
+
+    #[test]
+    fn an_uncounted_cluster_concerns_only_selections_that_it_could_add_to() {
+        let file = "tenants: [{ name: red, namespaces: [shop] }, \
+                    { name: blue, namespaces: [blue], clusters: [west] }]";
+        let mut index = index(Tenancy::parse(file).unwrap());
+        assign(&mut index, A, true);
+        index.set_listed(&key("web"), Some(QuotaRank::default()));
+        for (fields, expected) in [
+            (["", "", "", "", ""], true),
+            (["west", "", "", "", ""], false),
+            (["", "", "", "", "red"], true),
+            (["", "", "", "", "blue"], false),
+            (["east", "jaeger", "shop", "web", ""], false),
+            (["east", "jaeger", "shop", "other", ""], true),
+            (["east", "jaeger", "", "web", ""], true),
+        ] {
+            let [cluster, kind, namespace, name, tenant] = fields.map(String::from);
+            let selector = Selector {
+                cluster,
+                kind,
+                namespace,
+                name,
+                tenant,
+            };
+            assert_eq!(index.may_lack(&selector), expected, "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_subscriber_that_reads_nothing_costs_bounded_memory() {
+        let mut index = index(Tenancy::default());
+        assign(&mut index, A, true);
+        let subscription = index.changes.subscribe(Selector::default());
+        for n in 0..=BACKLOG_SLACK {
+            assert_eq!(
+                subscription.changed.lock().as_ref().map(BTreeSet::len),
+                Some(n)
+            );
+            index.set_listed(&key(&n.to_string()), Some(QuotaRank::default()));
+            index.set_listed(&key(&n.to_string()), None);
+        }
+        assert!(subscription.changed.lock().is_none());
+    }
+
+    #[test]
+    fn a_late_deletion_of_a_namesake_does_not_erase_a_report() {
+        let ready =
+            Summary::unreconciled(State::Ready, Reason::Ready, String::new(), Timestamp::now());
+        let mut index = index(Tenancy::default());
+        assign(&mut index, A, true);
+        index.report(A, &key("web"), Some(ready));
+        for listed in [true, false, true] {
+            index.set_listed(&key("web"), listed.then(QuotaRank::default));
+        }
+        assert_eq!(shown(&index), State::Ready);
+    }
+
+    #[test]
+    fn an_instance_competes_for_quota_only_from_the_revision_after_its_arrival() {
+        let mut index = index(Tenancy::default());
+        let rank = QuotaRank {
+            is_unserved: true,
+            ..QuotaRank::default()
+        };
+        index.set_listed(&key("early"), Some(rank));
+        let revision = index.changes.revision();
+        index.set_listed(&key("late"), Some(rank));
+        assert_eq!(index.quota_ranks(revision).count(), 1);
+        assert_eq!(index.quota_ranks(index.changes.revision()).count(), 2);
+    }
+}

@@ -1,0 +1,23 @@
+//! What the leading hub knows, and who may change each part.
+//!
+//! | Part | Changed by | Read as |
+//! |---|---|---|
+//! | A cluster's status and [`Index`] | Its task alone, to which others send [`Event`]s | A [`ClusterView`] |
+//! | [`Workers`] | [`Fleet::update_workers`] | A snapshot |
+//!
+//! A snapshot is an `Arc`, so taking one copies nothing, and keeping one holds nobody up. A writer
+//! changes the value in place, and copies it first only if a reader still has it.
+
+mod change_feed;
+mod cluster;
+mod fleet;
+mod index;
+mod workers;
+
+pub(crate) use self::{
+    change_feed::Subscription,
+    cluster::{ClusterState, ClusterStatus, ClusterView, Event, Owners, Publisher},
+    fleet::{Fleet, FleetMeters, Statuses},
+    index::{Index, QuotaRank, SlotOwner},
+    workers::{LostWorker, Registration, Worker, WorkerState, Workers},
+};

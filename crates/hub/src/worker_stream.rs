@@ -1,0 +1,247 @@
+//! The hub's end of one worker's stream. It turns what the hub has to say into messages.
+
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use fleetward_api::v1::{
+    Question,
+    findings::Answer,
+    join_response::Message,
+    {self},
+};
+use fleetward_cluster::Endpoint;
+use fleetward_model::{
+    Account, ClusterName, InstanceKey, WorkerId,
+    tenancy::{Admissions, Tenancy},
+};
+use fleetward_sharding::ownership::Assignment;
+use fleetward_telemetry::TraceParent;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{config::Config, deaths::Precautions};
+
+/// A worker that stops reading is lost within the timeout, which bounds this.
+pub(crate) type Outbox = mpsc::UnboundedSender<v1::JoinResponse>;
+
+/// Once it is closed, what is sent goes nowhere.
+pub(crate) struct WorkerStream {
+    pub worker: WorkerId,
+    /// Grows with each stream to this leader, from 1.
+    pub serial: u64,
+    was_heard: AtomicBool,
+    pub heartbeats: AtomicU64,
+    open: Mutex<Option<Open>>,
+}
+
+/// Dropping it ends the stream, and fails the calls that wait on it.
+struct Open {
+    outbox: Outbox,
+    last_request: u64,
+    resyncs: HashMap<u64, oneshot::Sender<Vec<v1::ResyncResult>>>,
+    inspections: HashMap<u64, oneshot::Sender<Option<Answer>>>,
+}
+
+/// An account's assignment, with all that its worker needs to act on it.
+#[derive(PartialEq)]
+pub(crate) struct Delivery {
+    pub assignment: Assignment,
+    pub endpoint: Endpoint,
+    pub token: String,
+    pub precautions: Precautions,
+}
+
+pub(crate) fn heartbeat_interval(timeout: Duration) -> Duration {
+    (timeout / 6).min(Duration::from_millis(500))
+}
+
+impl WorkerStream {
+    /// Welcomes the worker.
+    pub fn open(
+        worker: WorkerId,
+        serial: u64,
+        outbox: Outbox,
+        timeout: Duration,
+        tenancy: &Tenancy,
+    ) -> Self {
+        let open = Open {
+            outbox,
+            last_request: 0,
+            resyncs: HashMap::new(),
+            inspections: HashMap::new(),
+        };
+        let stream = Self {
+            worker,
+            serial,
+            was_heard: false.into(),
+            heartbeats: 0.into(),
+            open: Mutex::new(Some(open)),
+        };
+        stream.send(Message::Welcome(v1::Welcome {
+            heartbeat_interval: heartbeat_interval(timeout).try_into().ok(),
+            timeout: timeout.try_into().ok(),
+            tenants: Some(tenancy.into()),
+        }));
+        stream
+    }
+
+    pub fn close(&self) {
+        self.open.lock().take();
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.lock().is_some()
+    }
+
+    pub fn note_heard(&self) {
+        self.was_heard.store(true, Relaxed);
+    }
+
+    /// Whether the worker has been heard since the last call.
+    pub fn take_heard(&self) -> bool {
+        self.was_heard.swap(false, Relaxed)
+    }
+
+    pub fn send(&self, message: Message) {
+        if let Some(open) = &*self.open.lock() {
+            let _ = open.outbox.send(message.into());
+        }
+    }
+
+    pub fn send_drained(&self) {
+        self.send(Message::Drained(v1::Drained {}));
+    }
+
+    pub fn send_tenancy(&self, tenancy: &Tenancy) {
+        self.send(Message::Tenants(tenancy.into()));
+    }
+
+    pub fn send_admissions(&self, cluster: &ClusterName, admissions: &Admissions) {
+        self.send(Message::Admissions(v1::Admissions::new(
+            cluster, admissions,
+        )));
+    }
+
+    pub fn dismiss(&self, cluster: &ClusterName, account: &Account) {
+        self.send(Message::Dismissal(v1::Dismissal {
+            cluster: cluster.to_string(),
+            account: account.to_string(),
+        }));
+    }
+
+    pub fn assign(
+        &self,
+        cluster: &ClusterName,
+        account: &Account,
+        delivery: &Delivery,
+        config: &Config,
+    ) {
+        let (endpoint, precautions) = (delivery.endpoint.clone(), delivery.precautions.clone());
+        let suspect = |(uid, set_aside_generation)| v1::Suspect {
+            uid,
+            set_aside_generation,
+        };
+        self.send(Message::Orders(v1::Orders {
+            cluster: cluster.to_string(),
+            account: account.to_string(),
+            endpoint: Some(v1::Endpoint {
+                server: endpoint.server,
+                root_certificates: endpoint.root_certificates,
+                tls_server_name: endpoint.tls_server_name.unwrap_or_default(),
+                skip_tls_verify: endpoint.skip_tls_verify,
+                proxy_url: endpoint.proxy_url.unwrap_or_default(),
+            }),
+            token: delivery.token.clone(),
+            drivers: config.drivers.names(),
+            manage_existing: config.manage_existing,
+            precautions: Some(v1::Precautions {
+                after_death: precautions.after_death,
+                suspects: precautions.suspects.into_iter().map(suspect).collect(),
+            }),
+            ..(&delivery.assignment).into()
+        }));
+    }
+
+    pub fn resync(
+        &self,
+        keys: &[&InstanceKey],
+        wait: bool,
+        cause: Option<TraceParent>,
+    ) -> Option<oneshot::Receiver<Vec<v1::ResyncResult>>> {
+        let instances = keys.iter().copied().map(Into::into).collect();
+        let traceparent = cause.map(|it| it.to_string()).unwrap_or_default();
+        self.request(
+            |open| &mut open.resyncs,
+            |id| {
+                Message::Resync(v1::ResyncOrder {
+                    id,
+                    instances,
+                    wait,
+                    traceparent,
+                })
+            },
+        )
+    }
+
+    pub fn inspect(
+        &self,
+        key: &InstanceKey,
+        question: Question,
+    ) -> Option<oneshot::Receiver<Option<Answer>>> {
+        let (instance, question) = (Some(key.into()), question.into());
+        self.request(
+            |open| {
+                // A worker of an earlier release never answers.
+                open.inspections.retain(|_, waiter| !waiter.is_closed());
+                &mut open.inspections
+            },
+            |id| {
+                Message::Inquiry(v1::Inquiry {
+                    id,
+                    instance,
+                    question,
+                })
+            },
+        )
+    }
+
+    pub fn answer_resync(&self, report: v1::ResyncReport) {
+        if let Some(waiter) = self
+            .open
+            .lock()
+            .as_mut()
+            .and_then(|it| it.resyncs.remove(&report.id))
+        {
+            let _ = waiter.send(report.results);
+        }
+    }
+
+    pub fn answer_inspect(&self, response: v1::Findings) {
+        if let Some(waiter) = self
+            .open
+            .lock()
+            .as_mut()
+            .and_then(|it| it.inspections.remove(&response.id))
+        {
+            let _ = waiter.send(response.answer);
+        }
+    }
+
+    /// Sends a message under a new id, and returns where its answer comes, unless the stream is closed.
+    fn request<T>(
+        &self,
+        waiters: impl FnOnce(&mut Open) -> &mut HashMap<u64, oneshot::Sender<T>>,
+        message: impl FnOnce(u64) -> Message,
+    ) -> Option<oneshot::Receiver<T>> {
+        let mut open = self.open.lock();
+        let open = open.as_mut()?;
+        open.last_request += 1;
+        let (id, (waiter, answer)) = (open.last_request, oneshot::channel());
+        open.outbox.send(message(id).into()).ok()?;
+        waiters(open).insert(id, waiter);
+        Some(answer)
+    }
+}
