@@ -1,9 +1,11 @@
 //! Builds JSON merge patches.
 
+pub use json_patch::merge;
 use serde_json::{Map, Value};
 
 /// The merge patch that turns `old` into `new`, or `None` if they are the same. As in the patch
-/// itself, a null field and an absent one are the same.
+/// itself, a null field and an absent one are the same. `json-patch` applies merge patches, but its
+/// `diff` only makes the other kind of patch.
 pub fn between(old: &Value, new: &Value) -> Option<Value> {
     let (Value::Object(old_fields), Value::Object(new_fields)) = (old, new) else {
         return (old != new).then(|| new.clone());
@@ -13,25 +15,6 @@ pub fn between(old: &Value, new: &Value) -> Option<Value> {
         .filter_map(|name| Some((name.clone(), between(&old[name], &new[name])?)))
         .collect();
     (!patch.is_empty()).then(|| patch.into())
-}
-
-/// Applies a merge patch, as the API server would.
-pub fn merge(target: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else {
-        return target.clone_from(patch);
-    };
-    let mut fields = match target.take() {
-        Value::Object(fields) => fields,
-        _ => Map::new(),
-    };
-    for (name, change) in changes {
-        if change.is_null() {
-            fields.remove(name);
-        } else {
-            merge(fields.entry(name).or_insert(Value::Null), change);
-        }
-    }
-    *target = fields.into();
 }
 
 /// Takes out of `live` what keeps `wanted` from being applied over it, going by the `field` that

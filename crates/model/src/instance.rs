@@ -8,6 +8,7 @@ use std::{
 };
 
 use jiff::Timestamp;
+use strum::{IntoStaticStr, VariantArray};
 
 use crate::{ClusterName, Reason, Slot, TenantName, WorkerName};
 
@@ -60,7 +61,8 @@ impl fmt::Display for InstanceKey {
 }
 
 /// How an instance is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     /// Watched, and not reconciled yet.
     Pending,
@@ -79,14 +81,7 @@ pub enum State {
 impl State {
     /// The state's name in spans and logs.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Progressing => "progressing",
-            Self::Ready => "ready",
-            Self::Failed => "failed",
-            Self::Paused => "paused",
-            Self::Unknown => "unknown",
-        }
+        self.into()
     }
 }
 
