@@ -46,9 +46,9 @@ enum Departure {
 
 /// Each way to leave, with its name and its target in seconds.
 const DEPARTURES: [(Departure, &str, u64); 4] = [
-    (Departure::Signal(Signal::Kill), "Killed (SIGKILL)", 2),
-    (Departure::Signal(Signal::Stop), "Frozen (SIGSTOP)", 5),
-    (Departure::Signal(Signal::Term), "SIGTERM", 1),
+    (Departure::Signal(Signal::KILL), "Killed (SIGKILL)", 2),
+    (Departure::Signal(Signal::STOP), "Frozen (SIGSTOP)", 5),
+    (Departure::Signal(Signal::TERM), "SIGTERM", 1),
     (Departure::Drain, "`drain`", 1),
 ];
 
@@ -136,7 +136,7 @@ async fn trial(fleet: &Fleet, space: &Space, victim: &Victim, departure: Departu
         }
     };
     let deleting = async {
-        if let Departure::Signal(Signal::Kill | Signal::Stop) = departure {
+        if let Departure::Signal(Signal::KILL | Signal::STOP) = departure {
             space.delete("ConfigMap", &victim.children[0]).await;
             return [&*victim.children[0]].into();
         }

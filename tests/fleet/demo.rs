@@ -66,7 +66,7 @@ async fn the_demo_prints_commands_that_work_and_ctrl_c_leaves_nothing_behind() {
     )
     .await;
 
-    demo.signal(Signal::Int).unwrap();
+    demo.signal(Signal::INT).unwrap();
     assert!(demo.wait().await.success(), "{}", demo.log());
     until(
         "its files are gone",

@@ -12,7 +12,7 @@ use rcgen::KeyPair;
 
 use crate::{
     Result, audit,
-    credentials::{Credentials, User},
+    credentials::{ADMIN_USER, Credentials},
     files, kubeconfig,
     process::Guarded,
     startup,
@@ -37,39 +37,22 @@ impl ApiServer {
         credentials: &Credentials,
     ) -> Result<Self> {
         // A key for each cluster, so that a ServiceAccount's token is worthless in the others.
-        let signing_key = KeyPair::generate()?;
-        let file_flags = [
-            (
-                "--tls-cert-file",
-                "tls.crt",
-                credentials.serving_certificate.pem(),
-            ),
-            (
-                "--tls-private-key-file",
-                "tls.key",
-                credentials.serving_key.serialize_pem(),
-            ),
+        let signer = KeyPair::generate()?;
+        let (public, secret) = (signer.public_key_pem(), signer.serialize_pem());
+        let certificate = credentials.serving_certificate.pem();
+        let key = credentials.serving_key.serialize_pem();
+        let policy = audit::POLICY.to_owned();
+        let mut file_flags = Vec::new();
+        for (flag, name, contents) in [
+            ("--tls-cert-file", "tls.crt", certificate),
+            ("--tls-private-key-file", "tls.key", key),
             ("--token-auth-file", "tokens.csv", credentials.token_file()),
-            (
-                "--service-account-key-file",
-                "accounts.pub",
-                signing_key.public_key_pem(),
-            ),
-            (
-                "--service-account-signing-key-file",
-                "accounts.key",
-                signing_key.serialize_pem(),
-            ),
-            (
-                "--audit-policy-file",
-                "audit-policy.yaml",
-                audit::POLICY.to_owned(),
-            ),
-        ]
-        .into_iter()
-        .map(|(flag, name, contents)| Ok((flag, files::write_private(dir.join(name), &contents)?)))
-        .collect::<Result<_>>()?;
-
+            ("--service-account-key-file", "accounts.pub", public),
+            ("--service-account-signing-key-file", "accounts.key", secret),
+            ("--audit-policy-file", "audit-policy.yaml", policy),
+        ] {
+            file_flags.push((flag, files::write_private(dir.join(name), &contents)?));
+        }
         Ok(Self {
             cluster: cluster.to_owned(),
             program: program.to_owned(),
@@ -90,7 +73,7 @@ impl ApiServer {
         credentials: &Credentials,
     ) -> Result<Guarded> {
         let process = Guarded::spawn(self.command(address), self.dir.join("kube-apiserver.log"))?;
-        let client = kubeconfig::client(credentials, User::Admin, address);
+        let client = kubeconfig::client(credentials, ADMIN_USER, address);
         let server = format!("the API server of cluster {}", self.cluster);
         startup::until_ready(&server, &process, || is_ready(&client)).await?;
         Ok(process)

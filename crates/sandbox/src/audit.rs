@@ -1,11 +1,12 @@
 //! The API server's audit log: an independent record of who wrote what, and when.
 
-use std::path::Path;
+use std::{fs::File, path::Path};
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::{Error, Result, files};
+use crate::{Error, Result, error::cannot, files};
 
 pub(crate) const POLICY: &str = "\
 apiVersion: audit.k8s.io/v1
@@ -48,6 +49,27 @@ pub struct AuditEntry {
 }
 
 impl AuditEntry {
+    /// Reads an `audit.k8s.io/v1` event.
+    fn parse(json: &[u8]) -> serde_json::Result<Self> {
+        let event: Value = serde_json::from_slice(json)?;
+        let (object, code) = (&event["objectRef"], &event["responseStatus"]["code"]);
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        Ok(Self {
+            user: text(&event["user"]["username"]),
+            impersonated_user: text(&event["impersonatedUser"]["username"]),
+            verb: text(&event["verb"]),
+            group: text(&object["apiGroup"]),
+            resource: text(&object["resource"]),
+            subresource: text(&object["subresource"]),
+            namespace: text(&object["namespace"]),
+            name: text(&object["name"]),
+            code: u16::deserialize(code).unwrap_or_default(),
+            received: Timestamp::deserialize(&event["requestReceivedTimestamp"])?,
+            completed: Timestamp::deserialize(&event["stageTimestamp"])?,
+            uri: text(&event["requestURI"]),
+        })
+    }
+
     /// Whether the server accepted the request.
     pub fn succeeded(&self) -> bool {
         (200..300).contains(&self.code)
@@ -72,12 +94,14 @@ impl Reader {
         let lines = bytes[self.offset..].split_inclusive(|&byte| byte == b'\n');
         // The server may be in the middle of writing the last line.
         for json in lines.filter(|line| line.ends_with(b"\n")) {
-            let event = serde_json::from_slice::<Event>(json).map_err(|source| Error::Audit {
-                path: path.to_owned(),
-                line: self.entries.len() + 1,
-                source,
+            let entry = AuditEntry::parse(json).map_err(|cause| {
+                let (line, path) = (self.entries.len() + 1, path.display());
+                Error::caused(
+                    format!("line {line} of {path} is not an audit event"),
+                    cause,
+                )
             })?;
-            self.entries.push(event.into());
+            self.entries.push(entry);
             self.offset += json.len();
         }
         Ok(self.entries.clone())
@@ -87,68 +111,9 @@ impl Reader {
 /// Removes the line that a killed server was writing, which its next one would run on from.
 pub(crate) fn drop_torn_line(path: &Path) -> Result<()> {
     let bytes = files::read(path)?;
-    let whole = bytes
-        .iter()
-        .rposition(|&byte| byte == b'\n')
-        .map_or(0, |end| end + 1);
-    files::truncate(path, whole)
-}
-
-/// The parts that we read of an `audit.k8s.io/v1` event.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Event {
-    verb: String,
-    #[serde(rename = "requestURI")]
-    request_uri: String,
-    user: UserInfo,
-    #[serde(default)]
-    impersonated_user: UserInfo,
-    #[serde(default)]
-    object_ref: ObjectRef,
-    #[serde(default)]
-    response_status: ResponseStatus,
-    request_received_timestamp: Timestamp,
-    stage_timestamp: Timestamp,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct UserInfo {
-    username: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ObjectRef {
-    api_group: String,
-    resource: String,
-    subresource: String,
-    namespace: String,
-    name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ResponseStatus {
-    code: u16,
-}
-
-impl From<Event> for AuditEntry {
-    fn from(event: Event) -> Self {
-        Self {
-            user: event.user.username,
-            impersonated_user: event.impersonated_user.username,
-            verb: event.verb,
-            group: event.object_ref.api_group,
-            resource: event.object_ref.resource,
-            subresource: event.object_ref.subresource,
-            namespace: event.object_ref.namespace,
-            name: event.object_ref.name,
-            code: event.response_status.code,
-            received: event.request_received_timestamp,
-            completed: event.stage_timestamp,
-            uri: event.request_uri,
-        }
-    }
+    let last_break = bytes.iter().rposition(|&byte| byte == b'\n');
+    let whole = last_break.map_or(0, |end| end as u64 + 1);
+    let file = File::options().write(true).open(path);
+    file.and_then(|file| file.set_len(whole))
+        .map_err(cannot("truncate", path))
 }

@@ -3,10 +3,8 @@
 use std::path::PathBuf;
 
 use crate::{
-    Result,
-    install::{
-        Bundle, Registry, Search, {self},
-    },
+    Error, Result,
+    install::{self, Bundle, Registry, Search},
 };
 
 const CONTROL_PLANE: Bundle = Bundle {
@@ -31,15 +29,15 @@ impl Search {
             .or_else(|| self.on_path(program))
     }
 
-    fn find_or_install(&self, program: &'static str) -> Result<PathBuf> {
+    fn find_or_install(&self, program: &str) -> Result<PathBuf> {
         if let Some(path) = self.find(program) {
             return Ok(path);
         }
         match CONTROL_PLANE.provide(program, self) {
-            Err(install::Error::NoInstaller { .. }) if program != CONTROLLER_MANAGER => {
-                Ok(install::provide_from_envtest(program, self)?)
+            Err(Error::NoInstaller(_)) if program != CONTROLLER_MANAGER => {
+                install::provide_from_envtest(program, self)
             }
-            outcome => Ok(outcome?),
+            outcome => outcome,
         }
     }
 }
@@ -68,7 +66,9 @@ impl Binaries {
     /// Like [`Binaries::locate`], looking where `search` says.
     pub fn locate_in(search: Search) -> Result<Self> {
         if let Some(assets) = search.assets.as_ref().filter(|dir| !dir.is_dir()) {
-            return Err(install::Error::Assets(assets.clone()).into());
+            let assets = assets.display();
+            let problem = format!("KUBEBUILDER_ASSETS names {assets}, which is not a directory");
+            return Err(Error::new(problem));
         }
         let api_server = search.find_or_install("kube-apiserver")?;
         let etcd = search.find_or_install("etcd")?;

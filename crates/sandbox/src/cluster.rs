@@ -13,7 +13,7 @@ use crate::{
     AuditEntry, Binaries, Node, Port, Result,
     api_server::ApiServer,
     audit,
-    credentials::{Credentials, User},
+    credentials::{ADMIN_USER, Credentials, HUB_USER},
     files, kubeconfig,
     process::Guarded,
     startup,
@@ -84,24 +84,24 @@ impl Cluster {
         &self.node
     }
 
-    /// A new client, as [`ADMIN_USER`](crate::ADMIN_USER), that lives on the caller's runtime.
+    /// A new client, as [`ADMIN_USER`], that lives on the caller's runtime.
     pub fn client(&self) -> kube::Client {
         self.client_via(self.address())
     }
 
     /// Like [`Cluster::client`], through the proxy at `address`.
     pub fn client_via(&self, address: SocketAddr) -> kube::Client {
-        kubeconfig::client(&self.credentials, User::Admin, address)
+        kubeconfig::client(&self.credentials, ADMIN_USER, address)
     }
 
-    /// The text of a kubeconfig for [`ADMIN_USER`](crate::ADMIN_USER).
+    /// The text of a kubeconfig for [`ADMIN_USER`].
     pub fn admin_kubeconfig(&self) -> String {
-        self.kubeconfig_for(User::Admin, self.address())
+        self.kubeconfig_for(ADMIN_USER, self.address())
     }
 
-    /// The text of a kubeconfig for [`HUB_USER`](crate::HUB_USER), through the proxy at `address`.
+    /// The text of a kubeconfig for [`HUB_USER`], through the proxy at `address`.
     pub fn hub_kubeconfig_via(&self, address: SocketAddr) -> String {
-        self.kubeconfig_for(User::Hub, address)
+        self.kubeconfig_for(HUB_USER, address)
     }
 
     /// Every request to write that has completed so far, across restarts, in the order logged.
@@ -125,7 +125,7 @@ impl Cluster {
         Ok(())
     }
 
-    pub(crate) fn kubeconfig_for(&self, user: User, address: SocketAddr) -> String {
+    pub(crate) fn kubeconfig_for(&self, user: &str, address: SocketAddr) -> String {
         kubeconfig::render(&self.credentials, user, &[(&self.name, address)])
     }
 

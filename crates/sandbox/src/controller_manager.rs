@@ -3,14 +3,13 @@
 
 use std::{path::Path, process::Command};
 
-use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
-use kube::{
-    Api, ResourceExt,
-    api::{ObjectMeta, PostParams},
-};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, ResourceExt, api::PostParams};
+use serde_json::json;
 
 use crate::{
-    Cluster, Error, Result, background, credentials::User, files, process::Guarded, startup,
+    Cluster, Error, Result, background, credentials::CONTROLLER_MANAGER_USER, files,
+    process::Guarded, startup,
 };
 
 impl Cluster {
@@ -46,7 +45,7 @@ impl Cluster {
 async fn start(program: &Path, cluster: &Cluster) -> Result<Guarded> {
     let kubeconfig = files::write_private(
         cluster.dir().join("kube-controller-manager.yaml"),
-        &cluster.kubeconfig_for(User::ControllerManager, cluster.address()),
+        &cluster.kubeconfig_for(CONTROLLER_MANAGER_USER, cluster.address()),
     )?;
     let mut command = Command::new(program);
     if cluster.node().deployments.is_cancelled() {
@@ -63,35 +62,21 @@ async fn start(program: &Path, cluster: &Cluster) -> Result<Guarded> {
     let process = Guarded::spawn(command, cluster.dir().join("kube-controller-manager.log"))?;
 
     let config_maps = Api::namespaced(cluster.client(), "kube-system");
-    let canary = config_maps
-        .create(&PostParams::default(), &orphan())
-        .await
-        .map_err(|source| Error::Canary {
-            cluster: cluster.name().to_owned(),
-            source: Box::new(source),
-        })?
-        .name_any();
+    let created = config_maps.create(&PostParams::default(), &orphan()).await;
+    let name = cluster.name();
+    let problem =
+        format!("cannot create the object that tests garbage collection in cluster {name}");
+    let canary = created.map_err(|it| Error::caused(problem, it))?.name_any();
     let collected = || async { matches!(config_maps.get_opt(&canary).await, Ok(None)) };
-    let server = format!("the controller manager of cluster {}", cluster.name());
+    let server = format!("the controller manager of cluster {name}");
     startup::until_ready(&server, &process, collected).await?;
     Ok(process)
 }
 
 /// An object whose owner does not exist, which a working collector deletes.
 fn orphan() -> ConfigMap {
-    let owner = OwnerReference {
-        api_version: "v1".into(),
-        kind: "ConfigMap".into(),
-        name: "absent".into(),
-        uid: "00000000-0000-0000-0000-000000000000".into(),
-        ..OwnerReference::default()
-    };
-    ConfigMap {
-        metadata: ObjectMeta {
-            generate_name: Some("sandbox-canary-".into()),
-            owner_references: Some(vec![owner]),
-            ..ObjectMeta::default()
-        },
-        ..ConfigMap::default()
-    }
+    let uid = "00000000-0000-0000-0000-000000000000";
+    let owner = json!({ "apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": uid });
+    let metadata = json!({ "generateName": "sandbox-canary-", "ownerReferences": [owner] });
+    serde_json::from_value(json!({ "metadata": metadata })).expect("the ConfigMap is well formed")
 }

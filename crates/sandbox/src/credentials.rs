@@ -3,7 +3,7 @@
 //! Sharing them lets a test swap one cluster for another behind a proxy, as when a cluster is
 //! rebuilt at the same address.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType,
@@ -25,35 +25,16 @@ pub const HUB_USER: &str = "fleetward-hub";
 /// The user that the simulated node writes status as.
 pub const NODE_USER: &str = "simulated-node";
 /// The user that collects garbage and empties namespaces.
-pub const CONTROLLER_MANAGER_USER: &str = "system:kube-controller-manager";
-
-/// An administrator. There are several only so that the audit log tells them apart.
-#[derive(Clone, Copy)]
-pub(crate) enum User {
-    Admin,
-    Hub,
-    Node,
-    ControllerManager,
-}
-
-impl User {
-    const ALL: [Self; 4] = [Self::Admin, Self::Hub, Self::Node, Self::ControllerManager];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Admin => ADMIN_USER,
-            Self::Hub => HUB_USER,
-            Self::Node => NODE_USER,
-            Self::ControllerManager => CONTROLLER_MANAGER_USER,
-        }
-    }
-}
+pub(crate) const CONTROLLER_MANAGER_USER: &str = "system:kube-controller-manager";
+/// Each is an administrator. There are several only so that the audit log tells them apart.
+const USERS: [&str; 4] = [ADMIN_USER, HUB_USER, NODE_USER, CONTROLLER_MANAGER_USER];
 
 pub(crate) struct Credentials {
     pub(crate) authority: Certificate,
     pub(crate) serving_certificate: Certificate,
     pub(crate) serving_key: KeyPair,
-    tokens: [String; User::ALL.len()],
+    /// By user.
+    pub(crate) tokens: BTreeMap<&'static str, String>,
 }
 
 impl Credentials {
@@ -74,33 +55,27 @@ impl Credentials {
         serving.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         serving.use_authority_key_identifier_extension = true;
         let serving_key = KeyPair::generate()?;
+        let token = || format!("{:032x}", rand::random::<u128>());
 
         Ok(Self {
             serving_certificate: serving.signed_by(&serving_key, &authority)?,
             serving_key,
             authority: AsRef::<Certificate>::as_ref(&authority).clone(),
-            tokens: User::ALL.map(|_| format!("{:032x}", rand::random::<u128>())),
+            tokens: USERS.map(|user| (user, token())).into(),
         })
-    }
-
-    pub(crate) fn token(&self, user: User) -> &str {
-        &self.tokens[user as usize]
     }
 
     /// The contents of the API server's `--token-auth-file`.
     pub(crate) fn token_file(&self) -> String {
-        let line = |user: User| {
-            let (token, name) = (self.token(user), user.name());
-            format!("{token},{name},{name},system:masters\n")
-        };
-        User::ALL.map(line).concat()
+        let line = |(user, token)| format!("{token},{user},{user},system:masters\n");
+        self.tokens.iter().map(line).collect()
     }
 
     /// TLS for a server that passes for one of the API servers.
     pub(crate) fn server_tls(&self) -> Result<ServerConfig> {
         let chain = vec![self.serving_certificate.der().clone()];
         let key = PrivateKeyDer::Pkcs8(self.serving_key.serialize_der().into());
-        Ok(ServerConfig::builder_with_provider(provider())
+        Ok(ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)?)
@@ -110,7 +85,7 @@ impl Credentials {
     pub(crate) fn client_tls(&self) -> Result<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add(self.authority.der().clone())?;
-        Ok(ClientConfig::builder_with_provider(provider())
+        Ok(ClientConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth())
@@ -121,6 +96,6 @@ impl Credentials {
     deprecated,
     reason = "ring lacks post-quantum key exchange, which loopback does not need"
 )]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
+pub(crate) fn provider() -> CryptoProvider {
+    ring::default_provider()
 }

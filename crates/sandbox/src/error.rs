@@ -1,34 +1,23 @@
 //! Why a sandbox could not do what it was asked.
 
-use std::{io, path::PathBuf, process::ExitStatus, time::Duration};
-
-use crate::{install, process};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::ExitStatus,
+};
 
 /// The result of a sandbox operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a sandbox could not do what it was asked.
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a sandbox could not do what it was asked. Callers only show it, so a failure has a variant
+/// of its own only if it is reported in several places, or the sandbox recovers from it.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
-    #[error("cannot name a cluster {name:?}: {reason}")]
-    ClusterName { name: String, reason: &'static str },
-
-    #[error(transparent)]
-    Install(#[from] install::Error),
-
-    #[error(transparent)]
-    Process(#[from] process::Error),
-
-    #[error("cannot {action} {}", path.display())]
-    File {
-        action: &'static str,
-        path: PathBuf,
-        source: io::Error,
-    },
-
-    #[error("cannot register the simulated node")]
-    RegisterNode(#[source] Box<kube::Error>),
+    #[error("cannot {0} {path}", path = .1.display())]
+    File(&'static str, PathBuf, #[source] io::Error),
 
     #[error("cannot listen on a loopback port")]
     Listen(#[source] io::Error),
@@ -46,23 +35,24 @@ pub enum Error {
         log_tail: String,
     },
 
-    #[error("{server} is not ready after {waited:?}; its log ends:\n{log_tail}")]
-    NotReady {
-        server: String,
-        waited: Duration,
-        log_tail: String,
-    },
+    #[error("{0}")]
+    NoInstaller(String),
 
-    #[error("cannot create the object that tests garbage collection in cluster {cluster}")]
-    Canary {
-        cluster: String,
-        source: Box<kube::Error>,
-    },
+    #[error("{0}")]
+    Other(String, #[source] Option<Cause>),
+}
 
-    #[error("line {line} of {} is not an audit event", path.display())]
-    Audit {
-        path: PathBuf,
-        line: usize,
-        source: serde_json::Error,
-    },
+impl Error {
+    pub(crate) fn new(message: String) -> Self {
+        Self::Other(message, None)
+    }
+
+    pub(crate) fn caused(message: impl Into<String>, cause: impl Into<Cause>) -> Self {
+        Self::Other(message.into(), Some(cause.into()))
+    }
+}
+
+/// For `map_err`: the failure to do `action` to `path`.
+pub(crate) fn cannot(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error + Copy {
+    move |source| Error::File(action, path.to_owned(), source)
 }

@@ -28,7 +28,18 @@ pub(crate) struct Etcd {
 
 impl Etcd {
     pub(crate) async fn start(program: &Path, dir: &Path) -> Result<Self> {
-        startup::retrying_taken_ports(|| Self::start_on_new_ports(program, dir)).await
+        startup::retrying_taken_ports(|| async {
+            let etcd = Self {
+                process: Mutex::default(),
+                client_port: Port::reserve()?,
+                peer_port: Port::reserve()?,
+                program: program.to_owned(),
+                dir: dir.to_owned(),
+            };
+            *etcd.process.lock().await = Some(etcd.spawn().await?);
+            Ok(etcd)
+        })
+        .await
     }
 
     pub(crate) fn address(&self) -> SocketAddr {
@@ -41,18 +52,6 @@ impl Etcd {
 
     pub(crate) async fn restore(&self) -> Result<()> {
         self.restart_after_copying(BACKUP, DATA).await
-    }
-
-    async fn start_on_new_ports(program: &Path, dir: &Path) -> Result<Self> {
-        let etcd = Self {
-            process: Mutex::default(),
-            client_port: Port::reserve()?,
-            peer_port: Port::reserve()?,
-            program: program.to_owned(),
-            dir: dir.to_owned(),
-        };
-        *etcd.process.lock().await = Some(etcd.spawn().await?);
-        Ok(etcd)
     }
 
     async fn restart_after_copying(&self, from: &str, to: &str) -> Result<()> {

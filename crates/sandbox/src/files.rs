@@ -1,20 +1,16 @@
 //! File operations whose errors name the path.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File},
+    io::Write,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result};
+use crate::{Result, error::cannot};
 
 pub(crate) fn create_dir(path: PathBuf) -> Result<PathBuf> {
-    fs::create_dir_all(&path).map_err(failed_to("create", &path))?;
+    fs::create_dir_all(&path).map_err(cannot("create", &path))?;
     Ok(path)
 }
 
@@ -27,44 +23,28 @@ pub(crate) fn write_private(path: PathBuf, contents: &str) -> Result<PathBuf> {
         .mode(0o600)
         .open(&path)
         .and_then(|mut file| file.write_all(contents.as_bytes()))
-        .map_err(failed_to("write", &path))?;
+        .map_err(cannot("write", &path))?;
     Ok(path)
 }
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).map_err(failed_to("read", path))
-}
-
-pub(crate) fn truncate(path: &Path, length: usize) -> Result<()> {
-    File::options()
-        .write(true)
-        .open(path)
-        .and_then(|file| file.set_len(length as u64))
-        .map_err(failed_to("truncate", path))
+    fs::read(path).map_err(cannot("read", path))
 }
 
 /// Makes `to` a copy of the directory `from`, whatever it held before.
 pub(crate) fn mirror(from: &Path, to: &Path) -> Result<()> {
     if to.exists() {
-        fs::remove_dir_all(to).map_err(failed_to("remove", to))?;
+        fs::remove_dir_all(to).map_err(cannot("remove", to))?;
     }
     create_dir(to.to_owned())?;
-    for entry in fs::read_dir(from).map_err(failed_to("list", from))? {
-        let name = entry.map_err(failed_to("list", from))?.file_name();
+    for entry in fs::read_dir(from).map_err(cannot("list", from))? {
+        let name = entry.map_err(cannot("list", from))?.file_name();
         let (source, copy) = (from.join(&name), to.join(&name));
         if source.is_dir() {
             mirror(&source, &copy)?;
         } else {
-            fs::copy(&source, &copy).map_err(failed_to("copy", &source))?;
+            fs::copy(&source, &copy).map_err(cannot("copy", &source))?;
         }
     }
     Ok(())
-}
-
-fn failed_to(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error::File {
-        action,
-        path: path.to_owned(),
-        source,
-    }
 }

@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::credentials::{Credentials, User};
+use crate::credentials::Credentials;
 
 /// A kubeconfig with a context named after each cluster. The first is the current one.
 pub(crate) fn render(
     credentials: &Credentials,
-    user: User,
+    user: &str,
     clusters: &[(&str, SocketAddr)],
 ) -> String {
     let authority = BASE64_STANDARD.encode(credentials.authority.pem());
@@ -23,25 +23,25 @@ pub(crate) fn render(
             },
         })
     };
-    let context = |(name, _): &(&str, SocketAddr)| json!({ "name": name, "context": { "cluster": name, "user": user.name() } });
+    let context = |(name, _): &(&str, SocketAddr)| json!({ "name": name, "context": { "cluster": name, "user": user } });
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": clusters.iter().map(cluster).collect::<Value>(),
         "contexts": clusters.iter().map(context).collect::<Value>(),
         "current-context": clusters.first().map(|(name, _)| name),
-        "users": [{ "name": user.name(), "user": { "token": credentials.token(user) } }],
+        "users": [{ "name": user, "user": { "token": credentials.tokens[user] } }],
     });
     serde_saphyr::to_string(&config).expect("any JSON value can be written as YAML")
 }
 
 /// A client on the current runtime. It ignores the environment's kubeconfig and proxy settings.
-pub(crate) fn client(credentials: &Credentials, user: User, address: SocketAddr) -> kube::Client {
+pub(crate) fn client(credentials: &Credentials, user: &str, address: SocketAddr) -> kube::Client {
     let url = format!("https://{address}")
         .parse()
         .expect("a socket address makes a valid URL");
     let mut config = kube::Config::new(url);
     config.root_cert = Some(vec![credentials.authority.der().to_vec()]);
-    config.auth_info.token = Some(credentials.token(user).into());
+    config.auth_info.token = Some(credentials.tokens[user].as_str().into());
     kube::Client::try_from(config).expect("the sandbox's own credentials are valid")
 }

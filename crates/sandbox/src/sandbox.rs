@@ -12,7 +12,7 @@ use futures::future::try_join_all;
 
 use crate::{
     Binaries, Cluster, Error, Result, background,
-    credentials::{Credentials, User},
+    credentials::{ADMIN_USER, Credentials},
     etcd::Etcd,
     files, kubeconfig,
     process::GuardedDir,
@@ -23,14 +23,13 @@ use crate::{
 pub struct Options {
     /// A name for each cluster.
     pub clusters: Vec<String>,
-    /// Whether to call [`Cluster::start_controller_manager`] on each cluster at once.
-    pub controller_manager: bool,
+
     /// The programs to run, if not those that [`Binaries::locate`] finds.
     pub binaries: Option<Binaries>,
 }
 
 impl Options {
-    /// Clusters with these names, and no controller manager.
+    /// Clusters with these names.
     pub fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             clusters: names.into_iter().map(Into::into).collect(),
@@ -69,13 +68,18 @@ impl Sandbox {
             Cluster::create(name, dir, etcd.address(), &binaries, &credentials)
         }))
         .await?;
-        if options.controller_manager {
-            try_join_all(clusters.iter().map(Cluster::start_controller_manager)).await?;
-        }
 
+        let kubeconfig_dir = files::create_dir(dir.path().join("kubeconfigs"))?;
+        let mut servers = Vec::new();
+        for cluster in &clusters {
+            let path = kubeconfig_dir.join(format!("{}.yaml", cluster.name()));
+            files::write_private(path, &cluster.hub_kubeconfig_via(cluster.address()))?;
+            servers.push((cluster.name(), cluster.address()));
+        }
+        let admins = kubeconfig::render(&credentials, ADMIN_USER, &servers);
         Ok(Self {
-            kubeconfig_dir: write_hub_kubeconfigs(dir.path(), &clusters)?,
-            kubeconfig: write_admin_kubeconfig(dir.path(), &clusters, &credentials)?,
+            kubeconfig_dir,
+            kubeconfig: files::write_private(dir.path().join("kubeconfig"), &admins)?,
             kubectl: binaries.kubectl,
             clusters,
             etcd,
@@ -118,7 +122,7 @@ impl Sandbox {
         &self.kubeconfig_dir
     }
 
-    /// One file with a context named after each cluster, as [`ADMIN_USER`](crate::ADMIN_USER).
+    /// One file with a context named after each cluster, as [`ADMIN_USER`].
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
     }
@@ -145,12 +149,11 @@ impl fmt::Debug for Sandbox {
 
 /// A name becomes a file name and a prefix in etcd, so it must be plain and unique.
 fn check_names(names: &[String]) -> Result<()> {
+    let is_allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
     let mut seen = BTreeSet::new();
     for name in names {
-        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name
-                .chars()
-                .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
+        let is_plain =
+            name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_allowed);
         let reason = if !is_plain {
             "use lower-case letters and digits, with '-' or '.' between them"
         } else if !seen.insert(name) {
@@ -158,30 +161,8 @@ fn check_names(names: &[String]) -> Result<()> {
         } else {
             continue;
         };
-        let name = name.clone();
-        return Err(Error::ClusterName { name, reason });
+        let problem = format!("cannot name a cluster {name:?}: {reason}");
+        return Err(Error::new(problem));
     }
     Ok(())
-}
-
-fn write_hub_kubeconfigs(dir: &Path, clusters: &[Cluster]) -> Result<PathBuf> {
-    let dir = files::create_dir(dir.join("kubeconfigs"))?;
-    for cluster in clusters {
-        let path = dir.join(format!("{}.yaml", cluster.name()));
-        files::write_private(path, &cluster.hub_kubeconfig_via(cluster.address()))?;
-    }
-    Ok(dir)
-}
-
-fn write_admin_kubeconfig(
-    dir: &Path,
-    clusters: &[Cluster],
-    credentials: &Credentials,
-) -> Result<PathBuf> {
-    let servers: Vec<_> = clusters
-        .iter()
-        .map(|it| (it.name(), it.address()))
-        .collect();
-    let text = kubeconfig::render(credentials, User::Admin, &servers);
-    files::write_private(dir.join("kubeconfig"), &text)
 }

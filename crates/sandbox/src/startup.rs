@@ -32,11 +32,10 @@ pub(crate) async fn until_ready<Probe: Future<Output = bool>>(
             return Ok(());
         }
         if Instant::now() >= deadline {
-            return Err(Error::NotReady {
-                server: server.to_owned(),
-                waited: DEADLINE,
-                log_tail: process.log_tail(),
-            });
+            let tail = process.log_tail();
+            let problem =
+                format!("{server} is not ready after {DEADLINE:?}; its log ends:\n{tail}");
+            return Err(Error::new(problem));
         }
         sleep(PROBE_INTERVAL).await;
     }

@@ -43,22 +43,18 @@ pub fn prometheus() -> Result<PathBuf> {
 
 /// Prometheus's checker of metrics and rules. It is Debian's, since conda-forge's package omits it.
 pub fn promtool() -> Result<PathBuf> {
-    let search = Search::from_env();
-    match search.on_path("promtool") {
-        Some(path) => Ok(path),
-        None => Ok(debian::provide("promtool", "prometheus", &search)?),
-    }
+    locate(&["promtool"], |search| {
+        debian::provide("promtool", "prometheus", search)
+    })
 }
 
 /// A Chromium that can run headless. Conda-forge has none, so the one that is installed is Debian's.
 pub fn chromium() -> Result<PathBuf> {
     const SHELL: &str = "chromium-headless-shell";
-    let search = Search::from_env();
     let names = [SHELL, "google-chrome", "chromium", "chromium-browser"];
-    match names.iter().find_map(|name| search.on_path(name)) {
-        Some(path) => Ok(path),
-        None => Ok(debian::provide_linked(SHELL, "usr/lib/chromium", &search)?),
-    }
+    locate(&names, |search| {
+        debian::provide_linked(SHELL, "usr/lib/chromium", search)
+    })
 }
 
 /// Jaeger in one process. It is the only release on conda-forge, and predates OTLP.
@@ -74,7 +70,9 @@ pub fn rotel() -> Result<PathBuf> {
         packages: &[("rotel", "0.0.1a15")],
         by_hand: BY_HAND,
     };
-    locate(&bundle, "rotel-agent", bundle.name)
+    locate(&["rotel-agent", "rotel"], |search| {
+        bundle.provide("rotel-agent", search)
+    })
 }
 
 /// The folder to put on `PYTHONPATH` for gRPC and its compiler of `.proto` files.
@@ -96,7 +94,7 @@ pub fn python_grpc() -> Result<PathBuf> {
     Ok(package.with_file_name("env"))
 }
 
-fn from_conda_forge(package: &'static [Pin; 1], program: &'static str) -> Result<PathBuf> {
+fn from_conda_forge(package: &'static [Pin; 1], program: &str) -> Result<PathBuf> {
     let [(name, _)] = package;
     let bundle = Bundle {
         name,
@@ -104,14 +102,12 @@ fn from_conda_forge(package: &'static [Pin; 1], program: &'static str) -> Result
         packages: package,
         by_hand: BY_HAND,
     };
-    locate(&bundle, program, program)
+    locate(&[program], |search| bundle.provide(program, search))
 }
 
-/// `program` is the file's name in the bundle, and `command` is what users have it as on `PATH`.
-fn locate(bundle: &Bundle, program: &'static str, command: &str) -> Result<PathBuf> {
+/// The first of `names` that is on `PATH`, or else what `install` provides.
+fn locate(names: &[&str], install: impl FnOnce(&Search) -> Result<PathBuf>) -> Result<PathBuf> {
     let search = Search::from_env();
-    match search.on_path(program).or_else(|| search.on_path(command)) {
-        Some(path) => Ok(path),
-        None => Ok(bundle.provide(program, &search)?),
-    }
+    let found = names.iter().find_map(|name| search.on_path(name));
+    found.map_or_else(|| install(&search), Ok)
 }

@@ -97,7 +97,7 @@ impl Supervisor {
                     assert_eq!(ended.code(), Some(DEATH), "{}", worker.log());
                     self.deaths.update(|deaths| deaths + 1);
                 }
-                () = self.kill.notified() => worker.signal(Signal::Kill).unwrap(),
+                () = self.kill.notified() => worker.signal(Signal::KILL).unwrap(),
             }
         }
     }

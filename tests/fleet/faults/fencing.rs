@@ -52,7 +52,7 @@ async fn writes_that_a_webhook_holds_across_a_failover_never_replace_the_success
     space.delete("Deployment", &owned[2]).await;
     webhook.until_holding(3).await;
     // Unlike a killed worker, a frozen one keeps its requests alive.
-    fleet.process("w1").signal(Signal::Stop).unwrap();
+    fleet.process("w1").signal(Signal::STOP).unwrap();
     space.jaeger(&owned[0], &log_level("latest")).await;
     space
         .jaeger(
@@ -142,7 +142,7 @@ async fn an_owner_that_goes_silent_before_it_has_released_is_fenced() {
             it.slots.values().any(|line| line.releasing)
         })
         .await;
-        fleet.process("w1").signal(Signal::Stop).unwrap();
+        fleet.process("w1").signal(Signal::STOP).unwrap();
     };
     assert!(
         tokio::join!(fleet.cli(&["drain", "w1"]), freezing)

@@ -64,7 +64,7 @@ async fn workers_go_on_with_no_hub_and_a_returning_hub_moves_nothing() {
     }
 
     // One worker is slow to return, and keeps its slots all the same.
-    fleet.process("w2").signal(Signal::Stop).unwrap();
+    fleet.process("w2").signal(Signal::STOP).unwrap();
     fleet.start_hub(&[]);
     until(
         "the other is back",
@@ -72,7 +72,7 @@ async fn workers_go_on_with_no_hub_and_a_returning_hub_moves_nothing() {
         |all| all.iter().any(|listed| listed.reason == "Ready"),
     )
     .await;
-    fleet.process("w2").signal(Signal::Cont).unwrap();
+    fleet.process("w2").signal(Signal::CONT).unwrap();
     fleet.until_ready_on(INSTANCES, BOTH).await;
     until(
         "it has placed",
@@ -89,7 +89,7 @@ async fn a_hub_that_was_frozen_fences_nobody_when_it_wakes() {
     let fleet = Fleet::start(&["east"], 2).await;
     let space = settled(&fleet, BOTH).await;
     let before = Fleet::ledger(&fleet.members[0]).await;
-    fleet.process("hub").signal(Signal::Stop).unwrap();
+    fleet.process("hub").signal(Signal::STOP).unwrap();
     for worker in BOTH {
         until(
             "the worker gives up its stream",
@@ -98,7 +98,7 @@ async fn a_hub_that_was_frozen_fences_nobody_when_it_wakes() {
         )
         .await;
     }
-    fleet.process("hub").signal(Signal::Cont).unwrap();
+    fleet.process("hub").signal(Signal::CONT).unwrap();
     for worker in BOTH {
         until(
             "it joins again",
@@ -161,12 +161,12 @@ async fn a_hub_that_is_killed_at_any_step_resumes_from_the_ledger() {
         ledger(3),
     ];
     let steps = restart
-        .map(|step| (Signal::Kill, step))
+        .map(|step| (Signal::KILL, step))
         .into_iter()
-        .chain([1, 2, 3].map(|nth| (Signal::Term, ledger(nth))));
+        .chain([1, 2, 3].map(|nth| (Signal::TERM, ledger(nth))));
     for (round, (signal, (method, part, nth))) in steps.enumerate() {
         let held = proxy.hold(hub_request(method, part, nth));
-        let is_restart = matches!(signal, Signal::Kill);
+        let is_restart = matches!(signal, Signal::KILL);
         fleet.process("w1").signal(signal).unwrap();
         if is_restart {
             fleet.start_worker("w1");

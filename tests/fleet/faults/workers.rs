@@ -76,14 +76,14 @@ async fn a_frozen_worker_that_wakes_up_cannot_undo_its_successors_work_and_gets_
         instance_of(&fleet, "w1").await,
         account_of(member, "w1").await,
     );
-    fleet.process("w1").signal(Signal::Stop).unwrap();
+    fleet.process("w1").signal(Signal::STOP).unwrap();
     let since = Timestamp::now();
     // It finds both edits in its watch when it wakes up.
     for level in ["stale", "latest"] {
         space.jaeger(&instance, &log_level(level)).await;
         space.until_ready(&instance).await;
     }
-    fleet.process("w1").signal(Signal::Cont).unwrap();
+    fleet.process("w1").signal(Signal::CONT).unwrap();
     until_balanced(&fleet, &["w1", "w2"]).await;
     assert_ne!(account_of(member, "w1").await, account);
     assert!(has_arg(

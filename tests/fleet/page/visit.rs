@@ -207,10 +207,10 @@ async fn check_themes_and_a_narrow_screen(browser: &mut Browser) {
 
 /// A frozen hub closes no connection, so only its silence tells.
 async fn check_that_nothing_stale_is_shown(browser: &mut Browser, fleet: &Fleet) {
-    fleet.process("hub").signal(Signal::Stop).unwrap();
+    fleet.process("hub").signal(Signal::STOP).unwrap();
     browser.until_says("#notice", "has been silent").await;
     browser.until_texts("h1, #list .name, .tile", &[]).await;
-    fleet.process("hub").signal(Signal::Cont).unwrap();
+    fleet.process("hub").signal(Signal::CONT).unwrap();
     browser.until_says(HEADLINE, "103 instances").await;
     browser.until_texts("#notice", &[]).await;
 

@@ -67,9 +67,9 @@ impl Rig {
     pub async fn inject(&self, fault: Fault) -> bool {
         let target = fault.target;
         match fault.kind {
-            Kind::WorkerKilled | Kind::HubKilled => self.signal(target, Signal::Kill),
-            Kind::WorkerFrozen | Kind::HubFrozen => self.signal(target, Signal::Stop),
-            Kind::WorkerTerminated => self.signal(target, Signal::Term),
+            Kind::WorkerKilled | Kind::HubKilled => self.signal(target, Signal::KILL),
+            Kind::WorkerFrozen | Kind::HubFrozen => self.signal(target, Signal::STOP),
+            Kind::WorkerTerminated => self.signal(target, Signal::TERM),
             Kind::WorkerDrained => {
                 let drain = ["drain", target, "--timeout", "3s"];
                 return self.fleet.cli(&drain).await.succeeded;
@@ -104,7 +104,7 @@ impl Rig {
     pub async fn heal(&mut self, Fault { kind, target, .. }: Fault) {
         match kind {
             Kind::WorkerKilled => self.restart_worker(target),
-            Kind::WorkerFrozen | Kind::HubFrozen => self.signal(target, Signal::Cont),
+            Kind::WorkerFrozen | Kind::HubFrozen => self.signal(target, Signal::CONT),
             Kind::WorkerTerminated => {
                 let exit = timeout(DEADLINE, self.fleet.process(target).wait()).await;
                 let status = exit.expect("a worker ends on SIGTERM");

@@ -205,7 +205,7 @@ impl Fleet {
 
     /// Sends a process SIGKILL, and waits until it is dead.
     pub async fn kill(&self, process: &str) {
-        self.process(process).signal(Signal::Kill).unwrap();
+        self.process(process).signal(Signal::KILL).unwrap();
         self.process(process).wait().await;
     }
 

@@ -2,17 +2,21 @@
 
 use std::fmt;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::Display)]
 pub(crate) enum Registry {
+    #[strum(to_string = "conda-forge")]
     CondaForge,
+    #[strum(to_string = "PyPI")]
     PyPi,
 }
 
 impl Registry {
-    pub(super) fn installers(self) -> &'static str {
+    /// The package managers that install from it, the best first, and what a user is to install.
+    pub(super) fn installers(self) -> (&'static [&'static str], &'static str) {
+        const CONDA: &[&str] = &["micromamba", "mamba", "conda", "pixi"];
         match self {
-            Self::CondaForge => "one of micromamba, mamba, conda or pixi",
-            Self::PyPi => "Python 3.10 or later with pip",
+            Self::CondaForge => (CONDA, "one of micromamba, mamba, conda or pixi"),
+            Self::PyPi => (&["python3"], "Python 3.10 or later with pip"),
         }
     }
 }
@@ -36,23 +40,12 @@ impl Bundle {
         parts.dedup();
         parts.join("-")
     }
-
-    pub(super) fn requirements(&self) -> impl Iterator<Item = String> {
-        self.packages
-            .iter()
-            .map(|(name, version)| format!("{name}=={version}"))
-    }
 }
 
 impl fmt::Display for Bundle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, (name, version)) in self.packages.iter().enumerate() {
-            let separator = if index == 0 { "" } else { ", " };
-            write!(f, "{separator}{name} {version}")?;
-        }
-        f.write_str(match self.registry {
-            Registry::CondaForge => " from conda-forge",
-            Registry::PyPi => " from PyPI",
-        })
+        let pins = self.packages.iter();
+        let pins: Vec<_> = pins.map(|(name, pin)| format!("{name} {pin}")).collect();
+        write!(f, "{} from {}", pins.join(", "), self.registry)
     }
 }

@@ -6,38 +6,36 @@
 
 use std::{
     fmt::Display,
-    fs::{
-        File, TryLockError, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File, TryLockError},
+    io::{self, Write},
     os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
-use super::Error;
-use crate::Search;
+use crate::{Error, Result, Search, error::cannot};
 
 /// Where one program is kept, or will be.
 pub(super) struct Entry {
     home: PathBuf,
-    program: &'static str,
+    program: String,
 }
 
 impl Entry {
     /// `folder` has versions in its name, so that new pins install afresh.
-    pub(super) fn new(search: &Search, folder: &str, program: &'static str) -> Result<Self, Error> {
-        let cache = search.cache.as_ref().ok_or(Error::NoCache(program))?;
+    pub(super) fn new(search: &Search, folder: &str, program: &str) -> Result<Self> {
+        let Some(cache) = &search.cache else {
+            let why = "there is no cache directory, as HOME is not set";
+            return Err(Error::new(format!("cannot install {program}: {why}")));
+        };
         Ok(Self {
             home: cache.join(folder),
-            program,
+            program: program.into(),
         })
     }
 
     /// The program's path, if an install has finished.
     pub(super) fn installed(&self) -> Option<PathBuf> {
-        Some(self.link().join(self.program)).filter(|path| path.is_file())
+        Some(self.link().join(&self.program)).filter(|path| path.is_file())
     }
 
     /// Runs `install`, unless another process does so first, and returns the program's path.
@@ -47,12 +45,9 @@ impl Entry {
         &self,
         packages: &dyn Display,
         means: &dyn Display,
-        install: impl FnOnce(&Path) -> Result<PathBuf, Error>,
-    ) -> Result<PathBuf, Error> {
-        let cache_error = |source| Error::Cache {
-            path: self.home.clone(),
-            source,
-        };
+        install: impl FnOnce(&Path) -> Result<PathBuf>,
+    ) -> Result<PathBuf> {
+        let cache_error = cannot("write to the cache at", &self.home);
         let _lock = self.lock(packages).map_err(cache_error)?;
         if let Some(path) = self.installed() {
             return Ok(path);
@@ -67,14 +62,16 @@ impl Entry {
         remove(&self.link()).map_err(cache_error)?;
         remove(&environment).map_err(cache_error)?;
         let programs = install(&environment)?;
-        if !programs.join(self.program).is_file() {
-            return Err(Error::Incomplete {
-                packages: packages.to_string(),
-                expected: programs.join(self.program),
-            });
+        let expected = programs.join(&self.program);
+        if !expected.is_file() {
+            let problem = format!(
+                "{packages} installed, but {} is missing",
+                expected.display()
+            );
+            return Err(Error::new(problem));
         }
         symlink(programs, self.link()).map_err(cache_error)?;
-        Ok(self.link().join(self.program))
+        Ok(self.link().join(&self.program))
     }
 
     fn link(&self) -> PathBuf {

@@ -3,26 +3,22 @@
 
 use std::{
     ffi::OsString,
-    fs::{
-        Permissions, {self},
-    },
+    fs::{self, Permissions},
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use super::{Error, cache::Entry, installer::run};
-use crate::Search;
+use super::{cache::Entry, installer::run};
+use crate::{Error, Result, Search, error::cannot};
 
 /// The path of `program` in the cache, from the package of its own name or else from `package`.
-pub(crate) fn provide(
-    program: &'static str,
-    package: &'static str,
-    search: &Search,
-) -> Result<PathBuf, Error> {
-    let download =
-        |apt: Apt<'_>| apt(&["download", program]).or_else(|_| apt(&["download", package]));
+pub(crate) fn provide(program: &str, package: &str, search: &Search) -> Result<PathBuf> {
+    let download = |apt: Apt<'_>| {
+        let named = |name| apt(&format!("download {name}"));
+        named(program).or_else(|_| named(package))
+    };
     unpack(program, package, search, download, |dir| {
         Ok(dir.join("usr/bin"))
     })
@@ -30,19 +26,9 @@ pub(crate) fn provide(
 
 /// The path of a script that runs `program`, which the package of that name has in `folder`, with
 /// the libraries that it needs and the machine lacks.
-pub(crate) fn provide_linked(
-    program: &'static str,
-    folder: &str,
-    search: &Search,
-) -> Result<PathBuf, Error> {
-    let download = |apt: Apt<'_>| {
-        apt(&[
-            "install",
-            "--download-only",
-            "--no-install-recommends",
-            program,
-        ])
-    };
+pub(crate) fn provide_linked(program: &str, folder: &str, search: &Search) -> Result<PathBuf> {
+    let install = format!("install --download-only --no-install-recommends {program}");
+    let download = |apt: Apt<'_>| apt(&install);
     unpack(program, program, search, download, |dir| {
         let script = format!(
             r#"#!/bin/sh
@@ -57,42 +43,34 @@ LD_LIBRARY_PATH=$libraries exec "$root/{folder}/{program}" "$@"
     })
 }
 
-/// Runs `apt-get` with some arguments.
-type Apt<'a> = &'a dyn Fn(&[&str]) -> Result<(), Error>;
+/// Runs `apt-get` with some arguments, which are separated by spaces.
+type Apt<'a> = &'a dyn Fn(&str) -> Result<()>;
 
 /// Unpacks all that `download` fetches. `finish` is told where, and returns `program`'s folder.
 fn unpack(
-    program: &'static str,
-    package: &'static str,
+    program: &str,
+    package: &str,
     search: &Search,
-    download: impl FnOnce(Apt<'_>) -> Result<(), Error>,
+    download: impl FnOnce(Apt<'_>) -> Result<()>,
     finish: impl FnOnce(&Path) -> io::Result<PathBuf>,
-) -> Result<PathBuf, Error> {
+) -> Result<PathBuf> {
     let entry = Entry::new(search, &format!("{program}-debian"), program)?;
     if let Some(path) = entry.installed() {
         return Ok(path);
     }
-    let apt = search
-        .on_path("apt-get")
-        .ok_or(Error::NotOnPath { program, package })?;
+    let missing = || format!("cannot find {program} on PATH; it comes with {package}");
+    let apt = (search.on_path("apt-get")).ok_or_else(|| Error::new(missing()))?;
     entry.fill(&program, &"with apt-get", |dir| {
-        let cache_error = |source| Error::Cache {
-            path: dir.to_owned(),
-            source,
-        };
+        let cache_error = cannot("write to the cache at", dir);
         let scratch = dir.join("apt");
         fs::create_dir_all(scratch.join("lists/partial")).map_err(cache_error)?;
-        let apt = |arguments: &[&str]| run(private_apt(&apt, &scratch, arguments), &program);
-        apt(&["update"])?;
+        let apt = |arguments: &str| run(private_apt(&apt, &scratch, arguments), &program);
+        apt("update")?;
         download(&apt)?;
 
+        let script = r#"for it in ./*.deb; do dpkg-deb --extract "$it" ..; done"#;
         let mut unpack = Command::new("/bin/sh");
-        unpack
-            .args([
-                "-ec",
-                r#"for it in ./*.deb; do dpkg-deb --extract "$it" ..; done"#,
-            ])
-            .current_dir(&scratch);
+        unpack.args(["-ec", script]).current_dir(&scratch);
         run(unpack, &program)?;
         fs::remove_dir_all(scratch).map_err(cache_error)?;
         finish(dir).map_err(cache_error)
@@ -100,7 +78,7 @@ fn unpack(
 }
 
 /// An `apt-get` that keeps its lists and downloads in `dir`.
-fn private_apt(apt: &Path, dir: &Path, arguments: &[&str]) -> Command {
+fn private_apt(apt: &Path, dir: &Path, arguments: &str) -> Command {
     let mut command = Command::new(apt);
     for (option, path) in [
         ("Dir::State::Lists=", dir.join("lists")),
@@ -112,7 +90,7 @@ fn private_apt(apt: &Path, dir: &Path, arguments: &[&str]) -> Command {
         command.arg("--option").arg(setting);
     }
     // The system's packages are only read, and their lock is root's.
-    command.args(["--option", "Debug::NoLocking=true"]);
-    command.arg("-qq").args(arguments).current_dir(dir);
+    command.args(["--option", "Debug::NoLocking=true", "-qq"]);
+    command.args(arguments.split(' ')).current_dir(dir);
     command
 }

@@ -2,11 +2,9 @@
 
 use std::{
     fs::File,
-    io::{
-        Read, Seek, Write, {self},
-    },
+    io::{Read, Seek, Write},
     net::IpAddr,
-    path::{Path, PathBuf},
+    path::Path,
     time::Duration,
 };
 
@@ -14,91 +12,55 @@ use data_encoding::HEXLOWER;
 use reqwest::{Url, blocking::Client};
 use sha2::{Digest, Sha512};
 
+use crate::{
+    Error,
+    credentials::provider,
+    error::{Cause, cannot},
+};
+
 /// For the reply and for each read after it, so that a slow link works and a dead one fails.
 const SILENCE: Duration = Duration::from_mins(1);
 /// About ten times the size of an envtest archive.
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
-/// Why a download is not to be used.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "each message documents its variant")]
-pub enum Error {
-    #[error(transparent)]
-    Request(#[from] reqwest::Error),
-
-    #[error("the download of {0} was cut short")]
-    Cut(String, #[source] io::Error),
-
-    #[error("{0} is over the limit of {MAX_FILE_BYTES} bytes")]
-    TooLarge(String),
-
-    #[error("{name} has the SHA-512 checksum {actual}, but the pinned one is {pinned}")]
-    Mismatch {
-        name: String,
-        actual: String,
-        pinned: String,
-    },
-
-    #[error("cannot write the download to {}", .0.display())]
-    Store(PathBuf, #[source] io::Error),
-}
-
 /// Downloads `name`, in the folder at `folder`, to a file in `dir` that goes when it is closed.
 ///
 /// It must not be called on an async runtime's thread.
-pub(super) fn verified(folder: &Url, name: &str, pinned: &str, dir: &Path) -> Result<File, Error> {
-    let store_error = |source| Error::Store(dir.to_owned(), source);
+pub(super) fn verified(folder: &Url, name: &str, pinned: &str, dir: &Path) -> Result<File, Cause> {
+    let store_error = cannot("write the download to", dir);
+    let cut_short = |cause| Error::caused(format!("the download of {name} was cut short"), cause);
     let mut file = tempfile::tempfile_in(dir).map_err(store_error)?;
-    let mut hasher = Sha512::new();
-    fetch(folder, name, |chunk| {
-        hasher.update(chunk);
-        file.write_all(chunk).map_err(store_error)
-    })?;
-    let actual = HEXLOWER.encode(&hasher.finalize());
-    if actual != pinned {
-        return Err(Error::Mismatch {
-            name: name.to_owned(),
-            actual,
-            pinned: pinned.to_owned(),
-        });
-    }
-    file.rewind().map_err(store_error)?;
-    Ok(file)
-}
-
-fn fetch(
-    folder: &Url,
-    name: &str,
-    mut keep: impl FnMut(&[u8]) -> Result<(), Error>,
-) -> Result<(), Error> {
     let mut url = folder.clone();
     url.set_path(&format!("{}/{name}", folder.path()));
     let client = client(folder)?;
     let mut response = client.get(url).send()?.error_for_status()?;
 
     let announced = response.content_length().unwrap_or(0);
-    let mut received = 0;
-    let mut buffer = vec![0; 64 << 10];
-    while announced.max(received) <= MAX_FILE_BYTES {
-        let length = response
-            .read(&mut buffer)
-            .map_err(|source| Error::Cut(name.to_owned(), source))?;
-        if length == 0 {
-            return Ok(());
+    let (mut received, mut hasher, mut buffer) = (0, Sha512::new(), vec![0; 64 << 10]);
+    loop {
+        if announced.max(received) > MAX_FILE_BYTES {
+            return Err(format!("{name} is over the limit of {MAX_FILE_BYTES} bytes").into());
         }
-        keep(&buffer[..length])?;
+        let length = response.read(&mut buffer).map_err(cut_short)?;
+        if length == 0 {
+            break;
+        }
+        hasher.update(&buffer[..length]);
+        file.write_all(&buffer[..length]).map_err(store_error)?;
         received += length as u64;
     }
-    Err(Error::TooLarge(name.to_owned()))
+    let actual = HEXLOWER.encode(&hasher.finalize());
+    if actual != pinned {
+        let problem = format!("has the SHA-512 checksum {actual}, but the pinned one is {pinned}");
+        return Err(format!("{name} {problem}").into());
+    }
+    file.rewind().map_err(store_error)?;
+    Ok(file)
 }
 
 fn client(url: &Url) -> reqwest::Result<Client> {
     // reqwest uses the process's provider. An error means that one is installed already.
-    #[allow(
-        deprecated,
-        reason = "ring is the only provider that the workspace compiles in"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = provider().install_default();
 
     let builder = Client::builder()
         .timeout(SILENCE)

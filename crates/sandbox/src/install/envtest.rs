@@ -3,15 +3,11 @@
 
 use std::{
     env::consts,
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fs::{self, File},
+    io::{self, Read},
     os::unix::fs::OpenOptionsExt,
     panic,
-    path::{Component, Path, PathBuf},
+    path::{Component, Path},
     thread,
 };
 
@@ -19,6 +15,7 @@ use flate2::read::GzDecoder;
 use reqwest::Url;
 
 use super::download;
+use crate::error::{Cause, cannot};
 
 pub(crate) const MIRROR_VARIABLE: &str = "FLEETWARD_ENVTEST_MIRROR";
 pub(crate) const OFFICIAL_RELEASES: &str =
@@ -30,90 +27,59 @@ const PROGRAMS: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
 /// Several times what the programs take.
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
-/// Why envtest could not be installed.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "each message documents its variant")]
-pub enum Error {
-    #[error("it has no release for {} on {}", consts::OS, consts::ARCH)]
-    Platform,
-
-    #[error("{MIRROR_VARIABLE} is not an http or https URL")]
-    Mirror,
-
-    #[error(transparent)]
-    Download(#[from] download::Error),
-
-    #[error("cannot unpack the archive into {}", .0.display())]
-    Unpack(PathBuf, #[source] io::Error),
-
-    #[error("the archive holds {0:?}, which is a link or leads outside it")]
-    UnsafeEntry(PathBuf),
-
-    #[error("the archive unpacks to over {MAX_UNPACKED_BYTES} bytes")]
-    TooLarge,
-
-    #[error("the archive lacks {FOLDER_IN_ARCHIVE}/{0}")]
-    Lacks(&'static str),
-}
-
-/// The SHA-512 of this machine's archive, in hexadecimal.
-pub(crate) fn pinned_checksum() -> Option<&'static str> {
-    platform().map(|(_, checksum)| checksum)
-}
-
 /// This machine as Go names it, and the SHA-512 of its archive of [`RELEASE`]. The checksums are
 /// from `envtest-releases.yaml` in the repository of controller-tools.
-pub(super) fn platform() -> Option<(&'static str, &'static str)> {
+pub(super) fn platform() -> Result<(&'static str, &'static str), Cause> {
     match (consts::OS, consts::ARCH) {
-        ("linux", "x86_64") => Some((
+        ("linux", "x86_64") => Ok((
             "linux-amd64",
             "c5e7c237ae18a8c65d0df1214b864ecd19aa9ff4f1383dbd477c202546d778c0\
              f74efe15750ec38f57d8de26ba17cd62f404446cdd3c975399a5d4589de35cdd",
         )),
-        ("linux", "aarch64") => Some((
+        ("linux", "aarch64") => Ok((
             "linux-arm64",
             "bf13d2456183e66d084e28e1c9eed6a408fb77a06d8d1fd0461a7d9bc0c90b63\
              d29ea67870b28f80d1f992acb026007d6f43987753c859c81d6a78bc1ca2c903",
         )),
-        ("macos", "x86_64") => Some((
+        ("macos", "x86_64") => Ok((
             "darwin-amd64",
             "d9e0464dc1708c36ab41147b5e364c8b8e201eafc14c299dcbe58ebeaa82c651\
              b8e834647167a951ded8c6d08c616aadbae1673a54743f9c8fa15a278c78c0c0",
         )),
-        ("macos", "aarch64") => Some((
+        ("macos", "aarch64") => Ok((
             "darwin-arm64",
             "43d7c10b74100d20044df7c73be03e26f8243a9cb7c1d3035e581ee7bb0c7ffc\
              af759b9e182186b5bb2f47d1608835414ca443181a02d9ecb6c9cf04b43e3809",
         )),
-        _ => None,
+        (os, arch) => Err(format!("it has no release for {os} on {arch}").into()),
     }
 }
 
-pub(super) fn release_folder(releases: &str) -> Result<Url, Error> {
+pub(super) fn release_folder(releases: &str) -> Result<Url, Cause> {
     let mut url = Url::parse(releases)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or(Error::Mirror)?;
+        .ok_or_else(|| format!("{MIRROR_VARIABLE} is not an http or https URL"))?;
     url.set_path(&format!("{}/{RELEASE}", url.path().trim_end_matches('/')));
     Ok(url)
 }
 
-pub(super) fn install(folder: &Url, name: &str, checksum: &str, dir: &Path) -> Result<(), Error> {
-    fs::create_dir(dir).map_err(|source| Error::Unpack(dir.to_owned(), source))?;
+pub(super) fn install(folder: &Url, name: &str, checksum: &str, dir: &Path) -> Result<(), Cause> {
+    fs::create_dir(dir).map_err(cannot("unpack the archive into", dir))?;
     // On a thread of its own, because the caller's may belong to a runtime.
     let download = || download::verified(folder, name, checksum, dir);
     let archive = thread::scope(|scope| scope.spawn(download).join())
         .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
     unpack(archive, dir)?;
     match PROGRAMS.into_iter().find(|it| !dir.join(it).is_file()) {
-        Some(program) => Err(Error::Lacks(program)),
+        Some(program) => Err(format!("the archive lacks {FOLDER_IN_ARCHIVE}/{program}").into()),
         None => Ok(()),
     }
 }
 
 /// Writes the known programs into `dir`. The archive chooses no path or mode that is written.
-fn unpack(archive: impl Read, dir: &Path) -> Result<(), Error> {
-    let failed = |source| Error::Unpack(dir.to_owned(), source);
+fn unpack(archive: impl Read, dir: &Path) -> Result<(), Cause> {
+    let failed = cannot("unpack the archive into", dir);
     let mut archive = tar::Archive::new(GzDecoder::new(archive));
     let mut unpacked = 0_u64;
     for entry in archive.entries().map_err(failed)? {
@@ -124,11 +90,13 @@ fn unpack(archive: impl Read, dir: &Path) -> Result<(), Error> {
             .components()
             .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         if !stays_inside || kind.is_symlink() || kind.is_hard_link() {
-            return Err(Error::UnsafeEntry(path));
+            let problem = "which is a link or leads outside it";
+            let path = path.to_string_lossy();
+            return Err(format!("the archive holds {path:?}, {problem}").into());
         }
         unpacked = unpacked.saturating_add(entry.size());
         if unpacked > MAX_UNPACKED_BYTES {
-            return Err(Error::TooLarge);
+            return Err(format!("the archive unpacks to over {MAX_UNPACKED_BYTES} bytes").into());
         }
         let program = PROGRAMS
             .into_iter()

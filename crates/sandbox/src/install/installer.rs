@@ -2,114 +2,59 @@
 
 use std::{
     fmt::Display,
-    io::{
-        BufRead, BufReader, {self},
-    },
+    io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
 
-use super::{Bundle, Error, Registry, cache::progress};
+use super::{Bundle, Registry, cache::progress};
 use crate::{
-    Search,
-    process::{
-        Guardian, {self},
-    },
+    Error, Result,
+    error::cannot,
+    process::{self, Guardian},
 };
 
-const CHANNEL: &str = "conda-forge";
-
-pub(super) struct Installer {
-    pub(super) program: PathBuf,
-    dialect: Dialect,
-}
-
-#[derive(Clone, Copy)]
-enum Dialect {
-    Conda,
-    Pixi,
-    Pip,
-}
-
-impl Installer {
-    /// The first package manager on the path that can install from `registry`.
-    pub(super) fn find(registry: Registry, search: &Search) -> Option<Self> {
-        let candidates: &[_] = match registry {
-            Registry::CondaForge => &[
-                ("micromamba", Dialect::Conda),
-                ("mamba", Dialect::Conda),
-                ("conda", Dialect::Conda),
-                ("pixi", Dialect::Pixi),
-            ],
-            Registry::PyPi => &[("python3", Dialect::Pip)],
-        };
-        candidates.iter().find_map(|&(name, dialect)| {
-            let program = search.on_path(name)?;
-            Some(Self { program, dialect })
-        })
-    }
-
-    /// Installs `bundle` into `dir`, which must not exist, and returns the folder of its programs.
-    pub(super) fn install(&self, bundle: &Bundle, dir: &Path) -> Result<PathBuf, Error> {
-        match self.dialect {
-            Dialect::Conda => {
-                self.run(bundle, |conda| {
-                    conda
-                        .args(["create", "--yes", "--override-channels"])
-                        .args(["--channel", CHANNEL, "--prefix"])
-                        .arg(dir)
-                        .args(bundle.requirements())
-                })?;
-                Ok(dir.join("bin"))
-            }
-            Dialect::Pixi => {
-                self.run(bundle, |pixi| {
-                    pixi.args(["init", "--channel", CHANNEL]).arg(dir)
-                })?;
-                self.run(bundle, |pixi| {
-                    pixi.args(["add", "--manifest-path"])
-                        .arg(dir.join("pixi.toml"))
-                        .args(bundle.requirements())
-                })?;
-                Ok(dir.join(".pixi/envs/default/bin"))
-            }
-            Dialect::Pip => {
-                self.run(bundle, |python| {
-                    python
-                        .args(["-m", "pip", "install", "--no-deps"])
-                        .args(["--only-binary=:all:", "--target"])
-                        .arg(dir)
-                        .args(bundle.requirements())
-                })?;
-                Ok(dir.join(bundle.name))
-            }
+/// Has the package manager `installer` install `bundle` into `dir`, which must not exist. Returns
+/// the folder of its programs.
+pub(super) fn install(installer: &Path, bundle: &Bundle, dir: &Path) -> Result<PathBuf> {
+    let command = |arguments: &str, path: &Path| {
+        let mut command = Command::new(installer);
+        command.args(arguments.split(' ')).arg(path);
+        command
+    };
+    let (mut install, programs) = match bundle.registry {
+        Registry::CondaForge if installer.ends_with("pixi") => {
+            run(command("init --channel conda-forge", dir), bundle)?;
+            let add = command("add --manifest-path", &dir.join("pixi.toml"));
+            (add, ".pixi/envs/default/bin")
         }
+        Registry::CondaForge => {
+            let create = "create --yes --override-channels --channel conda-forge --prefix";
+            (command(create, dir), "bin")
+        }
+        Registry::PyPi => {
+            let install = "-m pip install --no-deps --only-binary=:all: --target";
+            (command(install, dir), bundle.name)
+        }
+    };
+    for (name, version) in bundle.packages {
+        install.arg(format!("{name}=={version}"));
     }
-
-    fn run(
-        &self,
-        bundle: &Bundle,
-        arguments: impl FnOnce(&mut Command) -> &mut Command,
-    ) -> Result<(), Error> {
-        let mut command = Command::new(&self.program);
-        arguments(&mut command);
-        run(command, bundle)
-    }
+    run(install, bundle)?;
+    Ok(dir.join(programs))
 }
 
 /// Runs one step of installing `packages`.
-pub(super) fn run(command: Command, packages: &dyn Display) -> Result<(), Error> {
+pub(super) fn run(command: Command, packages: &dyn Display) -> Result<()> {
     let installer = PathBuf::from(command.get_program());
-    match run_aloud(command) {
-        Ok((status, _)) if status.success() => Ok(()),
-        Ok((status, output)) => Err(Error::Failed {
-            installer,
-            packages: packages.to_string(),
-            status,
-            output_tail: process::tail(&output),
-        }),
-        Err(source) => Err(Error::Run { installer, source }),
+    let (status, output) = run_aloud(command).map_err(cannot("run", &installer))?;
+    if status.success() {
+        return Ok(());
     }
+    let (installer, tail) = (installer.display(), process::tail(&output));
+    Err(Error::new(format!(
+        "{installer} could not install {packages} ({status}); its output ends:\n{tail}"
+    )))
 }
 
 /// Runs `command`, showing its output on stderr as it comes and keeping a copy.

@@ -24,18 +24,14 @@ impl Search {
     /// `FLEETWARD_ENVTEST_MIRROR` or else the official releases. Either must serve the very
     /// archive whose checksum is pinned here.
     pub fn from_env() -> Self {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let mirror = variable(envtest::MIRROR_VARIABLE).map(|url| url.display().to_string());
         Self {
-            assets: env::var_os("KUBEBUILDER_ASSETS")
-                .filter(|dir| !dir.is_empty())
-                .map(PathBuf::from),
-            path: env::var_os("PATH").unwrap_or_default(),
+            assets: variable("KUBEBUILDER_ASSETS").map(PathBuf::from),
+            path: variable("PATH").unwrap_or_default(),
             cache: dirs::cache_dir().map(|dir| dir.join("fleetward")),
-            envtest_releases: env::var_os(envtest::MIRROR_VARIABLE)
-                .filter(|url| !url.is_empty())
-                .map_or(envtest::OFFICIAL_RELEASES.into(), |url| {
-                    url.to_string_lossy().into_owned()
-                }),
-            envtest_checksum: envtest::pinned_checksum().unwrap_or_default().into(),
+            envtest_releases: mirror.unwrap_or_else(|| envtest::OFFICIAL_RELEASES.into()),
+            envtest_checksum: envtest::platform().unwrap_or_default().1.into(),
         }
     }
 

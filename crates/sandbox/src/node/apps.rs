@@ -13,34 +13,31 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
 };
 use kube::ResourceExt;
+use strum::EnumMessage;
 
-use super::workload::{Fate, Workload, count};
+use self::Reason::{
+    MinimumReplicasAvailable, MinimumReplicasUnavailable, NewReplicaSetAvailable,
+    ProgressDeadlineExceeded, ReplicaSetUpdated,
+};
+use super::workload::{Outcome, Workload, count};
 
 impl Workload for Deployment {
     fn pod_spec(&self) -> Option<&PodSpec> {
         self.spec.as_ref()?.template.spec.as_ref()
     }
 
-    fn settle(&mut self, fate: Fate, now: &Time) {
+    fn settle(&mut self, outcome: Outcome, now: &Time) {
         let wanted = self.spec.as_ref().and_then(|it| it.replicas).unwrap_or(1);
-        let ready = ready_pods(wanted, fate);
-        let (available, progressing) = if ready == wanted {
-            (Verdict::AVAILABLE, Verdict::ROLLED_OUT)
-        } else if fate == Fate::Fail {
-            (Verdict::UNAVAILABLE, Verdict::TIMED_OUT)
+        let ready = ready_pods(wanted, outcome);
+        let reasons = if ready == wanted {
+            [MinimumReplicasAvailable, NewReplicaSetAvailable]
+        } else if outcome == Outcome::Fail {
+            [MinimumReplicasUnavailable, ProgressDeadlineExceeded]
         } else {
-            (Verdict::UNAVAILABLE, Verdict::ROLLING_OUT)
+            [MinimumReplicasUnavailable, ReplicaSetUpdated]
         };
         let before = self.status.take().and_then(|status| status.conditions);
         let before = before.unwrap_or_default();
-        let mut conditions = vec![
-            available.condition("Available", &before, now),
-            progressing.condition("Progressing", &before, now),
-        ];
-        if fate == Fate::Refuse {
-            conditions.push(Verdict::REFUSED.condition("ReplicaFailure", &before, now));
-        }
-
         self.status = Some(DeploymentStatus {
             observed_generation: self.metadata.generation,
             replicas: count(wanted),
@@ -48,69 +45,46 @@ impl Workload for Deployment {
             ready_replicas: count(ready),
             available_replicas: count(ready),
             unavailable_replicas: count(wanted - ready),
-            conditions: Some(conditions),
+            conditions: Some(reasons.map(|it| it.condition(&before, now)).into()),
             ..DeploymentStatus::default()
         });
     }
 }
 
-/// What one of a Deployment's conditions says.
-struct Verdict {
-    status: &'static str,
-    reason: &'static str,
-    message: &'static str,
+/// The reason of one of a Deployment's conditions.
+#[derive(Clone, Copy, strum::IntoStaticStr, EnumMessage)]
+enum Reason {
+    #[strum(message = "Deployment has minimum availability.")]
+    MinimumReplicasAvailable,
+    #[strum(message = "Deployment does not have minimum availability.")]
+    MinimumReplicasUnavailable,
+    #[strum(message = "ReplicaSet has successfully progressed.")]
+    NewReplicaSetAvailable,
+    #[strum(message = "ReplicaSet is progressing.")]
+    ReplicaSetUpdated,
+    #[strum(message = "ReplicaSet has timed out progressing.")]
+    ProgressDeadlineExceeded,
 }
 
-impl Verdict {
-    const AVAILABLE: Self = Self {
-        status: "True",
-        reason: "MinimumReplicasAvailable",
-        message: "Deployment has minimum availability.",
-    };
-    const UNAVAILABLE: Self = Self {
-        status: "False",
-        reason: "MinimumReplicasUnavailable",
-        message: "Deployment does not have minimum availability.",
-    };
-    const ROLLED_OUT: Self = Self {
-        status: "True",
-        reason: "NewReplicaSetAvailable",
-        message: "ReplicaSet has successfully progressed.",
-    };
-    const ROLLING_OUT: Self = Self {
-        status: "True",
-        reason: "ReplicaSetUpdated",
-        message: "ReplicaSet is progressing.",
-    };
-    const REFUSED: Self = Self {
-        status: "True",
-        reason: "FailedCreate",
-        message: "Its pods are forbidden.",
-    };
-    const TIMED_OUT: Self = Self {
-        status: "False",
-        reason: "ProgressDeadlineExceeded",
-        message: "ReplicaSet has timed out progressing.",
-    };
-
+impl Reason {
     /// The condition, keeping the timestamps from `before` for whatever has not changed.
-    fn condition(
-        &self,
-        type_: &str,
-        before: &[DeploymentCondition],
-        now: &Time,
-    ) -> DeploymentCondition {
-        let same_status = before
-            .iter()
-            .find(|it| it.type_ == type_ && it.status == self.status);
-        let same_reason = same_status.filter(|it| it.reason.as_deref() == Some(self.reason));
+    fn condition(self, before: &[DeploymentCondition], now: &Time) -> DeploymentCondition {
+        let reason: &str = self.into();
+        let (type_, status) = match self {
+            MinimumReplicasAvailable => ("Available", "True"),
+            MinimumReplicasUnavailable => ("Available", "False"),
+            NewReplicaSetAvailable | ReplicaSetUpdated => ("Progressing", "True"),
+            ProgressDeadlineExceeded => ("Progressing", "False"),
+        };
+        let same_status = (before.iter()).find(|it| it.type_ == type_ && it.status == status);
+        let same_reason = same_status.filter(|it| it.reason.as_deref() == Some(reason));
         let transitioned = same_status.and_then(|it| it.last_transition_time.as_ref());
         let updated = same_reason.and_then(|it| it.last_update_time.as_ref());
         DeploymentCondition {
             type_: type_.into(),
-            status: self.status.into(),
-            reason: Some(self.reason.into()),
-            message: Some(self.message.into()),
+            status: status.into(),
+            reason: Some(reason.into()),
+            message: self.get_message().map(Into::into),
             last_transition_time: Some(transitioned.unwrap_or(now).clone()),
             last_update_time: Some(updated.unwrap_or(now).clone()),
         }
@@ -122,9 +96,9 @@ impl Workload for StatefulSet {
         self.spec.as_ref()?.template.spec.as_ref()
     }
 
-    fn settle(&mut self, fate: Fate, _now: &Time) {
+    fn settle(&mut self, outcome: Outcome, _now: &Time) {
         let wanted = self.spec.as_ref().and_then(|it| it.replicas).unwrap_or(1);
-        let ready = ready_pods(wanted, fate);
+        let ready = ready_pods(wanted, outcome);
         let update = revision(self);
         // The current revision catches up only when the rollout is complete.
         let current = self
@@ -161,9 +135,9 @@ impl Workload for DaemonSet {
         self.spec.as_ref()?.template.spec.as_ref()
     }
 
-    fn settle(&mut self, fate: Fate, _now: &Time) {
+    fn settle(&mut self, outcome: Outcome, _now: &Time) {
         const NODES: i32 = 1;
-        let ready = ready_pods(NODES, fate);
+        let ready = ready_pods(NODES, outcome);
         self.status = Some(DaemonSetStatus {
             observed_generation: self.metadata.generation,
             desired_number_scheduled: NODES,
@@ -177,6 +151,10 @@ impl Workload for DaemonSet {
     }
 }
 
-fn ready_pods(wanted: i32, fate: Fate) -> i32 {
-    if fate == Fate::Succeed { wanted } else { 0 }
+fn ready_pods(wanted: i32, outcome: Outcome) -> i32 {
+    if outcome == Outcome::Succeed {
+        wanted
+    } else {
+        0
+    }
 }

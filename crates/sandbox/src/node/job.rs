@@ -8,7 +8,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
 };
 
-use super::workload::{Fate, Workload, count};
+use super::workload::{Outcome, Workload, count};
 
 const DEFAULT_BACKOFF_LIMIT: i32 = 6;
 
@@ -17,14 +17,15 @@ impl Workload for Job {
         self.spec.as_ref()?.template.spec.as_ref()
     }
 
-    fn settle(&mut self, fate: Fate, now: &Time) {
+    fn settle(&mut self, outcome: Outcome, now: &Time) {
         let Some(spec) = &self.spec else { return };
         let status = self.status.get_or_insert_default();
         if has(status, "Complete") || has(status, "Failed") {
             return;
         }
         if spec.suspend != Some(true) {
-            *status = run(spec, fate, status.start_time.as_ref().unwrap_or(now), now);
+            let started = status.start_time.as_ref().unwrap_or(now);
+            *status = run(spec, outcome, started, now);
         } else if !has(status, "Suspended") {
             status.active = None;
             status.conditions = Some(conditions(
@@ -38,21 +39,22 @@ impl Workload for Job {
 }
 
 /// The status of a Job that is allowed to run.
-fn run(spec: &JobSpec, fate: Fate, started: &Time, now: &Time) -> JobStatus {
+fn run(spec: &JobSpec, outcome: Outcome, started: &Time, now: &Time) -> JobStatus {
     let parallelism = spec.parallelism.unwrap_or(1);
     let completions = spec.completions.unwrap_or(parallelism);
+    let retries = spec.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT);
     let idle = JobStatus {
         start_time: Some(started.clone()),
         ready: Some(0),
         ..JobStatus::default()
     };
     // The server accepts a final condition only together with the one that announces it.
-    match fate {
-        Fate::Hang | Fate::Refuse => JobStatus {
+    match outcome {
+        Outcome::Hang => JobStatus {
             active: count(parallelism.min(completions)),
             ..idle
         },
-        Fate::Succeed => JobStatus {
+        Outcome::Succeed => JobStatus {
             succeeded: count(completions),
             completed_indexes: completed_indexes(spec, completions),
             completion_time: Some(now.clone()),
@@ -64,12 +66,8 @@ fn run(spec: &JobSpec, fate: Fate, started: &Time, now: &Time) -> JobStatus {
             )),
             ..idle
         },
-        Fate::Fail => JobStatus {
-            failed: count(
-                spec.backoff_limit
-                    .unwrap_or(DEFAULT_BACKOFF_LIMIT)
-                    .saturating_add(1),
-            ),
+        Outcome::Fail => JobStatus {
+            failed: count(retries.saturating_add(1)),
             conditions: Some(conditions(
                 &["FailureTarget", "Failed"],
                 "BackoffLimitExceeded",

@@ -13,9 +13,8 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::{
-    Message,
+    self, Message,
     handshake::server::{Request, Response},
-    {self},
 };
 
 use super::workload::Key;
@@ -61,7 +60,7 @@ impl Kubelet {
         }))
         .expect("the Node is well formed");
         let created = Api::all(client).create(&PostParams::default(), &node).await;
-        created.map_err(|error| Error::RegisterNode(error.into()))?;
+        created.map_err(|error| Error::caused("cannot register the simulated node", error))?;
         Ok(Self {
             files,
             _listener: listener,
@@ -116,7 +115,7 @@ fn exec(uri: &Uri, files: &Files) -> Result<Arc<[u8]>, u8> {
     else {
         return Err(127);
     };
-    let mut owners = [Some(Key::new(namespace, pod)), None].into_iter();
+    let mut owners = [Some(((*namespace).into(), (*pod).into())), None].into_iter();
     let found = owners.find_map(|owner| files.get(&(owner, (*path).to_owned())));
     found.cloned().ok_or(1)
 }

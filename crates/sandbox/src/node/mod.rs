@@ -18,16 +18,16 @@ use k8s_openapi::api::{
 use kubelet::Kubelet;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use workload::{Fate, Key};
+use workload::{Key, Outcome};
 
 use crate::{
     Result, background,
-    credentials::{Credentials, User},
+    credentials::{Credentials, NODE_USER},
     kubeconfig,
 };
 
-/// The workloads that have been given a fate other than to succeed.
-type Rules = BTreeMap<Key, Fate>;
+/// The workloads that have been given an outcome other than to succeed.
+type Rules = BTreeMap<Key, Outcome>;
 
 /// A cluster's simulated node.
 ///
@@ -51,7 +51,7 @@ pub struct Node {
 
 impl Node {
     pub(crate) async fn start(credentials: &Credentials, api_server: SocketAddr) -> Result<Self> {
-        let connect = || kubeconfig::client(credentials, User::Node, api_server);
+        let connect = || kubeconfig::client(credentials, NODE_USER, api_server);
         // Not the node's own client, whose connections must outlast the caller's runtime.
         let kubelet = Kubelet::start(connect(), credentials).await?;
         let client = background::enter(connect);
@@ -78,7 +78,7 @@ impl Node {
 
     /// Gives the pod of that name a file, in every container. The pod need not exist yet.
     pub fn put_file(&self, namespace: &str, pod: &str, path: &str, contents: impl AsRef<[u8]>) {
-        let pod = Some(Key::new(namespace, pod));
+        let pod = Some((namespace.into(), pod.into()));
         self.kubelet.put_file(pod, path, contents.as_ref());
     }
 
@@ -89,28 +89,25 @@ impl Node {
 
     /// Keeps the workload from becoming ready: its generation is observed, but no pod is ready.
     pub fn hold(&self, namespace: &str, name: &str) {
-        self.set(Key::new(namespace, name), Fate::Hang);
+        self.set(namespace, name, Outcome::Hang);
     }
 
     /// Fails a Job or a Pod, or makes a Deployment exceed its progress deadline. The other kinds
     /// have no way to report failure, so they are held.
     pub fn fail(&self, namespace: &str, name: &str) {
-        self.set(Key::new(namespace, name), Fate::Fail);
+        self.set(namespace, name, Outcome::Fail);
     }
 
-    /// Has a Deployment report that it cannot create pods. The other kinds are held.
-    pub fn refuse(&self, namespace: &str, name: &str) {
-        self.set(Key::new(namespace, name), Fate::Refuse);
-    }
-
-    /// Undoes [`Node::hold`], [`Node::fail`] or [`Node::refuse`].
+    /// Undoes [`Node::hold`] or [`Node::fail`].
     pub fn release(&self, namespace: &str, name: &str) {
+        let key = (namespace.into(), name.into());
         self.rules
-            .send_if_modified(|rules| rules.remove(&Key::new(namespace, name)).is_some());
+            .send_if_modified(|rules| rules.remove(&key).is_some());
     }
 
-    fn set(&self, key: Key, fate: Fate) {
+    fn set(&self, namespace: &str, name: &str, outcome: Outcome) {
+        let key = (namespace.into(), name.into());
         self.rules
-            .send_if_modified(|rules| rules.insert(key, fate) != Some(fate));
+            .send_if_modified(|rules| rules.insert(key, outcome) != Some(outcome));
     }
 }

@@ -5,28 +5,28 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
 };
 
-use super::workload::{Chore, Fate, Workload};
+use super::workload::{Action, Outcome, Workload};
 
 impl Workload for Pod {
     fn pod_spec(&self) -> Option<&PodSpec> {
         self.spec.as_ref()
     }
 
-    fn chore(&self) -> Option<Chore> {
+    fn action(&self) -> Option<Action> {
         match self.metadata.deletion_grace_period_seconds {
             Some(0) => None,
-            Some(_) => Some(Chore::Remove),
-            None => (self.spec.as_ref()?.node_name.is_none()).then_some(Chore::Bind),
+            Some(_) => Some(Action::Remove),
+            None => (self.spec.as_ref()?.node_name.is_none()).then_some(Action::Bind),
         }
     }
 
     /// It gets no IP address, so that the API server has nothing to dial but the kubelet.
-    fn settle(&mut self, fate: Fate, now: &Time) {
+    fn settle(&mut self, outcome: Outcome, now: &Time) {
         let status = self.status.get_or_insert_default();
-        let (phase, ready) = match fate {
-            Fate::Succeed => ("Running", "True"),
-            Fate::Hang | Fate::Refuse => ("Pending", "False"),
-            Fate::Fail => ("Failed", "False"),
+        let (phase, ready) = match outcome {
+            Outcome::Succeed => ("Running", "True"),
+            Outcome::Hang => ("Pending", "False"),
+            Outcome::Fail => ("Failed", "False"),
         };
         let conditions = status.conditions.get_or_insert_default();
         let is_settled = status.phase.as_deref() == Some(phase)

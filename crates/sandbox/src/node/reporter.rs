@@ -2,26 +2,23 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    pin::pin,
     time::Duration,
 };
 
-use futures::{StreamExt, stream, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
-    runtime::watcher::{
-        Event, watcher, {self},
-    },
+    runtime::watcher::{self, Event, watcher},
 };
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use super::{
     Rules,
-    workload::{Chore, Key, Workload},
+    workload::{Action, Key, Workload},
 };
 use crate::NODE_USER;
 
@@ -31,21 +28,8 @@ const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// Runs until the node that sends `rules` is gone.
 pub(super) async fn run<W: Workload>(client: &Client, mut rules: watch::Receiver<Rules>) {
-    // Each error starts a new list: after a restore of etcd, a resumed watch would stay silent.
     let watch = || watcher(Api::<W>::all(client.clone()), watcher::Config::default());
-    let until_error = |()| {
-        watch().take_while(|event| {
-            let is_lost = event.is_err();
-            async move {
-                if is_lost {
-                    sleep(RETRY_DELAY).await;
-                }
-                !is_lost
-            }
-        })
-    };
-    let events = stream::repeat(()).flat_map(until_error);
-    let mut events = pin!(events.filter_map(|event| async { event.ok() }));
+    let mut events = watch().boxed();
     let mut workloads = BTreeMap::<Key, W>::new();
     let mut unchecked = BTreeSet::new();
     let mut writes = FuturesUnordered::new();
@@ -53,13 +37,16 @@ pub(super) async fn run<W: Workload>(client: &Client, mut rules: watch::Receiver
     loop {
         tokio::select! {
             Some(event) = events.next() => match event {
-                Event::Apply(workload) | Event::InitApply(workload) => {
+                Ok(Event::Apply(workload) | Event::InitApply(workload)) => {
                     unchecked.insert(workload.key());
                     workloads.insert(workload.key(), workload);
                 }
-                Event::Delete(workload) => drop(workloads.remove(&workload.key())),
-                Event::Init => workloads.clear(),
-                Event::InitDone => {}
+                Ok(Event::Delete(workload)) => drop(workloads.remove(&workload.key())),
+                Ok(Event::Init) => workloads.clear(),
+                Ok(Event::InitDone) => {}
+                // Each error starts a new list: after a restore of etcd, a resumed watch would stay
+                // silent.
+                Err(_) => events = sleep(RETRY_DELAY).map(|()| watch()).flatten_stream().boxed(),
             },
             Some(retry) = writes.next() => unchecked.extend(retry),
             changed = rules.changed() => match changed {
@@ -71,7 +58,7 @@ pub(super) async fn run<W: Workload>(client: &Client, mut rules: watch::Receiver
         while writes.len() < CONCURRENT_WRITES
             && let Some(key) = unchecked.pop_first()
         {
-            let change = workloads.get(&key).and_then(|it| match it.chore() {
+            let change = workloads.get(&key).and_then(|it| match it.action() {
                 Some(_) => Some(it.clone()),
                 None => settled(it, &rules.borrow()),
             });
@@ -83,21 +70,21 @@ pub(super) async fn run<W: Workload>(client: &Client, mut rules: watch::Receiver
 /// The workload with the status that it should have, unless it has that already.
 fn settled<W: Workload>(workload: &W, rules: &Rules) -> Option<W> {
     let rule = rules.get(&workload.key()).copied();
-    let fate = rule.unwrap_or_else(|| workload.own_fate());
+    let outcome = rule.unwrap_or_else(|| workload.own_outcome());
     let mut settled = workload.clone();
-    settled.settle(fate, &Time(Timestamp::now()));
+    settled.settle(outcome, &Time(Timestamp::now()));
     (settled != *workload).then_some(settled)
 }
 
-/// Does the workload's chore, or else writes its status.
+/// Does the workload's action, or else writes its status.
 async fn send<W: Workload>(api: &Api<W>, name: &str, workload: &W) -> kube::Result<()> {
     let params = PostParams {
         field_manager: Some(NODE_USER.into()),
         ..PostParams::default()
     };
     let uid = workload.uid();
-    match workload.chore() {
-        Some(Chore::Bind) => {
+    match workload.action() {
+        Some(Action::Bind) => {
             let binding = json!({
                 "apiVersion": "v1",
                 "kind": "Binding",
@@ -107,7 +94,7 @@ async fn send<W: Workload>(api: &Api<W>, name: &str, workload: &W) -> kube::Resu
             let bound = api.create_subresource::<_, Value>("binding", name, &params, &binding);
             bound.await.map(drop)
         }
-        Some(Chore::Remove) => {
+        Some(Action::Remove) => {
             let params = DeleteParams::default()
                 .grace_period(0)
                 .preconditions(Preconditions {
@@ -123,8 +110,9 @@ async fn send<W: Workload>(api: &Api<W>, name: &str, workload: &W) -> kube::Resu
 
 /// Returns the key if the write is to be tried again.
 async fn write<W: Workload>(client: &Client, key: Key, workload: W) -> Option<Key> {
-    let api = Api::<W>::namespaced(client.clone(), &key.namespace);
-    match send(&api, &key.name, &workload).await {
+    let (namespace, name) = &key;
+    let api = Api::<W>::namespaced(client.clone(), namespace);
+    match send(&api, name, &workload).await {
         Ok(()) => None,
         // The object has changed or gone, and the watch is about to say so.
         Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => None,

@@ -10,37 +10,23 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// What becomes of a workload's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum Outcome {
     Succeed,
     Hang,
     Fail,
-    /// They cannot be created, as when a quota is used up.
-    Refuse,
 }
 
 /// A write that is not of a status.
 #[derive(Clone, Copy)]
-pub(super) enum Chore {
+pub(super) enum Action {
     /// Schedules it on this node.
     Bind,
     /// Ends its grace period.
     Remove,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key {
-    pub(super) namespace: String,
-    pub(super) name: String,
-}
-
-impl Key {
-    pub(super) fn new(namespace: &str, name: &str) -> Self {
-        Self {
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-        }
-    }
-}
+/// A workload's namespace and name.
+pub(super) type Key = (String, String);
 
 pub(super) trait Workload:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
@@ -56,32 +42,33 @@ pub(super) trait Workload:
     fn pod_spec(&self) -> Option<&PodSpec>;
 
     /// What must be done before its status is worth writing.
-    fn chore(&self) -> Option<Chore> {
+    fn action(&self) -> Option<Action> {
         None
     }
 
-    /// Sets the status that follows from the spec and `fate`.
+    /// Sets the status that follows from the spec and `outcome`.
     ///
     /// A status that is right already must come out equal to what the server returned, timestamps
     /// and omitted zeros included, or the node would write for ever.
-    fn settle(&mut self, fate: Fate, now: &Time);
+    fn settle(&mut self, outcome: Outcome, now: &Time);
 
     fn key(&self) -> Key {
-        Key {
-            namespace: self.namespace().unwrap_or_default(),
-            name: self.name_any(),
-        }
+        (self.namespace().unwrap_or_default(), self.name_any())
     }
 
-    /// The fate of this workload when no rule names it.
-    fn own_fate(&self) -> Fate {
+    /// The outcome of this workload when no rule names it.
+    fn own_outcome(&self) -> Outcome {
         let crashes = self
             .pod_spec()
             .into_iter()
             .flat_map(|pod| pod.init_containers.iter().flatten().chain(&pod.containers))
             .flat_map(|container| container.args.iter().flatten())
             .any(|arg| arg == "--simulate-crash" || arg == "--simulate-crash=true");
-        if crashes { Fate::Hang } else { Fate::Succeed }
+        if crashes {
+            Outcome::Hang
+        } else {
+            Outcome::Succeed
+        }
     }
 }
 

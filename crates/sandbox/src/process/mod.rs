@@ -1,73 +1,53 @@
 //! Child processes and directories that never outlive this process.
 
-mod dir;
 mod guardian;
 
 use std::{
     env,
-    fs::{
-        File, {self},
-    },
-    io,
-    path::PathBuf,
+    fs::{self, File, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
     process::{Child, Command, ExitStatus},
     time::Duration,
 };
 
-pub use dir::GuardedDir;
 pub(crate) use guardian::Guardian;
 use parking_lot::Mutex;
+pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
+use tempfile::TempDir;
+
+use crate::{Error, Result, error::cannot};
 
 const EXIT_POLL: Duration = Duration::from_millis(5);
 const TAIL_LINES: usize = 20;
 
-/// Why a process could not be started or controlled.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "each message documents its variant")]
-pub enum Error {
-    #[error("cannot create the log file {}", path.display())]
-    Log { path: PathBuf, source: io::Error },
-
-    #[error("cannot run {}", program.display())]
-    Spawn { program: PathBuf, source: io::Error },
-
-    #[error("cannot send {signal:?} to process {pid}")]
-    Signal {
-        signal: Signal,
-        pid: u32,
-        source: io::Error,
-    },
-
-    #[error("cannot create a temporary directory in {}", env::temp_dir().display())]
-    TempDir(#[source] io::Error),
+/// A private temporary directory, removed on drop or, failing that, just after this process ends.
+#[derive(Debug)]
+pub struct GuardedDir {
+    dir: TempDir,
+    _guardian: Guardian,
 }
 
-/// A signal for [`Guarded::signal`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
-    /// SIGINT, as Ctrl-C sends.
-    Int,
-    /// SIGTERM: asks the process to shut down.
-    Term,
-    /// SIGKILL: ends it at once.
-    Kill,
-    /// SIGSTOP: freezes it.
-    Stop,
-    /// SIGCONT: thaws it.
-    Cont,
-}
+impl GuardedDir {
+    /// Creates an empty directory.
+    pub fn new() -> Result<Self> {
+        let parent = env::temp_dir();
+        let failed = cannot("create a temporary directory in", &parent);
+        let dir = tempfile::Builder::new()
+            .prefix("fleetward-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
+            .map_err(failed)?;
+        Ok(Self {
+            _guardian: Guardian::removing(dir.path()).map_err(failed)?,
+            dir,
+        })
+    }
 
-impl Signal {
-    fn number(self) -> rustix::process::Signal {
-        use rustix::process::Signal as Number;
-        match self {
-            Self::Int => Number::INT,
-            Self::Term => Number::TERM,
-            Self::Kill => Number::KILL,
-            Self::Stop => Number::STOP,
-            Self::Cont => Number::CONT,
-        }
+    /// Where the directory is.
+    pub fn path(&self) -> &Path {
+        self.dir.path()
     }
 }
 
@@ -84,19 +64,15 @@ pub struct Guarded {
 
 impl Guarded {
     /// Spawns `command` with no input, and with both its outputs in a new file at `log`.
-    pub fn spawn(mut command: Command, log: impl Into<PathBuf>) -> Result<Self, Error> {
+    pub fn spawn(mut command: Command, log: impl Into<PathBuf>) -> Result<Self> {
         let log = log.into();
         let (stdout, stderr) = File::create(&log)
             .and_then(|file| Ok((file.try_clone()?, file)))
-            .map_err(|source| Error::Log {
-                path: log.clone(),
-                source,
-            })?;
+            .map_err(cannot("create the log file", &log))?;
         command.stdout(stdout).stderr(stderr);
 
-        let program = command.get_program().into();
-        let (guardian, child) =
-            Guardian::spawn(command).map_err(|source| Error::Spawn { program, source })?;
+        let program = PathBuf::from(command.get_program());
+        let (guardian, child) = Guardian::spawn(command).map_err(cannot("run", &program))?;
         Ok(Self {
             child: Mutex::new(child),
             log,
@@ -110,17 +86,14 @@ impl Guarded {
     }
 
     /// Sends `signal` to the program, unless it has ended.
-    pub fn signal(&self, signal: Signal) -> Result<(), Error> {
+    pub fn signal(&self, signal: Signal) -> Result<()> {
         // While the lock is held nobody reaps the child, so its id cannot be reused.
         let mut child = self.child.lock();
         if exit_status(&mut child).is_some() {
             return Ok(());
         }
-        kill_process(Pid::from_child(&child), signal.number()).map_err(|errno| Error::Signal {
-            signal,
-            pid: child.id(),
-            source: errno.into(),
-        })
+        let problem = format!("cannot send {signal:?} to process {}", child.id());
+        kill_process(Pid::from_child(&child), signal).map_err(|errno| Error::caused(problem, errno))
     }
 
     /// How the program ended, if it has.
@@ -139,10 +112,10 @@ impl Guarded {
     }
 
     /// Asks the program to shut down, and kills it if it has not done so within `grace`.
-    pub async fn terminate(&self, grace: Duration) -> Result<ExitStatus, Error> {
-        self.signal(Signal::Term)?;
+    pub async fn terminate(&self, grace: Duration) -> Result<ExitStatus> {
+        self.signal(Signal::TERM)?;
         if tokio::time::timeout(grace, self.wait()).await.is_err() {
-            self.signal(Signal::Kill)?;
+            self.signal(Signal::KILL)?;
         }
         Ok(self.wait().await)
     }

@@ -42,7 +42,7 @@ async fn a_process_reports_its_own_id_output_and_status() {
     let process = shell("echo $$; echo oops >&2; exit 3", dir.path());
     assert_eq!(process.wait().await.code(), Some(3));
     assert_eq!(process.log(), format!("{}\noops\n", process.pid()));
-    process.signal(Signal::Kill).unwrap();
+    process.signal(Signal::KILL).unwrap();
 }
 
 #[tokio::test]
@@ -52,8 +52,8 @@ async fn a_process_is_out_of_reach_of_the_terminal_but_not_of_signals() {
     let pid = Pid::from_raw(process.pid().try_into().unwrap());
     assert_ne!(getpgid(pid).unwrap(), getpgrp());
 
-    process.signal(Signal::Stop).unwrap();
-    process.signal(Signal::Cont).unwrap();
+    process.signal(Signal::STOP).unwrap();
+    process.signal(Signal::CONT).unwrap();
     let status = process.terminate(Duration::from_mins(1)).await.unwrap();
     assert_eq!(status.signal(), Some(15));
 }
@@ -85,7 +85,7 @@ async fn nothing_outlives_a_killed_parent() {
         let sandbox = Sandbox::start(Options::new(["orphan"])).await.unwrap();
         let script = format!("sleep 600; : '{}'", sandbox.dir().display());
         let frozen = shell(&script, sandbox.dir());
-        frozen.signal(Signal::Stop).unwrap();
+        frozen.signal(Signal::STOP).unwrap();
         symlink(sandbox.dir(), Path::new(&dir).join("sandbox")).unwrap();
         future::pending::<()>().await;
     }
@@ -108,7 +108,7 @@ async fn nothing_outlives_a_killed_parent() {
         assert!(running.contains(program), "{running}");
     }
 
-    parent.signal(Signal::Kill).unwrap();
+    parent.signal(Signal::KILL).unwrap();
     eventually("its processes and files are gone", async || {
         processes_using(&sandbox_dir).is_empty() && !sandbox_dir.exists()
     })

@@ -14,7 +14,7 @@ pub(super) struct Faults {
     holds: Mutex<Vec<(Box<Predicate>, Hold)>>,
     /// A rule lasts as long as the guard that owns it.
     answers: Mutex<Vec<Weak<Answer>>>,
-    rewrites: Mutex<Vec<(Box<Predicate>, Arc<Rewrite>)>>,
+    pub(super) rewrites: Mutex<Vec<(Box<Predicate>, Arc<Rewrite>)>>,
 }
 
 pub(super) type Rewrite = dyn Fn(&mut Value) + Send + Sync;
@@ -33,10 +33,6 @@ impl Faults {
         let rule = Arc::new(Answer { matches, code });
         self.answers.lock().push(Arc::downgrade(&rule));
         Answering { _rule: rule }
-    }
-
-    pub(super) fn rewrite(&self, matches: Box<Predicate>, change: Arc<Rewrite>) {
-        self.rewrites.lock().push((matches, change));
     }
 
     pub(super) fn rewrite_for(&self, request: &Request) -> Option<Arc<Rewrite>> {

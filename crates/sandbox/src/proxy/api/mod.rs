@@ -74,9 +74,8 @@ impl ApiProxy {
         matches: impl Fn(&Request) -> bool + Send + Sync + 'static,
         change: impl Fn(&mut serde_json::Value) + Send + Sync + 'static,
     ) {
-        self.relay
-            .faults
-            .rewrite(Box::new(matches), Arc::new(change));
+        let mut rewrites = self.relay.faults.rewrites.lock();
+        rewrites.push((Box::new(matches), Arc::new(change)));
     }
 
     /// Keeps events from the matching watches, open or opened later, until the guard is dropped.

@@ -57,15 +57,11 @@ impl Relay {
     ) -> io::Result<Response> {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+        // HTTP/2 gives an absolute URI. Rules should see the same from either version.
+        let path = head.uri.path_and_query().cloned();
         let request = Request {
             method: head.method,
-            // HTTP/2 gives an absolute URI. Rules should see the same from either version.
-            uri: head
-                .uri
-                .path_and_query()
-                .cloned()
-                .map(Uri::from)
-                .unwrap_or_default(),
+            uri: path.map(Uri::from).unwrap_or_default(),
             headers: head.headers,
         };
 
