@@ -10,7 +10,7 @@ use fleetward_model::{ApiError, GroupKind, Resource};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use parking_lot::Mutex;
 
-use crate::ApiServer;
+use crate::{ApiServer, api_server::api_root};
 
 /// Asks about one API group at a time, so that a broken group affects no other, and remembers the
 /// kinds that it found. A kind that was not found is asked about again.
@@ -18,11 +18,11 @@ pub struct Discovery {
     api: ApiServer,
     found: Mutex<HashMap<GroupKind, Resource>>,
     /// Thousands may ask about one kind at once, and only one of them needs to.
-    asking: Mutex<HashMap<GroupKind, Weak<Inquiry>>>,
+    asking: Mutex<HashMap<GroupKind, Weak<LastRequest>>>,
 }
 
 /// When the server was last asked about a kind, and how that ended.
-type Inquiry = tokio::sync::Mutex<Option<(Instant, Result<(), ApiError>)>>;
+type LastRequest = tokio::sync::Mutex<Option<(Instant, Result<(), ApiError>)>>;
 
 /// A record can name any number of kinds, and asking about them must leave room for other work.
 const REQUESTS_IN_FLIGHT: usize = 16;
@@ -43,8 +43,8 @@ impl Discovery {
         if let Some(resource) = known() {
             return Ok(Some(resource));
         }
-        let (wanted_at, inquiry) = (Instant::now(), self.inquiry_into(kind));
-        let mut last = inquiry.lock().await;
+        let (wanted_at, request) = (Instant::now(), self.last_request_for(kind));
+        let mut last = request.lock().await;
         match &*last {
             _ if known().is_some() => {}
             // An answer to an earlier question could be from before the kind was added.
@@ -57,13 +57,13 @@ impl Discovery {
         Ok(known())
     }
 
-    fn inquiry_into(&self, kind: &GroupKind) -> Arc<Inquiry> {
+    fn last_request_for(&self, kind: &GroupKind) -> Arc<LastRequest> {
         let mut asking = self.asking.lock();
         asking.get(kind).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let inquiry = Arc::default();
+            let request = Arc::default();
             asking.retain(|_, other| other.strong_count() > 0);
-            asking.insert(kind.clone(), Arc::downgrade(&inquiry));
-            inquiry
+            asking.insert(kind.clone(), Arc::downgrade(&request));
+            request
         })
     }
 
@@ -97,12 +97,8 @@ impl Discovery {
     }
 
     async fn look_up(&self, kind: &GroupKind, version: &str) -> Result<Option<Resource>, ApiError> {
-        let path: &[&str] = if kind.group.is_empty() {
-            &["api", version]
-        } else {
-            &["apis", &kind.group, version]
-        };
-        let list: APIResourceList = self.api.document(path).await?.unwrap_or_default();
+        let path = api_root(&kind.group, version);
+        let list: APIResourceList = self.api.document(&path).await?.unwrap_or_default();
         let mut resources = list.resources.into_iter();
         let served = resources.find(|it| it.kind == kind.kind && !it.name.contains('/'));
         Ok(served.map(|served| Resource {
@@ -118,15 +114,8 @@ impl Discovery {
         if group.is_empty() {
             return Ok(vec!["v1".into()]);
         }
-        let group: APIGroup = self
-            .api
-            .document(&["apis", group])
-            .await?
-            .unwrap_or_default();
-        Ok(group
-            .versions
-            .into_iter()
-            .map(|version| version.version)
-            .collect())
+        let group: Option<APIGroup> = self.api.document(&["apis", group]).await?;
+        let versions = group.unwrap_or_default().versions;
+        Ok(versions.into_iter().map(|it| it.version).collect())
     }
 }

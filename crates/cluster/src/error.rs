@@ -18,6 +18,25 @@ pub(crate) fn optional<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiE
     }
 }
 
+/// A request that is wrong as a whole.
+pub(crate) fn invalid(message: impl Into<String>) -> Cause {
+    Cause::Invalid {
+        message: message.into(),
+        fields: Vec::new(),
+    }
+}
+
+/// The outcome of `work`, unless it passes `deadline`.
+pub(crate) async fn within<T>(
+    deadline: Duration,
+    work: impl Future<Output = Result<T, Cause>>,
+) -> Result<T, Cause> {
+    let timed_out = |_| Cause::Unreachable(format!("no answer in {}s", deadline.as_secs()));
+    tokio::time::timeout(deadline, work)
+        .await
+        .map_err(timed_out)?
+}
+
 pub(crate) fn cause_of_status(status: Status) -> Cause {
     let (causes, retry_after) = status.details.map_or_else(Default::default, |details| {
         (details.causes, details.retry_after_seconds)
@@ -44,15 +63,11 @@ pub(crate) fn cause_of_status(status: Status) -> Cause {
                 fields: causes.into_iter().map(|cause| cause.field).collect(),
             }
         }
-        400 | 405 | 413 | 415 | 422 => Cause::Invalid {
-            message,
-            fields: Vec::new(),
-        },
+        400 | 405 | 413 | 415 | 422 => invalid(message),
         // An apply that does not fit the kind's schema is answered as if the server were broken.
-        500 if message.starts_with("failed to create typed patch object") => Cause::Invalid {
-            message: without_mistyped_values(&message),
-            fields: Vec::new(),
-        },
+        500 if message.starts_with("failed to create typed patch object") => {
+            invalid(without_mistyped_values(&message))
+        }
         code => Cause::Unavailable {
             code,
             message,
@@ -103,18 +118,11 @@ fn cause_of<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'st
 /// Such errors read `…(<object>): <path>: expected string, got <value>`, a line for each path.
 fn without_mistyped_values(message: &str) -> String {
     let problems = message.split_once("): ").map_or(message, |(_, rest)| rest);
-    let problems = problems
-        .lines()
-        .map(str::trim)
-        .filter(|line| line.starts_with('.'));
-    let problems = problems.map(|line| {
-        line.split_once(", got ")
-            .map_or(line, |(problem, _)| problem)
-    });
-    format!(
-        "it does not fit the schema: {}",
-        problems.collect::<Vec<_>>().join(", ")
-    )
+    let lines = problems.lines().map(str::trim);
+    let problems: Vec<_> = (lines.filter(|line| line.starts_with('.')))
+        .filter_map(|line| line.split(", got ").next())
+        .collect();
+    format!("it does not fit the schema: {}", problems.join(", "))
 }
 
 /// Validation errors read `Invalid value: <value>: <detail>`. The value can be a whole pod

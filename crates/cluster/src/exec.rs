@@ -13,7 +13,7 @@ use tracing::Span;
 use crate::{
     ApiServer,
     api_server::{DEADLINE, IMPERSONATE_USER, path_of},
-    error::{cause_of_error, describe},
+    error::{cause_of_error, describe, invalid},
 };
 
 /// kube reads the whole of an answer that refuses a command.
@@ -22,18 +22,13 @@ const MAX_REFUSAL_BYTES: usize = 64 << 10;
 impl ApiServer {
     /// Runs `command`, over a connection of its own.
     pub async fn exec(&self, command: &Command) -> Result<Exit, ApiError> {
+        let failed = |cause| ApiError::new(format!("exec in {}", command.pod), cause);
         if self.is_dry_run {
-            let cause = Cause::Invalid {
-                message: "a dry run runs no command".into(),
-                fields: Vec::new(),
-            };
-            return Err(ApiError::new(format!("exec in {}", command.pod), cause));
+            return Err(failed(invalid("a dry run runs no command")));
         }
-        let timed_out = || Cause::Unreachable(format!("no end in {}s", DEADLINE.as_secs()));
-        let ending = tokio::time::timeout(DEADLINE, self.attend(command)).await;
-        ending
-            .unwrap_or_else(|_| Err(timed_out()))
-            .map_err(|cause| ApiError::new(format!("exec in {}", command.pod), cause))
+        let timed_out = |_| Cause::Unreachable(format!("no end in {}s", DEADLINE.as_secs()));
+        let ending = tokio::time::timeout(DEADLINE, self.run_command(command)).await;
+        ending.map_err(timed_out).flatten().map_err(failed)
     }
 
     fn client_for_commands(&self) -> Result<kube::Client, Cause> {
@@ -64,7 +59,7 @@ impl ApiServer {
         Ok(kube::Client::new(service, "default"))
     }
 
-    async fn attend(&self, command: &Command) -> Result<Exit, Cause> {
+    async fn run_command(&self, command: &Command) -> Result<Exit, Cause> {
         let namespace = command.pod.namespace.as_deref().unwrap_or_default();
         path_of(&[namespace, &command.pod.name])?;
         let streams = AttachParams::default()

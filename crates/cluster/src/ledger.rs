@@ -1,13 +1,11 @@
 //! Stores a cluster's ledger in a ConfigMap, by compare-and-swap.
 
-use fleetward_model::{ApiError, FleetName, GroupKind, NAMESPACE, Object, Patch, Resource};
+use fleetward_model::{ApiError, FleetName, NAMESPACE, Object, Patch};
 use fleetward_sharding::ownership::{Ledger, LedgerError, Version};
 use serde_json::{Value, json};
 
-use crate::ApiServer;
+use crate::{ApiServer, resources::CONFIG_MAPS};
 
-pub(crate) const CONFIG_MAPS: Resource =
-    Resource::namespaced(GroupKind::new("", "ConfigMap"), "v1", "configmaps");
 pub(crate) const NAME: &str = "fleetward-ledger";
 const KEY: &str = "ledger.json";
 

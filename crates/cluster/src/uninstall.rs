@@ -15,11 +15,10 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     ApiServer,
-    accounts::{Accounts, CLUSTER_ROLES, IN_USE, ROLE, RevocationTokens, is_in_use},
+    accounts::{Accounts, IN_USE, ROLE, RevocationTokens, is_in_use},
     error::optional,
-    ledger::{
-        CONFIG_MAPS, ReadError, {self},
-    },
+    ledger::{self, ReadError},
+    resources::{CLUSTER_ROLES, CONFIG_MAPS},
 };
 
 /// A hub checks the workers' role every 10 s.

@@ -1,23 +1,9 @@
 //! Finds the admission webhooks that another operator has registered.
 
-use fleetward_model::{ApiError, GroupKind, ObjectRef, Resource};
+use fleetward_model::{ApiError, ObjectRef};
 use serde::Deserialize;
 
-use crate::ApiServer;
-
-const GROUP: &str = "admissionregistration.k8s.io";
-pub(crate) const CONFIGURATIONS: [Resource; 2] = [
-    Resource::cluster_scoped(
-        GroupKind::new(GROUP, "MutatingWebhookConfiguration"),
-        "v1",
-        "mutatingwebhookconfigurations",
-    ),
-    Resource::cluster_scoped(
-        GroupKind::new(GROUP, "ValidatingWebhookConfiguration"),
-        "v1",
-        "validatingwebhookconfigurations",
-    ),
-];
+use crate::{ApiServer, resources::WEBHOOK_CONFIGURATIONS};
 
 /// One admission webhook.
 #[derive(Debug)]
@@ -58,7 +44,7 @@ pub async fn of_group(api: &ApiServer, group: &str) -> Result<Vec<Webhook>, ApiE
         entry.name.ends_with(group) || groups.any(|named| named == group)
     };
     let mut found = Vec::new();
-    for resource in CONFIGURATIONS {
+    for resource in WEBHOOK_CONFIGURATIONS {
         for object in api.list(&resource, None, "").await? {
             let configuration: Configuration = object.decode().unwrap_or_default();
             let entries = configuration.webhooks.into_iter().filter(concerns_group);

@@ -2,20 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use fleetward_model::{Account, ApiError, Cause, GroupKind, NAMESPACE, Resource};
+use fleetward_model::{Account, ApiError, Cause, NAMESPACE};
 use futures::future::join;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{ACCOUNTS, Accounts, BINDINGS};
-
-const TOKEN_REVIEWS: Resource = Resource::cluster_scoped(
-    GroupKind::new("authentication.k8s.io", "TokenReview"),
-    "v1",
-    "tokenreviews",
-);
+use super::Accounts;
+use crate::resources::{ACCOUNTS, BINDINGS, TOKEN_REVIEWS};
 
 /// An API server remembers a valid token for 10 s.
 const TOKEN_CACHE_TIME: Duration = Duration::from_secs(11);

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_model::{Account, ApiError, GroupKind, Object, Resource};
+use fleetward_model::{Account, ApiError, Object};
 use futures::future::{try_join, try_join_all};
 use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use serde::Deserialize;
 
-use super::{Accounts, BINDINGS, CLUSTER_ROLES, RBAC, groups, user_name};
-
-const ROLE_BINDINGS: Resource =
-    Resource::namespaced(GroupKind::new(RBAC, "RoleBinding"), "v1", "rolebindings");
-const ROLES: Resource = Resource::namespaced(GroupKind::new(RBAC, "Role"), "v1", "roles");
+use super::{Accounts, groups, user_name};
+use crate::resources::{BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES};
 
 /// The verbs by which a worker could undo its successor's work. An apply is a patch, and a tenant's
 /// account does both for whoever impersonates it.
@@ -62,11 +59,8 @@ impl Accounts {
                 rules.any(|theirs| self.rules.iter().any(|ours| share_a_write(ours, theirs)))
             })
         };
-        Ok(try_join_all(reads)
-            .await?
-            .iter()
-            .flatten()
-            .any(allows_writes))
+        let roles = try_join_all(reads).await?;
+        Ok(roles.iter().flatten().any(allows_writes))
     }
 
     /// Whether the server allows the account one of the role's writes throughout the cluster. This
@@ -103,10 +97,7 @@ fn has(patterns: &[String], item: &str) -> bool {
 /// Whether both rules may allow one and the same write. In doubt, they do.
 fn share_a_write(ours: &PolicyRule, theirs: &PolicyRule) -> bool {
     let overlap = |part: fn(&PolicyRule) -> Option<&[String]>| {
-        let (ours, theirs) = (
-            part(ours).unwrap_or_default(),
-            part(theirs).unwrap_or_default(),
-        );
+        let [ours, theirs] = [ours, theirs].map(|rule| part(rule).unwrap_or_default());
         let mut relevant = theirs.iter().filter(|it| *it != NEVER_CHILDREN);
         relevant.any(|item| has(ours, item)) || ours.iter().any(|item| has(theirs, item))
     };

@@ -5,11 +5,13 @@ mod grants;
 mod rights;
 mod trial;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use fleetward_model::{
-    Account, ApiError, Cause, FleetName, GroupKind, NAMESPACE, Object, Patch, Resource, WorkerName,
-    rule,
+    Account, ApiError, Cause, FleetName, NAMESPACE, Object, Patch, WorkerName, rule,
 };
 use futures::future::try_join;
 use jiff::Timestamp;
@@ -23,34 +25,11 @@ pub use self::{
     rights::{Right, missing_rights},
     trial::{TrialError, try_as_worker},
 };
-use crate::{ApiServer, error::optional};
-
-const RBAC: &str = "rbac.authorization.k8s.io";
-const NAMESPACES: Resource =
-    Resource::cluster_scoped(GroupKind::new("", "Namespace"), "v1", "namespaces");
-const ACCOUNTS: Resource = Resource::namespaced(
-    GroupKind::new("", "ServiceAccount"),
-    "v1",
-    "serviceaccounts",
-);
-pub(crate) const CLUSTER_ROLES: Resource =
-    Resource::cluster_scoped(GroupKind::new(RBAC, "ClusterRole"), "v1", "clusterroles");
-const BINDINGS: Resource = Resource::cluster_scoped(
-    GroupKind::new(RBAC, "ClusterRoleBinding"),
-    "v1",
-    "clusterrolebindings",
-);
-const ACCESS_REVIEWS: Resource = Resource::cluster_scoped(
-    GroupKind::new("authorization.k8s.io", "SubjectAccessReview"),
-    "v1",
-    "subjectaccessreviews",
-);
-/// Every worker may read these, and by default nobody else, so they show whether it is bound.
-const CANARY: Resource = Resource::cluster_scoped(
-    GroupKind::new("apiregistration.k8s.io", "APIService"),
-    "v1",
-    "apiservices",
-);
+use crate::{
+    ApiServer,
+    error::optional,
+    resources::{ACCESS_REVIEWS, ACCOUNTS, BINDINGS, CANARY, CLUSTER_ROLES, NAMESPACES},
+};
 
 pub(crate) const ROLE: &str = "fleetward-worker";
 /// An annotation of the workers' role. `uninstall` sets it to `false`, and goes ahead only if no
@@ -88,18 +67,11 @@ pub async fn probe(api: &ApiServer) -> Result<(), ApiError> {
 
 /// What tells this cluster from every other, whichever address reaches it.
 pub async fn cluster_identity(api: &ApiServer) -> Result<String, ApiError> {
-    let missing = || {
-        ApiError::new(
-            "get Namespace kube-system",
-            Cause::NotFound("it does not exist".into()),
-        )
+    let Some(namespace) = api.get(&NAMESPACES, None, "kube-system").await? else {
+        let cause = Cause::NotFound("it does not exist".into());
+        return Err(ApiError::new("get Namespace kube-system", cause));
     };
-    Ok(api
-        .get(&NAMESPACES, None, "kube-system")
-        .await?
-        .ok_or_else(missing)?
-        .uid()
-        .into())
+    Ok(namespace.uid().into())
 }
 
 /// Creates a namespace if it is missing.
@@ -116,11 +88,8 @@ pub async fn ensure_namespace(api: &ApiServer, name: &str) -> Result<(), ApiErro
 impl Accounts {
     /// Accounts of `fleet`, which are allowed what `rules` say.
     pub fn new(api: ApiServer, fleet: FleetName, mut rules: Vec<PolicyRule>) -> Self {
-        rules.push(rule(
-            &CANARY.kind.group,
-            &[&CANARY.plural],
-            &["get", "list", "watch"],
-        ));
+        let reads = ["get", "list", "watch"];
+        rules.push(rule(&CANARY.kind.group, &[&CANARY.plural], &reads));
         Self { api, fleet, rules }
     }
 
@@ -131,10 +100,7 @@ impl Accounts {
         let metadata = json!({ "name": ROLE, "annotations": { IN_USE: "true" } });
         let role = json!({ "apiVersion": CLUSTER_ROLES.api_version(), "kind": "ClusterRole", "metadata": metadata, "rules": self.rules });
         let live = self.api.get(&CLUSTER_ROLES, None, ROLE).await?;
-        let live = live
-            .filter(is_in_use)
-            .and_then(|live| live.decode::<Value>().ok());
-        if live.is_none_or(|live| live["rules"] != role["rules"]) {
+        if !live.is_some_and(|live| is_in_use(&live) && content(&live)["rules"] == role["rules"]) {
             self.api
                 .patch(&CLUSTER_ROLES, None, ROLE, Patch::Apply(&role))
                 .await?;
@@ -150,18 +116,14 @@ impl Accounts {
             self.api.list(&BINDINGS, None, &ours),
         )
         .await?;
-        let mut found: BTreeMap<Account, bool> = accounts
-            .iter()
-            .map(|account| (account.name().into(), false))
-            .collect();
-        for binding in bindings {
-            let has_subject = binding
-                .decode::<Value>()
-                .is_ok_and(|binding| binding["subjects"][0].is_object());
-            found
-                .entry(binding.name().into())
-                .and_modify(|bound| *bound = has_subject)
-                .or_insert(false);
+        let names = accounts.iter().chain(&bindings).map(Object::name);
+        let mut found: BTreeMap<_, _> = names.map(|name| (name.into(), false)).collect();
+        let existing: BTreeSet<_> = accounts.iter().map(Object::name).collect();
+        for binding in bindings.iter().filter(|it| existing.contains(it.name())) {
+            found.insert(
+                binding.name().into(),
+                content(binding)["subjects"][0].is_object(),
+            );
         }
         Ok(found)
     }
@@ -171,7 +133,7 @@ impl Accounts {
         let account = Account::generate(worker, rand::random());
         let metadata =
             json!({ "name": account, "labels": { FLEET_LABEL: self.fleet, WORKER_LABEL: worker } });
-        let binding = json!({ "metadata": metadata, "roleRef": { "apiGroup": RBAC, "kind": "ClusterRole", "name": ROLE } });
+        let binding = json!({ "metadata": metadata, "roleRef": { "apiGroup": CLUSTER_ROLES.kind.group, "kind": "ClusterRole", "name": ROLE } });
         // The binding is the likelier to be forbidden, and going first it then leaves nothing behind.
         self.api.create::<Object>(&BINDINGS, None, &binding).await?;
         let body = json!({ "metadata": metadata, "automountServiceAccountToken": false });
@@ -185,19 +147,13 @@ impl Accounts {
     /// Returns `None` if the account or its binding is gone; it never creates either.
     pub async fn bind(&self, account: &Account) -> Result<Option<IssuedToken>, ApiError> {
         let subjects = json!({ "subjects": [{ "kind": "ServiceAccount", "namespace": NAMESPACE, "name": account }] });
-        let live = self.api.get(&BINDINGS, None, account.as_str()).await?;
-        let is_bound = live
-            .and_then(|live| live.decode::<Value>().ok())
-            .is_some_and(|live| live["subjects"] == subjects["subjects"]);
-        if !is_bound
-            && optional(
-                self.api
-                    .patch(&BINDINGS, None, account.as_str(), Patch::Merge(&subjects))
-                    .await,
-            )?
-            .is_none()
-        {
-            return Ok(None);
+        let name = account.as_str();
+        let live = self.api.get(&BINDINGS, None, name).await?;
+        if live.is_none_or(|live| content(&live)["subjects"] != subjects["subjects"]) {
+            let patch = Patch::Merge(&subjects);
+            if optional(self.api.patch(&BINDINGS, None, name, patch).await)?.is_none() {
+                return Ok(None);
+            }
         }
         if !self.await_canary(account, true).await? {
             let cause = Cause::Forbidden(format!("the ClusterRole {ROLE} does not take effect"));
@@ -209,12 +165,8 @@ impl Accounts {
     /// A new token for the account, if that still exists.
     pub async fn issue_token(&self, account: &Account) -> Result<Option<IssuedToken>, ApiError> {
         let request = json!({ "spec": { "expirationSeconds": TOKEN_LIFETIME.as_secs() } });
-        let Some(reply) = optional(
-            self.api
-                .post(&ACCOUNTS, NAMESPACE, account.as_str(), "token", &request)
-                .await,
-        )?
-        else {
+        let reply = self.api.request_token(account.as_str(), &request).await;
+        let Some(reply) = optional(reply)? else {
             return Ok(None);
         };
         // The cluster may cap the lifetime. Both times are its own, so clock skew does not matter.
@@ -234,11 +186,8 @@ impl Accounts {
     /// Waits for RBAC to give the answer `allowed` about the account. Returns whether it did.
     async fn await_canary(&self, account: &Account, allowed: bool) -> Result<bool, ApiError> {
         let started = Instant::now();
-        while self
-            .allows(account, "get", &CANARY.kind.group, &CANARY.plural)
-            .await?
-            != allowed
-        {
+        let (group, resource) = (&CANARY.kind.group, &CANARY.plural);
+        while self.allows(account, "get", group, resource).await? != allowed {
             if started.elapsed() > RBAC_PATIENCE {
                 return Ok(false);
             }
@@ -261,12 +210,13 @@ impl Accounts {
             "groups": groups(),
             "resourceAttributes": { "verb": verb, "group": group, "resource": resource, "subresource": subresource },
         } });
-        Ok(self
-            .api
-            .create::<Value>(&ACCESS_REVIEWS, None, &review)
-            .await?["status"]["allowed"]
-            == true)
+        let answer: Value = self.api.create(&ACCESS_REVIEWS, None, &review).await?;
+        Ok(answer["status"]["allowed"] == true)
     }
+}
+
+fn content(object: &Object) -> Value {
+    object.decode().unwrap_or_default()
 }
 
 pub(crate) fn is_in_use(role: &Object) -> bool {

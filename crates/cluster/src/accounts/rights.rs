@@ -1,22 +1,22 @@
 //! What the hub's own account must be allowed. `deploy/member/hub-access.yaml` grants exactly this.
 
-use std::fmt;
+use std::{fmt, iter::repeat};
 
-use fleetward_model::{ApiError, GroupKind, NAMESPACE, Resource};
+use fleetward_model::{ApiError, NAMESPACE, Resource, crd::CRDS};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{NAMESPACES, RBAC, ROLE};
-use crate::{ApiServer, ledger, webhooks};
-
-const OWN_ACCESS_REVIEWS: Resource = Resource::cluster_scoped(
-    GroupKind::new("authorization.k8s.io", "SelfSubjectAccessReview"),
-    "v1",
-    "selfsubjectaccessreviews",
-);
+use super::ROLE;
+use crate::{
+    ApiServer, ledger,
+    resources::{
+        ACCESS_REVIEWS, BINDINGS, CLUSTER_ROLES, NAMESPACES, OWN_ACCESS_REVIEWS, ROLE_BINDINGS,
+        ROLES, TOKEN_REVIEWS, WEBHOOK_CONFIGURATIONS,
+    },
+};
 
 /// One kind of request that the hub sends.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Right {
     verb: &'static str,
     group: String,
@@ -41,93 +41,70 @@ impl fmt::Display for Right {
     }
 }
 
-/// The objects that some rights are about.
-struct Target<'a> {
-    group: &'a str,
-    resource: &'a str,
-    namespace: Option<&'static str>,
-    name: Option<&'a str>,
-}
-
-fn all<'a>(group: &'a str, resource: &'a str) -> Target<'a> {
-    Target {
-        group,
-        resource,
-        namespace: None,
-        name: None,
+/// A right to all objects of a resource, whose verb is yet to be given.
+fn all(resource: &Resource) -> Right {
+    Right {
+        group: resource.kind.group.to_string(),
+        resource: resource.plural.to_string(),
+        ..Right::default()
     }
 }
 
-/// In Fleetward's own namespace.
-fn ours(resource: &str) -> Target<'_> {
-    Target {
+/// The same, for a resource of the core group in Fleetward's own namespace.
+fn ours(resource: &str) -> Right {
+    Right {
+        resource: resource.into(),
         namespace: Some(NAMESPACE),
-        ..all("", resource)
+        ..Right::default()
     }
 }
 
-impl<'a> Target<'a> {
-    fn named(self, name: &'a str) -> Self {
-        let name = Some(name);
+impl Right {
+    fn named(self, name: &str) -> Self {
+        let name = Some(name.into());
         Self { name, ..self }
     }
 
-    /// Each list of verbs is separated by spaces.
-    fn rights(&self, required: &'static str, optional: &'static str) -> Vec<Right> {
-        let rights = |verbs: &'static str, is_optional| {
-            verbs.split_whitespace().map(move |verb| Right {
-                verb,
-                group: self.group.into(),
-                resource: self.resource.into(),
-                namespace: self.namespace,
-                name: self.name.map(Into::into),
-                is_optional,
-            })
+    /// This right for each verb. Each list of verbs is separated by spaces.
+    fn verbs(&self, required: &'static str, optional: &'static str) -> Vec<Self> {
+        let right = |(verb, is_optional)| Self {
+            verb,
+            is_optional,
+            ..self.clone()
         };
-        rights(required, false)
-            .chain(rights(optional, true))
-            .collect()
+        let required = required.split_whitespace().zip(repeat(false));
+        let optional = optional.split_whitespace().zip(repeat(true));
+        required.chain(optional).map(right).collect()
     }
 }
 
 fn needed(instances: &[Resource], crds: &[String], has_namespace: bool) -> Vec<Right> {
-    let namespace = |name| all("", "namespaces").named(name);
+    let namespace = |name| all(&NAMESPACES).named(name);
+    let role = all(&CLUSTER_ROLES).named(ROLE);
+    let ledger = ours("configmaps").named(ledger::NAME);
     let mut rights = vec![
-        namespace("kube-system").rights("get", ""),
-        namespace(NAMESPACE).rights(
-            if has_namespace {
-                "get"
-            } else {
-                "get create patch"
-            },
-            "",
-        ),
-        all(RBAC, "clusterroles").rights("get", ""),
-        all(RBAC, "clusterroles")
-            .named(ROLE)
-            .rights("create patch escalate bind", "delete"),
-        all(RBAC, "clusterrolebindings").rights("get list create patch delete", ""),
-        all(RBAC, "roles").rights("get", ""),
-        all(RBAC, "rolebindings").rights("list", ""),
-        all("authorization.k8s.io", "subjectaccessreviews").rights("create", ""),
-        all("authentication.k8s.io", "tokenreviews").rights("create", ""),
-        ours("serviceaccounts").rights("list create delete", ""),
-        ours("serviceaccounts/token").rights("create", ""),
-        ours("configmaps").rights("create", ""),
-        ours("configmaps")
-            .named(ledger::NAME)
-            .rights("get patch", "delete"),
+        namespace("kube-system").verbs("get", ""),
+        namespace(NAMESPACE).verbs("get", ""),
+        namespace(NAMESPACE).verbs(if has_namespace { "" } else { "create patch" }, ""),
+        all(&CLUSTER_ROLES).verbs("get", ""),
+        role.verbs("create patch escalate bind", "delete"),
+        all(&BINDINGS).verbs("get list create patch delete", ""),
+        all(&ROLES).verbs("get", ""),
+        all(&ROLE_BINDINGS).verbs("list", ""),
+        all(&ACCESS_REVIEWS).verbs("create", ""),
+        all(&TOKEN_REVIEWS).verbs("create", ""),
+        ours("serviceaccounts").verbs("list create delete", ""),
+        ours("serviceaccounts/token").verbs("create", ""),
+        ours("configmaps").verbs("create", ""),
+        ledger.verbs("get patch", "delete"),
     ];
     for crd in crds {
-        let crd = all("apiextensions.k8s.io", "customresourcedefinitions").named(crd);
-        rights.push(crd.rights("get create patch", ""));
+        rights.push(all(&CRDS).named(crd).verbs("get create patch", ""));
     }
-    for Resource { kind, plural, .. } in instances {
-        rights.push(all(&kind.group, plural).rights("list watch", "get patch"));
+    for kind in instances {
+        rights.push(all(kind).verbs("list watch", "get patch"));
     }
-    for Resource { kind, plural, .. } in &webhooks::CONFIGURATIONS {
-        rights.push(all(&kind.group, plural).rights("", "list"));
-    }
+    rights.extend(WEBHOOK_CONFIGURATIONS.map(|kind| all(&kind).verbs("", "list")));
     rights.concat()
 }
 

@@ -96,15 +96,11 @@ impl Answer {
             if end.is_some() {
                 break;
             }
-            match self.body.frame().await {
-                Some(frame) => {
-                    self.unread = frame
-                        .map_err(cause_of_error)?
-                        .into_data()
-                        .unwrap_or_default();
-                }
-                None => break,
-            }
+            let Some(frame) = self.body.frame().await else {
+                break;
+            };
+            let frame = frame.map_err(cause_of_error)?;
+            self.unread = frame.into_data().unwrap_or_default();
         }
         Ok(String::from_utf8(bytes)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))

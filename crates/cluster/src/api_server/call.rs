@@ -3,16 +3,18 @@
 use std::fmt::Write;
 
 use fleetward_model::{Cause, FIELD_MANAGER, Resource, to_json};
-use http::Method;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-pub(super) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+use crate::error::invalid;
+
+pub(crate) const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// One request, before it is sent.
 pub(super) struct Call<'a> {
     pub verb: &'static str,
-    pub method: Method,
+
     pub resource: &'a Resource,
     pub namespace: Option<&'a str>,
     pub name: Option<&'a str>,
@@ -25,14 +27,13 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn new(
         verb: &'static str,
-        method: Method,
+
         resource: &'a Resource,
         namespace: Option<&'a str>,
         name: Option<&'a str>,
     ) -> Self {
         Self {
             verb,
-            method,
             resource,
             namespace,
             name,
@@ -65,13 +66,9 @@ impl<'a> Call<'a> {
     }
 
     pub fn describe(&self) -> String {
+        let kind = self.resource.kind.clone();
         let what = match self.name {
-            Some(name) => self
-                .resource
-                .kind
-                .clone()
-                .object(self.namespace, name)
-                .to_string(),
+            Some(name) => kind.object(self.namespace, name).to_string(),
             None => self.resource.qualified_name(),
         };
         match self.subresource {
@@ -81,37 +78,27 @@ impl<'a> Call<'a> {
     }
 
     pub fn path(&self) -> Result<String, Cause> {
-        let Resource {
-            kind,
-            version,
-            plural,
-            namespaced,
-        } = self.resource;
-        let invalid = |message: &str| Cause::Invalid {
-            message: message.into(),
-            fields: Vec::new(),
-        };
-        match (namespaced, self.namespace, self.name) {
+        let resource = self.resource;
+        match (resource.namespaced, self.namespace, self.name) {
             (true, None, Some(_)) => return Err(invalid("it needs a namespace")),
             (false, Some(_), _) => return Err(invalid("its kind has no namespaces")),
             _ => {}
         }
-        let mut segments = if kind.group.is_empty() {
-            vec!["api", version]
-        } else {
-            vec!["apis", &kind.group, version]
-        };
-        segments.extend(
-            self.namespace
-                .into_iter()
-                .flat_map(|namespace| ["namespaces", namespace]),
-        );
-        segments.extend(
-            [Some(&**plural), self.name, self.subresource]
-                .into_iter()
-                .flatten(),
-        );
+        let mut segments = api_root(&resource.kind.group, &resource.version);
+        if let Some(namespace) = self.namespace {
+            segments.extend(["namespaces", namespace]);
+        }
+        segments.push(&resource.plural);
+        segments.extend(self.name.into_iter().chain(self.subresource));
         path_of(&segments)
+    }
+}
+
+/// The segments of the path under which a version of an API group is served.
+pub(crate) fn api_root<'a>(group: &'a str, version: &'a str) -> Vec<&'a str> {
+    match group {
+        "" => vec!["api", version],
+        _ => vec!["apis", group, version],
     }
 }
 
@@ -119,10 +106,7 @@ impl<'a> Call<'a> {
 pub(crate) fn path_of(segments: &[&str]) -> Result<String, Cause> {
     segments.iter().try_fold(String::new(), |path, segment| {
         if matches!(*segment, "" | "." | "..") || segment.contains(['/', '%']) {
-            return Err(Cause::Invalid {
-                message: format!("{segment:?} is not a valid name"),
-                fields: Vec::new(),
-            });
+            return Err(invalid(format!("{segment:?} is not a valid name")));
         }
         Ok(format!("{path}/{}", utf8_percent_encode(segment, ESCAPED)))
     })
@@ -164,7 +148,7 @@ mod tests {
     );
 
     fn path(namespace: Option<&str>, name: &str) -> Result<String, Cause> {
-        Call::new("get", Method::GET, &ROLES, namespace, Some(name)).path()
+        Call::new("get", &ROLES, namespace, Some(name)).path()
     }
 
     #[test]

@@ -12,28 +12,27 @@ use std::{
     time::Duration,
 };
 
-use fleetward_model::{ApiError, Cause, Object, Patch, Propagation, Resource};
-use http::Method;
+use fleetward_model::{ApiError, Cause, NAMESPACE, Object, Patch, Propagation, Resource};
+
 use parking_lot::Mutex;
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-pub(crate) use self::call::path_of;
+pub(crate) use self::call::{ESCAPED, api_root, path_of};
 pub use self::watch::Change;
 use self::{
     answer::{Answer, LargeAnswers},
-    call::{Call, ESCAPED},
+    call::Call,
     pages::Pages,
 };
 use crate::{
     ConnectError, Endpoint, Requests, Token,
     error::optional,
+    resources::ACCOUNTS,
     restarts::Restarts,
-    transport::{
-        WatchStreams, {self},
-    },
+    transport::{self, WatchStreams},
 };
 
 /// Longer than the 30 s for which an admission webhook may hold a request.
@@ -132,9 +131,8 @@ impl ApiServer {
             return path.into();
         };
         let plain = percent_decode_str(path).decode_utf8_lossy();
-        Some(censor(&plain))
-            .filter(|censored| *censored != plain)
-            .unwrap_or_else(|| path.into())
+        let shown = censor(&plain);
+        if shown == plain { path.into() } else { shown }
     }
 
     /// Reads an object, if it exists.
@@ -144,16 +142,8 @@ impl ApiServer {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<Object>, ApiError> {
-        optional(
-            self.call(Call::new(
-                "get",
-                Method::GET,
-                resource,
-                namespace,
-                Some(name),
-            ))
-            .await,
-        )
+        let call = Call::new("get", resource, namespace, Some(name));
+        optional(self.call(call).await)
     }
 
     /// Lists the objects that match the label selector `labels`: all of them, or an error.
@@ -175,7 +165,7 @@ impl ApiServer {
         is_wanted: impl Fn(&Object) -> bool,
     ) -> Result<Vec<Object>, ApiError> {
         let labels = utf8_percent_encode(labels, ESCAPED);
-        let list = || Call::new("list", Method::GET, resource, namespace, None);
+        let list = || Call::new("list", resource, namespace, None);
         let failed = |cause| ApiError::new(list().describe(), cause);
         let (mut pages, mut objects, mut bytes) = (Pages::new(), Vec::new(), 0);
         while pages.version.is_none() {
@@ -201,31 +191,15 @@ impl ApiServer {
         namespace: Option<&str>,
         body: &Value,
     ) -> Result<T, ApiError> {
-        self.call(Call::new("create", Method::POST, resource, namespace, None).writing(JSON, body))
-            .await
+        let call = Call::new("create", resource, namespace, None);
+        self.call(call.writing(JSON, body)).await
     }
 
-    /// Posts to a subresource of an object.
-    pub(crate) async fn post(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        name: &str,
-        subresource: &str,
-        body: &Value,
-    ) -> Result<Value, ApiError> {
-        let call = Call::new(
-            "create",
-            Method::POST,
-            resource,
-            Some(namespace),
-            Some(name),
-        );
-        self.call(Call {
-            subresource: Some(subresource),
-            ..call.writing(JSON, body)
-        })
-        .await
+    /// Posts a `TokenRequest` for a ServiceAccount in Fleetward's own namespace.
+    pub(crate) async fn request_token(&self, name: &str, body: &Value) -> Result<Value, ApiError> {
+        let mut call = Call::new("create", const { &ACCOUNTS }, Some(NAMESPACE), Some(name));
+        call.subresource = Some("token");
+        self.call(call.writing(JSON, body)).await
     }
 
     /// Changes an object. A `metadata.resourceVersion` in the patch is its precondition.
@@ -239,7 +213,7 @@ impl ApiServer {
         patch: Patch<'_>,
     ) -> impl Future<Output = Result<Object, ApiError>> + use<'a> {
         const MERGE: &str = "application/merge-patch+json";
-        let call = |verb| Call::new(verb, Method::PATCH, resource, namespace, Some(name));
+        let call = |verb| Call::new(verb, resource, namespace, Some(name));
         self.call(match patch {
             Patch::Apply(manifest) => call("apply").applying(manifest),
             Patch::Merge(patch) => call("patch").writing(MERGE, patch),
@@ -279,7 +253,7 @@ impl ApiServer {
         if self.is_dry_run {
             options["dryRun"] = json!(["All"]);
         }
-        let call = Call::new("delete", Method::DELETE, resource, namespace, Some(name));
+        let call = Call::new("delete", resource, namespace, Some(name));
         let call = call.carrying(JSON, &options);
         optional(self.call::<serde::de::IgnoredAny>(call).await).map(drop)
     }
@@ -300,21 +274,10 @@ impl ApiServer {
         &self,
         segments: &[&str],
     ) -> Result<Option<T>, ApiError> {
-        let read = async {
-            self.send(
-                "get",
-                Method::GET,
-                "discovery",
-                &path_of(segments)?,
-                "",
-                None,
-            )
-            .await
-        };
-        optional(
-            read.await
-                .map_err(|cause| ApiError::new(format!("get /{}", segments.join("/")), cause)),
-        )
+        let failed = |cause| ApiError::new(format!("get /{}", segments.join("/")), cause);
+        let path = path_of(segments).map_err(failed)?;
+        let answer = self.send("get", "discovery", &path, "", None).await;
+        optional(answer.map_err(failed))
     }
 
     /// The same server, for a request that must not queue behind the others.

@@ -1,6 +1,7 @@
 //! Keeps the place in a list that is read page by page.
 
 use fleetward_model::{Cause, Object};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 
@@ -11,15 +12,8 @@ const MAX_OBJECTS: usize = 1_000_000;
 
 #[derive(Deserialize)]
 pub(crate) struct Page {
-    metadata: Place,
+    metadata: ListMeta,
     items: Option<Vec<Object>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Place {
-    r#continue: Option<String>,
-    resource_version: Option<String>,
 }
 
 pub(crate) struct Pages {
@@ -64,7 +58,7 @@ impl Pages {
             return Err(Cause::TooLarge(problem));
         }
         self.size = (self.size * 2).min(PAGE_SIZE);
-        self.token = metadata.r#continue.unwrap_or_default();
+        self.token = metadata.continue_.unwrap_or_default();
         if self.token.is_empty() {
             self.version = Some(metadata.resource_version.unwrap_or_default());
         }

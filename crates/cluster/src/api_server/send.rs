@@ -9,45 +9,37 @@ use tokio::{sync::Semaphore, time::Instant};
 use tracing::{Instrument, Span, field};
 
 use super::{Answer, ApiServer, Call, DEADLINE, IMPERSONATE_USER, JSON, USER_AGENT};
-use crate::error::{cause_of_error, describe};
+use crate::error::{cause_of_error, describe, within};
 
 impl ApiServer {
     pub(super) async fn call<T: DeserializeOwned>(
         &self,
         mut call: Call<'_>,
     ) -> Result<T, ApiError> {
-        if self.is_dry_run && call.method != Method::GET {
+        if self.is_dry_run && method_of(call.verb) != Method::GET {
             call.query.push_str("&dryRun=All");
         }
-        let target = call.subresource.map_or_else(
-            || call.resource.plural.to_string(),
-            |sub| format!("{}/{sub}", call.resource.plural),
-        );
-        let body = call.body.take();
-        let send = async {
-            self.send(
-                call.verb,
-                call.method.clone(),
-                &target,
-                &call.path()?,
-                &call.query,
-                body,
-            )
-            .await
+        let target = match call.subresource {
+            Some(subresource) => format!("{}/{subresource}", call.resource.plural),
+            None => call.resource.plural.to_string(),
         };
-        send.await
-            .map_err(|cause| ApiError::new(call.describe(), cause))
+        let body = call.body.take();
+        let failed = |cause| ApiError::new(call.describe(), cause);
+        let path = call.path().map_err(failed)?;
+        let answer = self.send(call.verb, &target, &path, &call.query, body);
+        answer.await.map_err(failed)
     }
 
     pub(super) async fn send<T: DeserializeOwned>(
         &self,
         verb: &'static str,
-        method: Method,
+
         target: &str,
         path: &str,
         query: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<T, Cause> {
+        let method = method_of(verb);
         // Requests outside any traced work, such as probes, would each be a trace of their own.
         let span = if Span::current().is_none() {
             Span::none()
@@ -85,18 +77,14 @@ impl ApiServer {
         let exchange = async {
             let _turn = OptionFuture::from(self.lane.as_deref().map(Semaphore::acquire)).await;
             let _permit = self.in_flight.acquire().await;
-            let timed_out = || Cause::Unreachable(format!("no answer in {}s", DEADLINE.as_secs()));
             let sent = Instant::now();
-            let answer = tokio::time::timeout(DEADLINE, self.exchange(request, &mut code)).await;
+            let answer = within(DEADLINE, self.exchange(request, &mut code)).await;
             self.requests.time(sent.elapsed());
-            answer.map_err(|_| timed_out())?
+            answer
         };
         let result = exchange.instrument(span.clone()).await;
         self.requests.count(verb, target, code);
-        if result
-            .as_ref()
-            .is_err_and(|cause| !matches!(cause, Cause::NotFound(_)))
-        {
+        if !matches!(result, Ok(_) | Err(Cause::NotFound(_))) {
             let kind = code.as_ref().map_or("no_answer", StatusCode::as_str);
             span.record("otel.status_code", "ERROR")
                 .record("error.type", kind);
@@ -111,12 +99,20 @@ impl ApiServer {
         request: http::Request<kube::client::Body>,
         code: &mut Option<StatusCode>,
     ) -> Result<T, Cause> {
-        let answer = Answer::new(
-            self.client.send(request).await.map_err(cause_of_error)?,
-            &self.large_answers,
-        );
+        let response = self.client.send(request).await.map_err(cause_of_error)?;
+        let answer = Answer::new(response, &self.large_answers);
         let status = *code.insert(answer.status());
         Span::current().record("http.response.status_code", i64::from(status.as_u16()));
         answer.decode().await
+    }
+}
+
+fn method_of(verb: &str) -> Method {
+    match verb {
+        "get" | "list" => Method::GET,
+        "create" => Method::POST,
+        "apply" | "patch" => Method::PATCH,
+        "delete" => Method::DELETE,
+        _ => unreachable!("no call has the verb {verb}"),
     }
 }

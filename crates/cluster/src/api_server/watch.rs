@@ -4,18 +4,18 @@ use std::{sync::Arc, time::Duration, vec};
 
 use fleetward_model::{ApiError, Backoff, Cause, Object, Resource, Scope};
 use futures::{StreamExt, stream::BoxStream};
-use http::{Method, Request, Response, header};
+use http::{Request, Response, header};
 use kube::{client::Body, core::Status};
 use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     Answer, ApiServer, Call, DEADLINE, ESCAPED, JSON, Pages, USER_AGENT, answer::decode_answer,
 };
 use crate::{
-    error::{cause_of_error, cause_of_status, describe},
+    error::{cause_of_error, cause_of_status, describe, within},
     transport::Connection,
 };
 
@@ -233,7 +233,7 @@ impl Target {
     async fn ask(&self, verb: &'static str, query: &str) -> Result<Answer, Cause> {
         let Self { api, scope, .. } = self;
         let namespace = scope.namespace.as_deref();
-        let path = Call::new(verb, Method::GET, &self.resource, namespace, None).path()?;
+        let path = Call::new(verb, &self.resource, namespace, None).path()?;
         let name = scope.name.as_ref().map(|it| format!("metadata.name={it}"));
         let mut parameters = vec![query.to_owned()];
         for (key, selector) in [("labelSelector", &scope.labels), ("fieldSelector", &name)] {
@@ -260,18 +260,8 @@ impl Target {
 }
 
 fn required(version: &str) -> Result<String, Cause> {
-    match version {
-        "" => Err(Cause::Unreachable(
-            "the answer has no resourceVersion".into(),
-        )),
-        _ => Ok(version.into()),
-    }
-}
-
-async fn within<T>(
-    deadline: Duration,
-    work: impl Future<Output = Result<T, Cause>>,
-) -> Result<T, Cause> {
-    let timed_out = || Cause::Unreachable(format!("no answer in {}s", deadline.as_secs()));
-    timeout(deadline, work).await.map_err(|_| timed_out())?
+    let missing = || Cause::Unreachable("the answer has no resourceVersion".into());
+    (!version.is_empty())
+        .then(|| version.into())
+        .ok_or_else(missing)
 }

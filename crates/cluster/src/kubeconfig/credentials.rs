@@ -9,9 +9,7 @@ use tokio::sync::Semaphore;
 use super::{Profile, config_of};
 use crate::{
     ApiServer, ConnectError, Endpoint, Token,
-    login::{
-        Login, {self},
-    },
+    login::{self, Login},
     transport,
 };
 

@@ -14,22 +14,8 @@ use crate::text;
 /// Each cluster's credentials, or what is wrong with them.
 pub type Clusters = BTreeMap<ClusterName, Result<Credentials, Error>>;
 
-pub(super) fn load_current(path: Option<&Path>, memo: &mut Memo) -> Result<Credentials, Error> {
-    let (document, place) = read_all(path, memo)?;
-    current(&document, &place)
-}
-
-pub(super) fn load_file(
-    path: Option<&Path>,
-    contexts: &Contexts,
-    memo: &mut Memo,
-) -> Result<Clusters, Error> {
-    let (document, place) = read_all(path, memo)?;
-    clusters(&document, contexts, &place)
-}
-
 /// The kubeconfig at `path`, or else the default ones merged, and what errors call it.
-fn read_all(path: Option<&Path>, memo: &mut Memo) -> Result<(Document, String), Error> {
+pub(super) fn read_all(path: Option<&Path>, memo: &mut Memo) -> Result<(Document, String), Error> {
     let paths = path.map_or_else(default_paths, |path| vec![path.into()]);
     let mut merged = Document::default();
     for path in &paths {
@@ -50,13 +36,15 @@ pub(super) fn read(path: &Path, memo: &mut Memo) -> Result<Document, Error> {
 }
 
 pub(super) fn current(document: &Document, place: &str) -> Result<Credentials, Error> {
-    clusters(document, &Contexts::Current, place)?
-        .into_values()
-        .next()
-        .expect("the current context is one cluster")
+    let only = clusters(document, &Contexts::Current, place)?.pop_first();
+    only.expect("the current context is one cluster").1
 }
 
-fn clusters(document: &Document, contexts: &Contexts, place: &str) -> Result<Clusters, Error> {
+pub(super) fn clusters(
+    document: &Document,
+    contexts: &Contexts,
+    place: &str,
+) -> Result<Clusters, Error> {
     let load = |name: String| {
         let credentials = document
             .context(&name)

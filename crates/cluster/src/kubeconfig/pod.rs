@@ -8,7 +8,7 @@ use std::{
 use kube::config::{AuthInfo, Cluster};
 use serde_json::json;
 
-use super::{Credentials, Error, Memo, Profile, files::load_current};
+use super::{Credentials, Error, Memo, Profile, files};
 use crate::text;
 
 /// Names the folder with `token`, `ca.crt` and `namespace`, where that is not [`MOUNT`].
@@ -19,11 +19,13 @@ impl Credentials {
     /// The current context of the kubeconfig at `path`. With no path: the cluster that this process
     /// runs in, or else the current context of the default kubeconfig.
     pub fn for_own_cluster(path: Option<&Path>) -> Result<Self, Error> {
-        let load = || load_current(path, &mut Memo::default());
-        match path {
-            Some(_) => load(),
-            None => Self::in_cluster(None).or_else(|_| load()),
+        if path.is_none()
+            && let Ok(own) = Self::in_cluster(None)
+        {
+            return Ok(own);
         }
+        let (document, place) = files::read_all(path, &mut Memo::default())?;
+        files::current(&document, &place)
     }
 
     /// The service account of the pod that this process runs in. Workers are sent to the pod's own

@@ -1,6 +1,6 @@
 //! What a kubeconfig says of one cluster, before any file that it names has been read.
 
-use std::{env, path::Path};
+use std::{env, iter::once, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Uri;
@@ -66,12 +66,9 @@ impl Profile {
         }
         drop_blanks(&mut workers);
         if workers.certificate_authority.is_none() && workers.certificate_authority_data.is_none() {
-            workers
-                .certificate_authority
-                .clone_from(&self.cluster.certificate_authority);
-            workers
-                .certificate_authority_data
-                .clone_from(&self.cluster.certificate_authority_data);
+            let hubs = self.cluster.clone();
+            workers.certificate_authority = hubs.certificate_authority;
+            workers.certificate_authority_data = hubs.certificate_authority_data;
         }
         self.workers = Some(workers);
         Ok(self)
@@ -79,49 +76,30 @@ impl Profile {
 
     /// What in here would let its author run a program, read a file or go without TLS.
     pub fn hazards(&self) -> Vec<&'static str> {
-        let Self { user, .. } = self;
-        let any_cluster = |test: fn(&Cluster) -> bool| {
-            test(&self.cluster) || self.workers.as_ref().is_some_and(test)
-        };
+        let user = &self.user;
+        let clusters = || once(&self.cluster).chain(&self.workers);
         let provider = user.auth_provider.as_ref();
-        [
-            ("an exec plugin", user.exec.is_some()),
-            // Other providers run a command, or take the hub's own cloud identity.
-            (
-                "an auth provider other than oidc",
-                provider.is_some_and(|it| it.name != "oidc"),
-            ),
-            ("the path tokenFile", user.token_file.is_some()),
-            (
-                "the path client-certificate",
-                user.client_certificate.is_some(),
-            ),
-            ("the path client-key", user.client_key.is_some()),
-            (
-                "the path certificate-authority",
-                any_cluster(|it| it.certificate_authority.is_some()),
-            ),
-            (
-                "the path idp-certificate-authority",
-                provider
-                    .and_then(|it| it.config.get("idp-certificate-authority"))
-                    .is_some_and(|path| !path.is_empty()),
-            ),
-            (
-                "skipped TLS checks",
-                any_cluster(|it| it.insecure_skip_tls_verify == Some(true)),
-            ),
-            (
-                "a server without TLS",
-                any_cluster(|it| {
-                    let mut server = it.server.iter();
-                    server.any(|url| url.to_ascii_lowercase().starts_with("http:"))
-                }),
-            ),
-        ]
-        .into_iter()
-        .filter_map(|(hazard, is_present)| is_present.then_some(hazard))
-        .collect()
+        // Other providers run a command, or take the hub's own cloud identity.
+        let other_provider = provider.is_some_and(|it| it.name != "oidc");
+        let certificate = user.client_certificate.is_some();
+        let authority = clusters().any(|it| it.certificate_authority.is_some());
+        let issuer_authority = provider.and_then(|it| it.config.get("idp-certificate-authority"));
+        let issuer_authority = issuer_authority.is_some_and(|path| !path.is_empty());
+        let skips_checks = clusters().any(|it| it.insecure_skip_tls_verify == Some(true));
+        let mut servers = clusters().flat_map(|it| &it.server);
+        let cleartext = servers.any(|url| url.to_ascii_lowercase().starts_with("http:"));
+        let hazards = [
+            user.exec.is_some().then_some("an exec plugin"),
+            other_provider.then_some("an auth provider other than oidc"),
+            user.token_file.is_some().then_some("the path tokenFile"),
+            certificate.then_some("the path client-certificate"),
+            user.client_key.is_some().then_some("the path client-key"),
+            authority.then_some("the path certificate-authority"),
+            issuer_authority.then_some("the path idp-certificate-authority"),
+            skips_checks.then_some("skipped TLS checks"),
+            cleartext.then_some("a server without TLS"),
+        ];
+        hazards.into_iter().flatten().collect()
     }
 }
 
@@ -150,10 +128,7 @@ pub(crate) fn config_of(mut cluster: Cluster, mut user: AuthInfo) -> Result<Conf
         user.client_certificate_data.as_deref(),
         user.client_certificate.take(),
     )?;
-    let key = user
-        .client_key_data
-        .as_ref()
-        .map(ExposeSecret::expose_secret);
+    let key = (user.client_key_data.as_ref()).map(ExposeSecret::expose_secret);
     user.client_key_data = pem("client-key", key, user.client_key.take())?.map(Into::into);
     if let Some(exec) = user.exec.as_mut().filter(|it| it.provide_cluster_info) {
         exec.cluster = Some(ExecAuthCluster::try_from(&cluster).map_err(|it| it.to_string())?);

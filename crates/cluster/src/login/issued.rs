@@ -63,11 +63,8 @@ impl Issued {
 
     /// [`PAUSE`], unless they expire within it: a plugin may keep giving the same until they do.
     pub(super) fn pause(&self) -> Duration {
-        let left = self
-            .expires_at
-            .map(|at| at.duration_since(Timestamp::now()));
-        let left = left.and_then(|left| Duration::try_from(left).ok());
-        left.map_or(PAUSE, |left| left.min(PAUSE))
+        let left = |at: Timestamp| Duration::try_from(at.duration_since(Timestamp::now())).ok();
+        self.expires_at.and_then(left).unwrap_or(PAUSE).min(PAUSE)
     }
 
     pub(super) fn is_good_before(&self, end: Option<Timestamp>) -> bool {

@@ -78,9 +78,7 @@ impl Login {
         let mut state = self.0.clone().lock_owned().await;
         if let Some((latest, until)) = &state.latest
             && (Instant::now() < *until
-                || latest
-                    .as_ref()
-                    .is_ok_and(|it| it.is_good_before(it.renew_at)))
+                || matches!(latest, Ok(it) if it.is_good_before(it.renew_at)))
         {
             return latest.clone();
         }
@@ -104,9 +102,7 @@ impl State {
             }
             _ => Err(problem),
         });
-        let is_expired = outcome
-            .as_ref()
-            .is_ok_and(|it| !it.is_good_before(it.expires_at));
+        let is_expired = matches!(&outcome, Ok(it) if !it.is_good_before(it.expires_at));
         let pause = match &outcome {
             // They may have expired during the fetch, so the next one is worth making at once.
             Ok(_) if is_expired && !self.arrived_expired => Duration::ZERO,

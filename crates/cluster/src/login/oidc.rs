@@ -18,15 +18,14 @@ use http::{
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use jiff::Timestamp;
 use kube::config::{AuthInfo, Cluster};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use super::{DEADLINE, Issued};
-use crate::{Token, error::describe, kubeconfig::config_of, transport};
+use crate::{Token, api_server::ESCAPED, error::describe, kubeconfig::config_of, transport};
 
 const MAX_REPLY: usize = 1 << 20;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 pub(super) struct Issuer {
     url: String,
@@ -112,11 +111,8 @@ impl Issuer {
                 if let Some(next) = reply["refresh_token"].as_str().filter(|it| !it.is_empty()) {
                     self.refresh_token = Some(next.into());
                 }
-                return issued(
-                    reply["id_token"]
-                        .as_str()
-                        .ok_or("the reply has no id_token")?,
-                );
+                let token = reply["id_token"].as_str();
+                return issued(token.ok_or("the reply has no id_token")?);
             }
             problem = match reply["error"].as_str() {
                 Some("invalid_grant") => "the issuer refuses the refresh-token".into(),
@@ -156,11 +152,8 @@ impl Issuer {
             Some(LengthLimitError { .. }) => "the issuer's answer is larger than 1 MiB".into(),
             None => describe(&*error),
         });
-        let body = body?.to_bytes();
-        Ok((
-            head.status,
-            serde_json::from_slice(&body).unwrap_or_default(),
-        ))
+        let reply = serde_json::from_slice(&body?.to_bytes()).unwrap_or_default();
+        Ok((head.status, reply))
     }
 }
 

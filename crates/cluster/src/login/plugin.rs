@@ -1,9 +1,7 @@
 //! Runs an exec plugin, such as those of EKS, GKE and AKS.
 
 use std::{
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
     process::Stdio,
     time::Duration,
 };

@@ -25,24 +25,21 @@ pub struct Listing {
 
 /// How to judge a Secret.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct Policy {
     pub allow_unsafe: bool,
     /// It is known to be meant as a cluster, so whatever its `value` holds is taken for a kubeconfig.
     pub is_expected: bool,
 }
 
 pub(super) fn id(secret: &Object) -> String {
-    format!(
-        "{}/{}",
-        secret.namespace().unwrap_or_default(),
-        secret.name()
-    )
+    let namespace = secret.namespace().unwrap_or_default();
+    format!("{namespace}/{}", secret.name())
 }
 
 impl Listing {
     /// `None` if the Secret is about something else.
-    pub(super) fn of(secret: &Object, terms: Terms) -> Option<Self> {
-        let (name, profile) = recognize(secret, terms)?;
+    pub(super) fn of(secret: &Object, policy: Policy) -> Option<Self> {
+        let (name, profile) = recognize(secret, policy)?;
         let name = secret.annotation(NAME).unwrap_or(&name).trim();
         let is_printable = !name.contains(char::is_control) && (1..=MAX_NAME).contains(&name.len());
         let (name, profile) = if is_printable {
@@ -52,7 +49,7 @@ impl Listing {
             (secret.name(), Err(problem))
         };
         let credentials = profile
-            .and_then(|profile| vet(secret, profile, terms))
+            .and_then(|profile| vet(secret, profile, policy))
             .map_err(|problem| Error::at(format!("Secret {}", id(secret)), problem));
         Some(Self {
             name: name.into(),
@@ -63,7 +60,7 @@ impl Listing {
     }
 }
 
-fn recognize(secret: &Object, terms: Terms) -> Option<(String, Result<Profile, String>)> {
+fn recognize(secret: &Object, policy: Policy) -> Option<(String, Result<Profile, String>)> {
     let content: Content = secret.decode().ok()?;
     if secret.label(ARGO_LABEL) == Some("cluster") {
         let name = content.text("name").ok().filter(|it| !it.trim().is_empty());
@@ -79,7 +76,7 @@ fn recognize(secret: &Object, terms: Terms) -> Option<(String, Result<Profile, S
     let mut keys = ["value", "value.yaml"].into_iter();
     let key = keys.find(|key| content.data.contains_key(*key))?;
     // Any Secret may have a key `value`.
-    let is_kubeconfig = terms.is_expected
+    let is_kubeconfig = policy.is_expected
         || stem.is_some()
         || content
             .text(key)
@@ -90,7 +87,7 @@ fn recognize(secret: &Object, terms: Terms) -> Option<(String, Result<Profile, S
 
 /// Whoever may write a Secret must not thereby run a program in the hub, or have it send its own
 /// files to their server (CVE-2022-24817). So nothing is read before this check.
-fn vet(secret: &Object, mut profile: Profile, terms: Terms) -> Result<Credentials, String> {
+fn vet(secret: &Object, mut profile: Profile, policy: Policy) -> Result<Credentials, String> {
     if let Some(text) = secret.annotation(WORKERS) {
         let mut settings = READER
             .documents(text)
@@ -98,7 +95,7 @@ fn vet(secret: &Object, mut profile: Profile, terms: Terms) -> Result<Credential
         profile = profile.with_workers(settings.pop().unwrap_or_default())?;
     }
     match &*profile.hazards() {
-        hazards @ [_, ..] if !terms.allow_unsafe => Err(format!(
+        hazards @ [_, ..] if !policy.allow_unsafe => Err(format!(
             "it has {}, which a Secret may have only with --secrets-allow-unsafe",
             hazards.join(" and ")
         )),

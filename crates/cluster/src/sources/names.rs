@@ -16,9 +16,7 @@ use tokio::time::timeout;
 use super::{Found, Listing};
 use crate::{
     kubeconfig::{Clusters, Error},
-    ledger::{
-        ReadError, {self},
-    },
+    ledger::{self, ReadError},
 };
 
 const ASK_DEADLINE: Duration = Duration::from_secs(10);
@@ -76,25 +74,20 @@ impl Found {
     /// until `holders` has recorded a settlement that gives it to someone.
     pub fn into_clusters(self, holders: &mut Holders) -> (Clusters, Vec<Dispute>) {
         let (mut clusters, mut places) = (Clusters::new(), BTreeMap::new());
-        let mut add = |name: &ClusterName, origin: &str, place: String, credentials| {
+        let mut add = |name: &ClusterName, origin: &str, place: &str, credentials| {
             if let Some(holder) = places.get(name) {
                 let clash = Error::at(place, format!("the name {name} is taken by {holder}"));
                 clusters.insert(format!("{name}@{origin}").into(), Err(clash));
             } else {
-                places.insert(name.clone(), place);
+                places.insert(name.clone(), place.to_owned());
                 clusters.entry(name.clone()).or_insert(credentials);
             }
         };
         for (name, credentials) in &self.in_cluster {
-            add(name, "pod", "--in-cluster".into(), credentials.clone());
+            add(name, "pod", "--in-cluster", credentials.clone());
         }
         for (name, credentials) in &self.files {
-            add(
-                name,
-                "file",
-                "a kubeconfig file".into(),
-                credentials.clone(),
-            );
+            add(name, "file", "a kubeconfig file", credentials.clone());
         }
         let (mut earlier, mut disputes) = (std::mem::take(holders), Vec::new());
         for (name, mut claimants) in by_name(self.secrets) {
@@ -114,7 +107,7 @@ impl Found {
                 match holder {
                     Ok(held) => claimants.sort_by_key(|it| it.secret != held),
                     Err(problem) => {
-                        add(&name, "secrets", "several Secrets".into(), Err(problem));
+                        add(&name, "secrets", "several Secrets", Err(problem));
                         disputes.push(Dispute { name, claimants });
                         continue;
                     }
@@ -122,7 +115,7 @@ impl Found {
             }
             for listing in claimants {
                 let place = format!("Secret {}", listing.secret);
-                add(&name, &listing.secret, place, listing.credentials);
+                add(&name, &listing.secret, &place, listing.credentials);
             }
         }
         (clusters, disputes)
@@ -134,10 +127,8 @@ fn by_name(mut listings: Vec<Listing>) -> BTreeMap<ClusterName, Vec<Listing>> {
     listings.sort_by(|a, b| (a.created, &a.secret).cmp(&(b.created, &b.secret)));
     let mut claimants = BTreeMap::<_, Vec<_>>::new();
     for listing in listings {
-        claimants
-            .entry(listing.name.clone())
-            .or_default()
-            .push(listing);
+        let name = listing.name.clone();
+        claimants.entry(name).or_default().push(listing);
     }
     claimants
 }

@@ -2,19 +2,17 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
-use fleetward_model::{Cause, GroupKind, Object, Resource, Scope};
-use futures::{StreamExt, stream::select_all};
+use fleetward_model::{Cause, Object, Scope};
+use futures::{StreamExt, stream::SelectAll};
 use tokio::{sync::watch, time::sleep};
 
-use super::listing::{
-    Listing, Terms, {self},
-};
+use super::listing::{self, Listing, Policy};
 use crate::{
     ApiServer, Change,
     kubeconfig::{Credentials, Error},
+    resources::SECRETS,
 };
 
-const SECRETS: Resource = Resource::namespaced(GroupKind::new("", "Secret"), "v1", "secrets");
 /// How often the management cluster's own credentials are read again.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -33,7 +31,7 @@ pub struct Secrets {
 
 /// What is known of one namespace. Each map is by the Secret's namespace and name.
 #[derive(Default)]
-struct Shelf {
+struct NamespaceState {
     /// As of the last complete list, and the events since.
     known: Option<BTreeMap<String, Listing>>,
     /// What the list under way has shown.
@@ -69,7 +67,11 @@ impl Secrets {
     /// Keeps `found` up to date, from when every namespace has been listed. A failure is logged,
     /// and changes nothing. This never returns.
     pub async fn follow(&self, found: &watch::Sender<Option<Vec<Listing>>>) {
-        let mut shelves: Vec<_> = self.namespaces.iter().map(|_| Shelf::default()).collect();
+        let mut states: Vec<_> = self
+            .namespaces
+            .iter()
+            .map(|_| NamespaceState::default())
+            .collect();
         let mut logged = None;
         loop {
             let connecting = async {
@@ -80,7 +82,7 @@ impl Secrets {
                 Ok((api, credentials)) => {
                     logged = None;
                     tokio::select! {
-                        () = self.watch(&api, &mut shelves, found) => {}
+                        () = self.watch(&api, &mut states, found) => {}
                         () = self.until_replaced(&credentials) => continue,
                     }
                 }
@@ -94,34 +96,24 @@ impl Secrets {
     async fn watch(
         &self,
         api: &ApiServer,
-        shelves: &mut [Shelf],
+        states: &mut [NamespaceState],
         found: &watch::Sender<Option<Vec<Listing>>>,
     ) {
-        let watches = self
-            .namespaces
-            .iter()
-            .enumerate()
-            .map(|(index, namespace)| {
-                let scope = Scope {
-                    namespace: namespace.clone(),
-                    labels: self.selector.clone(),
-                    ..Scope::default()
-                };
-                api.watch(SECRETS, scope).map(move |change| (index, change))
-            });
-        let mut changes = select_all(watches.collect::<Vec<_>>());
+        let mut changes = SelectAll::new();
+        for (index, namespace) in self.namespaces.iter().enumerate() {
+            let scope = Scope {
+                namespace: namespace.clone(),
+                labels: self.selector.clone(),
+                ..Scope::default()
+            };
+            changes.push(api.watch(SECRETS, scope).map(move |change| (index, change)));
+        }
         while let Some((index, change)) = changes.next().await {
             let is_refused = matches!(&change, Change::Failed(error) if matches!(error.cause, Cause::Unauthorized(_)));
-            if self.take_in(&mut shelves[index], change).await {
-                let known: Option<Vec<_>> = shelves.iter().map(|it| it.known.as_ref()).collect();
-                let listings = |known: Vec<&BTreeMap<_, Listing>>| {
-                    known
-                        .into_iter()
-                        .flat_map(BTreeMap::values)
-                        .cloned()
-                        .collect()
-                };
-                found.send_replace(known.map(listings));
+            if self.take_in(&mut states[index], change).await {
+                let known: Option<Vec<_>> = states.iter().map(|it| it.known.as_ref()).collect();
+                let listings = known.map(|known| known.into_iter().flat_map(BTreeMap::values));
+                found.send_replace(listings.map(|it| it.cloned().collect()));
             }
             if is_refused {
                 return;
@@ -129,46 +121,46 @@ impl Secrets {
         }
     }
 
-    /// Returns whether the shelf's known clusters may have changed.
-    async fn take_in(&self, shelf: &mut Shelf, change: Change) -> bool {
+    /// Returns whether the namespace's known clusters may have changed.
+    async fn take_in(&self, state: &mut NamespaceState, change: Change) -> bool {
         let (id, listing) = match change {
             Change::Listing => {
-                shelf.listing = Some(BTreeMap::new());
+                state.listing = Some(BTreeMap::new());
                 return false;
             }
             Change::Listed => {
-                if shelf.problem.take().is_some() {
+                if state.problem.take().is_some() {
                     tracing::info!("the Secrets can be read again");
                 }
-                shelf.known = Some(shelf.listing.take().unwrap_or_default());
+                state.known = Some(state.listing.take().unwrap_or_default());
                 return true;
             }
             Change::Failed(error) => {
-                warn_once(&mut shelf.problem, &problem(error));
+                warn_once(&mut state.problem, &problem(error));
                 return false;
             }
             Change::Gone(secret) => (listing::id(&secret), None),
             Change::Seen(secret) => {
                 let id = listing::id(&secret);
-                let is_known = shelf.known.as_ref().is_some_and(|it| it.contains_key(&id));
+                let is_known = state.known.as_ref().is_some_and(|it| it.contains_key(&id));
                 (id, self.examine(secret, is_known).await)
             }
         };
-        let Some(entries) = shelf.listing.as_mut().or(shelf.known.as_mut()) else {
+        let Some(entries) = state.listing.as_mut().or(state.known.as_mut()) else {
             return false;
         };
         let is_relevant = entries.remove(&id).is_some() || listing.is_some();
         entries.extend(listing.map(|listing| (id, listing)));
-        is_relevant && shelf.listing.is_none()
+        is_relevant && state.listing.is_none()
     }
 
     /// A bad edit to a Secret that `is_known` breaks its cluster, and does not remove it.
     async fn examine(&self, secret: Object, is_known: bool) -> Option<Listing> {
-        let terms = Terms {
+        let policy = Policy {
             allow_unsafe: self.allow_unsafe,
             is_expected: is_known || self.selector.is_some(),
         };
-        unblock(move || Listing::of(&secret, terms)).await
+        unblock(move || Listing::of(&secret, policy)).await
     }
 
     async fn reload(&self) -> Result<Credentials, Error> {

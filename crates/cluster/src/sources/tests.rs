@@ -3,11 +3,11 @@ use fleetward_model::{Object, WorkerId};
 use fleetward_sharding::ownership::{Ledger, Membership};
 use serde_json::{Value, json};
 
-use super::{listing::Terms, names::Evidence, *};
+use super::{listing::Policy, names::Evidence, *};
 use crate::kubeconfig::WORKERS;
 
 const SERVER: &str = "https://127.0.0.1:6443";
-const CAUTIOUS: Terms = Terms {
+const CAUTIOUS: Policy = Policy {
     allow_unsafe: false,
     is_expected: false,
 };
@@ -56,13 +56,13 @@ fn annotated(mut secret: Value, key: &str, value: &str) -> Value {
     secret
 }
 
-fn listing(secret: &Value, terms: Terms) -> Option<Listing> {
-    Listing::of(&Object::try_from(secret).unwrap(), terms)
+fn listing(secret: &Value, policy: Policy) -> Option<Listing> {
+    Listing::of(&Object::try_from(secret).unwrap(), policy)
 }
 
 #[track_caller]
-fn assert_refused(secret: &Value, terms: Terms, expected: &str) {
-    let credentials = listing(secret, terms).unwrap().credentials;
+fn assert_refused(secret: &Value, policy: Policy, expected: &str) {
+    let credentials = listing(secret, policy).unwrap().credentials;
     let message = credentials.unwrap_err().to_string();
     assert!(
         message.starts_with("Secret ns/") && message.contains(expected),
@@ -111,7 +111,7 @@ fn an_annotation_sends_workers_elsewhere() {
 
 #[test]
 fn a_broken_secret_is_a_broken_cluster() {
-    let expected = Terms {
+    let expected = Policy {
         is_expected: true,
         ..CAUTIOUS
     };
@@ -202,7 +202,7 @@ fn programs_files_and_skipped_checks_need_the_flag() {
         ),
     ] {
         assert_refused(&secret, CAUTIOUS, &format!("it has {hazard}"));
-        let allowed = Terms {
+        let allowed = Policy {
             allow_unsafe: true,
             ..CAUTIOUS
         };

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use rustls::crypto::CryptoProvider;
 use x509_parser::certificate::X509Certificate;
 
+/// The cryptography of every TLS connection.
 #[allow(
     deprecated,
     reason = "ring is the only provider that the workspace compiles in"
 )]
-pub(super) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

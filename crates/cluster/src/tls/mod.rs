@@ -11,7 +11,8 @@ use std::sync::Arc;
 use kube::{Config, client::ConfigExt};
 use rustls::{ClientConfig, client::Resumption};
 
-use self::{authorities::Authorities, crypto::provider};
+use self::authorities::Authorities;
+pub use self::crypto::provider;
 pub(crate) use self::{identity::Identity, problems::explain};
 use crate::error::describe;
 

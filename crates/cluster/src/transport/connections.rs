@@ -19,9 +19,7 @@ use rustls::{ClientConfig, pki_types::ServerName};
 use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
 use super::route::{PING_INTERVAL, Route, Stream};
-use crate::tls::{
-    Identity, {self},
-};
+use crate::tls::{self, Identity};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -121,6 +119,7 @@ impl Connections {
             builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let route = self.route.clone();
+        let route = tower::service_fn(move |server: Uri| route.clone().open(server).boxed());
         let connector = match connection {
             Connection::Shared(_) => builder.enable_all_versions().wrap_connector(route),
             Connection::Upgradable => builder.enable_http1().wrap_connector(route),

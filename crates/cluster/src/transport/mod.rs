@@ -58,12 +58,9 @@ impl Endpoint {
         let url = &config.cluster_url;
         let authority = url.authority().map_or("", |authority| authority.as_str());
         let host = authority.rsplit('@').next().unwrap_or_default();
+        let scheme = url.scheme_str().unwrap_or("https");
         Self {
-            server: format!(
-                "{}://{host}{}",
-                url.scheme_str().unwrap_or("https"),
-                url.path().trim_end_matches('/')
-            ),
+            server: format!("{scheme}://{host}{}", url.path().trim_end_matches('/')),
             root_certificates: config.root_cert.clone().unwrap_or_default(),
             tls_server_name: config.tls_server_name.clone(),
             skip_tls_verify: config.accept_invalid_certs,
@@ -76,12 +73,8 @@ impl Endpoint {
         config.root_cert = Some(self.root_certificates.clone()).filter(|roots| !roots.is_empty());
         config.tls_server_name.clone_from(&self.tls_server_name);
         config.accept_invalid_certs = self.skip_tls_verify;
-        config.proxy_url = self
-            .proxy_url
-            .as_deref()
-            .map(str::parse)
-            .transpose()
-            .map_err(ConnectError::of)?;
+        let proxy = self.proxy_url.as_deref().map(str::parse);
+        config.proxy_url = proxy.transpose().map_err(ConnectError::of)?;
         Ok(config)
     }
 }

@@ -1,12 +1,9 @@
 //! Opens the stream to a server: directly, or through an HTTP, HTTPS or SOCKS5 proxy.
 
-use std::{
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use futures::{FutureExt, future::BoxFuture};
+
 use http::{HeaderValue, Uri};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::{
@@ -18,7 +15,7 @@ use hyper_util::{
 };
 use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
-use tower::{BoxError, Service, ServiceExt};
+use tower::{BoxError, ServiceExt};
 
 use crate::error::describe;
 
@@ -68,7 +65,7 @@ impl Route {
         }
     }
 
-    async fn open(self, server: Uri) -> Result<Stream, BoxError> {
+    pub async fn open(self, server: Uri) -> Result<Stream, BoxError> {
         let at_proxy = |cause: String| BoxError::from(format!("at the proxy: {cause}"));
         let is_plain = server.scheme_str() == Some("http");
         let target = with_port(&server, if is_plain { 80 } else { 443 });
@@ -83,20 +80,6 @@ impl Route {
                 Err(error) => Err(at_proxy(error.to_string())),
             },
         }
-    }
-}
-
-impl Service<Uri> for Route {
-    type Response = Stream;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Stream, BoxError>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, server: Uri) -> Self::Future {
-        self.clone().open(server).boxed()
     }
 }
 

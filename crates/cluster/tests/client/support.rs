@@ -24,9 +24,7 @@ use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
-    sign::{
-        SingleCertAndKey, {self},
-    },
+    sign::{self, SingleCertAndKey},
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
