@@ -19,10 +19,7 @@ pub use crate::address::{Address, InvalidAddress};
 use crate::{
     paging::MAX_PAGE_SIZE,
     tls::ClientTls,
-    v1::{
-        fleet_client::FleetClient,
-        {self},
-    },
+    v1::{self, fleet_client::FleetClient},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -84,18 +81,12 @@ pub async fn connect(
         }
     };
     let endpoint = endpoint(address, tls);
-    let channel = match tls {
-        Some(tls) => {
-            endpoint
-                .connect_with_connector(connector(address, tls))
-                .await
-        }
+    let channel = match tls.map(|tls| connector(address, tls)) {
+        Some(connector) => endpoint.connect_with_connector(connector).await,
         None => endpoint.connect().await,
     };
-    Ok(InterceptedService::new(
-        channel.map_err(unreachable)?,
-        Bearer(header),
-    ))
+    let channel = channel.map_err(unreachable)?;
+    Ok(InterceptedService::new(channel, Bearer(header)))
 }
 
 /// A channel to `address` that connects on first use, and again after it breaks.

@@ -46,16 +46,12 @@ pub fn descriptors() -> &'static DescriptorPool {
 /// The protobuf JSON of `message`. Fields at their default are included, so that scripts can count
 /// on an empty list or a zero being there.
 pub fn to_json<M: prost::Name>(message: &M) -> serde_json::Value {
-    let descriptor = descriptors()
-        .get_message_by_name(&M::full_name())
-        .expect("a message of this API");
-    let dynamic = DynamicMessage::decode(descriptor, &*message.encode_to_vec())
-        .expect("a message fits its descriptor");
-    dynamic
-        .serialize_with_options(
-            serde_json::value::Serializer,
-            &SerializeOptions::new().skip_default_fields(false),
-        )
+    let descriptor = descriptors().get_message_by_name(&M::full_name());
+    let descriptor = descriptor.expect("a message of this API");
+    let options = SerializeOptions::new().skip_default_fields(false);
+    DynamicMessage::decode(descriptor, &*message.encode_to_vec())
+        .expect("a message fits its descriptor")
+        .serialize_with_options(serde_json::value::Serializer, &options)
         .expect("a message of this API has a JSON form")
 }
 

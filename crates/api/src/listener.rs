@@ -20,7 +20,7 @@ use tokio_util::either::Either;
 use tonic::transport::server::Connected;
 
 use crate::{
-    access::{AdminTokens, TokenReview, User},
+    access::{AdminTokens, TokenReview},
     sockets::{Place, Socket},
     tls::{ClientTls, Protocol, ServerTls},
 };
@@ -68,18 +68,9 @@ pub(crate) struct Peer {
     pub place: Arc<Place>,
 }
 
-impl Peer {
-    /// Whom its certificate names, if it sent one.
-    pub fn user(&self) -> Option<Result<User, String>> {
-        self.certificate
-            .as_ref()
-            .map(|(chain, tls)| tls.user(chain))
-    }
-}
-
 /// An open port.
 pub struct Listener {
-    socket: TcpListener,
+    pub(crate) socket: TcpListener,
     tls: Option<ServerTls>,
     exposure: Exposure,
 }
@@ -101,17 +92,12 @@ impl Listener {
         }
     }
 
-    /// The next connection, before any handshake.
-    pub(crate) async fn accept(&self) -> Socket {
-        Socket::accept(&self.socket).await
-    }
-
     /// Connections that are ready for use. Each handshake is a task, so none holds up another.
     pub(crate) fn connections(&self, protocol: Protocol) -> impl Stream<Item = Connection> {
         stream::unfold(JoinSet::new(), move |mut handshakes| async move {
             loop {
                 tokio::select! {
-                    socket = self.accept() => {
+                    socket = Socket::accept(&self.socket) => {
                         let tls = self.tls.clone();
                         handshakes.spawn(Connection::open(socket, self.exposure, tls, protocol));
                     }
@@ -144,22 +130,20 @@ impl Connection {
             place: socket.place.clone(),
         };
         let first = socket.peek().await?;
-        if let Some(tls) = tls {
-            if first == HANDSHAKE_RECORD {
+        let stream = match tls {
+            Some(tls) if first == HANDSHAKE_RECORD => {
                 let stream = tls.acceptor(protocol).accept(socket).await?;
                 let chain = stream.get_ref().1.peer_certificates();
                 peer.certificate = chain.map(|chain| (chain.into(), tls));
-                return Ok(Self {
-                    stream: Either::Right(Box::new(stream)),
-                    peer,
-                });
+                Either::Right(Box::new(stream))
             }
-            peer.exposure = Exposure::SkippedTls;
-        }
-        Ok(Self {
-            stream: Either::Left(socket),
-            peer,
-        })
+            Some(_) => {
+                peer.exposure = Exposure::SkippedTls;
+                Either::Left(socket)
+            }
+            None => Either::Left(socket),
+        };
+        Ok(Self { stream, peer })
     }
 }
 

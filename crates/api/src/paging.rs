@@ -6,7 +6,7 @@
 use std::ops::Bound;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use fleetward_model::{InstanceKey, Row, Selector, State};
+use fleetward_model::{InstanceKey, Row, Selector, State, WorkerName};
 use tonic::Status;
 
 use crate::{access::Principal, v1};
@@ -36,15 +36,10 @@ impl TryFrom<v1::ListInstancesRequest> for PageRequest {
             Ok(size) => size.min(MAX_PAGE_SIZE.into()),
             Err(_) => return Err(Status::invalid_argument("page_size must not be negative")),
         };
-        let state = match v1::State::try_from(request.state) {
-            Ok(v1::State::Unspecified) => None,
-            Ok(state) => Some(state.into()),
-            Err(_) => {
-                return Err(Status::invalid_argument(format!(
-                    "state {} is unknown",
-                    request.state
-                )));
-            }
+        let unknown = |_| Status::invalid_argument(format!("state {} is unknown", request.state));
+        let state = match v1::State::try_from(request.state).map_err(unknown)? {
+            v1::State::Unspecified => None,
+            state => Some(state.into()),
         };
         let after = match request.page_token.as_str() {
             "" => None,
@@ -84,20 +79,13 @@ impl PageRequest {
 
     /// The page out of `rows`, which are in the order of their keys.
     pub fn answer<'a>(&self, rows: impl Iterator<Item = Row<'a>>) -> v1::ListInstancesResponse {
-        let matching = rows.filter(
-            |Row {
-                 key,
-                 tenant,
-                 worker,
-                 summary,
-             }| {
-                self.after.as_ref().is_none_or(|after| *key > after)
-                    && self.selector.matches(key, tenant)
-                    && self.state.is_none_or(|state| state == summary.state)
-                    && (self.worker.is_empty()
-                        || worker.is_some_and(|worker| worker.as_str() == self.worker))
-            },
-        );
+        let matching = rows.filter(|row| {
+            let worker = row.worker.map_or("", WorkerName::as_str);
+            self.after.as_ref().is_none_or(|after| row.key > after)
+                && self.selector.matches(row.key, row.tenant)
+                && self.state.is_none_or(|state| state == row.summary.state)
+                && (self.worker.is_empty() || worker == self.worker)
+        });
         let mut page = v1::ListInstancesResponse::default();
         let mut bytes = 0;
         for row in matching {

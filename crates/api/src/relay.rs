@@ -11,7 +11,7 @@ use tokio::{
 
 use crate::{
     Listener,
-    sockets::{SILENCE_DEADLINE, Socket, Standing},
+    sockets::{Priority, SILENCE_DEADLINE, Socket},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -22,7 +22,7 @@ impl Listener {
     pub async fn relay(&self, address: &str) {
         let mut relays = JoinSet::new();
         loop {
-            let caller = self.accept().await;
+            let caller = Socket::accept(&self.socket).await;
             while relays.try_join_next().is_some() {}
             relays.spawn(relay(caller, address.to_owned()));
         }
@@ -32,7 +32,7 @@ impl Listener {
 async fn relay(mut caller: Socket, address: String) -> io::Result<()> {
     caller.peek().await?;
     let place = caller.place.clone();
-    place.raise(Standing::Anonymous);
+    place.raise(Priority::Anonymous);
     let mut upstream = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
     upstream.set_nodelay(true)?;
     let (mut from_caller, mut to_caller) = split(caller);
@@ -45,7 +45,7 @@ async fn relay(mut caller: Socket, address: String) -> io::Result<()> {
     // Requests cannot be seen here, but the other listener keeps no connection this long without.
     let vouched = async {
         sleep(2 * SILENCE_DEADLINE).await;
-        place.raise(Standing::Caller);
+        place.raise(Priority::Caller);
         pending().await
     };
     tokio::select! {

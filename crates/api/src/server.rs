@@ -51,20 +51,13 @@ pub async fn serve(
             builder.with_service_name(*service)
         })
     };
+    let valid = "the build wrote valid descriptors";
+    let current = reflection().build_v1().expect(valid);
+    let alpha = reflection().build_v1alpha().expect(valid);
     let routes = routes
         .add_service(health.max_decoding_message_size(MAX_REQUEST_BYTES))
-        .add_service(
-            reflection()
-                .build_v1()
-                .expect("the build wrote valid descriptors")
-                .max_decoding_message_size(MAX_REQUEST_BYTES),
-        )
-        .add_service(
-            reflection()
-                .build_v1alpha()
-                .expect("the build wrote valid descriptors")
-                .max_decoding_message_size(MAX_REQUEST_BYTES),
-        );
+        .add_service(current.max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(alpha.max_decoding_message_size(MAX_REQUEST_BYTES));
     let connections = listener.connections(Protocol::Grpc).map(io::Result::Ok);
     let server = Server::builder()
         .http2_keepalive_interval(Some(Duration::from_secs(30)))

@@ -52,7 +52,7 @@ static SOCKETS: LazyLock<Sockets> = LazyLock::new(|| {
 
 /// What a connection has shown of who it is. The lowest is closed first.
 #[derive(Clone, Copy)]
-pub(crate) enum Standing {
+pub(crate) enum Priority {
     Silent,
     /// It has sent a request.
     Anonymous,
@@ -64,24 +64,24 @@ pub(crate) enum Standing {
 /// One connection's place among the open ones.
 #[derive(Default)]
 pub(crate) struct Place {
-    standing: AtomicU8,
+    priority: AtomicU8,
     displaced: CancellationToken,
 }
 
 impl Place {
-    pub fn raise(&self, standing: Standing) {
-        self.standing.fetch_max(standing as u8, Ordering::Relaxed);
+    pub fn raise(&self, priority: Priority) {
+        self.priority.fetch_max(priority as u8, Ordering::Relaxed);
     }
 
-    fn standing(&self) -> u8 {
-        self.standing.load(Ordering::Relaxed)
+    fn priority(&self) -> u8 {
+        self.priority.load(Ordering::Relaxed)
     }
 
     /// Ends when the connection is to be closed.
     async fn lost(self: Arc<Self>) {
         let silence = async {
             sleep(SILENCE_DEADLINE).await;
-            if self.standing() > Standing::Silent as u8 {
+            if self.priority() > Priority::Silent as u8 {
                 pending::<()>().await;
             }
         };
@@ -100,9 +100,9 @@ impl Sockets {
     fn add(&self, place: Arc<Place>) -> u64 {
         let (latest, open) = &mut *self.open.lock();
         if open.len() >= self.bound {
-            let least = (open.iter().map(|(serial, it)| (it.standing(), *serial)))
+            let least = (open.iter().map(|(serial, it)| (it.priority(), *serial)))
                 .min()
-                .filter(|(standing, _)| *standing < Standing::Worker as u8);
+                .filter(|(priority, _)| *priority < Priority::Worker as u8);
             if let Some(least) = least.and_then(|(_, serial)| open.remove(&serial)) {
                 tracing::debug!(bound = self.bound, "a connection is closed to make room");
                 least.displaced.cancel();

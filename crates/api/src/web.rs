@@ -16,9 +16,7 @@ use std::{pin::pin, time::Duration};
 use axum::{
     Router,
     extract::{FromRequestParts, Request, State},
-    middleware::{
-        Next, {self},
-    },
+    middleware::{self, Next},
     response::{IntoResponse, Response},
 };
 use futures::StreamExt;
@@ -34,7 +32,7 @@ use crate::{
     Listener,
     access::{Credentials, Guard, Principal},
     listener::{Connection, Exposure},
-    sockets::Standing,
+    sockets::Priority,
     tls::Protocol,
 };
 
@@ -47,11 +45,8 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 /// request must not hold up the exit.
 pub async fn serve(routes: Router, listener: Listener, guard: Guard, stop: CancellationToken) {
     let routes = routes.layer(middleware::from_fn_with_state(guard, admit));
-    let mut connections = pin!(
-        listener
-            .connections(Protocol::Http)
-            .take_until(stop.cancelled())
-    );
+    let connections = listener.connections(Protocol::Http);
+    let mut connections = pin!(connections.take_until(stop.cancelled()));
     let mut open = JoinSet::new();
     while let Some(connection) = connections.next().await {
         while open.try_join_next().is_some() {}
@@ -79,14 +74,11 @@ async fn admit(
 async fn converse(connection: Connection, mut routes: Router) -> hyper::Result<()> {
     let peer = connection.peer.clone();
     if peer.exposure == Exposure::SkippedTls {
-        let refusal = (
-            StatusCode::BAD_REQUEST,
-            "this port speaks TLS; use https://\n",
-        );
-        routes = Router::new().fallback(refusal);
+        let advice = "this port speaks TLS; use https://\n";
+        routes = Router::new().fallback((StatusCode::BAD_REQUEST, advice));
     }
     let answer = service_fn(move |mut request: http::Request<Incoming>| {
-        peer.place.raise(Standing::Anonymous);
+        peer.place.raise(Priority::Anonymous);
         request.extensions_mut().insert(peer.clone());
         routes.clone().oneshot(request)
     });

@@ -5,12 +5,8 @@
 //! one is of no use to whoever listens at that address next.
 
 use std::{
-    fs::{
-        DirBuilder, File, TryLockError, {self},
-    },
-    io::{
-        Read, Write, {self},
-    },
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{self, Read, Write},
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::PathBuf,

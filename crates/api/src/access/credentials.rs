@@ -40,12 +40,12 @@ impl Credentials {
     }
 
     pub(super) fn token(&self) -> Result<Option<String>, Status> {
-        let malformed =
-            || Status::unauthenticated("the authorization header must be `Bearer TOKEN`");
-        let header = self.authorization.as_ref();
-        header
-            .map(|header| token_in(header).ok_or_else(malformed))
-            .transpose()
+        match self.authorization.as_ref().map(token_in) {
+            Some(None) => Err(Status::unauthenticated(
+                "the authorization header must be `Bearer TOKEN`",
+            )),
+            token => Ok(token.flatten()),
+        }
     }
 }
 

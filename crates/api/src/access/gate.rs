@@ -1,16 +1,14 @@
 //! The way of a gRPC call through the guard.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, net::SocketAddr};
 
 use axum::{
     body::Body,
-    extract::{Request, State},
-    middleware::{
-        Next, {self},
-    },
+    extract::Request,
+    middleware::{self, Next},
     response::Response,
 };
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryFutureExt, stream};
 use http::HeaderMap;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame};
@@ -18,26 +16,21 @@ use tonic::{Code, Status, service::Routes};
 
 use super::{
     Credentials, Guard,
-    limits::Seat,
+    limits::Permit,
     request,
-    rules::{
-        Effect, Rule, {self},
-    },
+    rules::{self, Effect, Rule},
 };
-use crate::{listener::Exposure, sockets::Standing};
+use crate::{listener::Exposure, sockets::Priority};
 
 impl Guard {
     /// `routes`, with every call checked first.
     pub fn protect(&self, routes: Routes) -> Routes {
-        let gate = middleware::from_fn_with_state(self.clone(), gate);
+        let guard = self.clone();
+        let gate = middleware::from_fn(move |request: Request, next: Next| {
+            pass(guard.clone(), request, next).unwrap_or_else(Status::into_http)
+        });
         routes.into_axum_router().layer(gate).into()
     }
-}
-
-async fn gate(State(guard): State<Guard>, request: Request, next: Next) -> Response {
-    pass(guard, request, next)
-        .await
-        .unwrap_or_else(Status::into_http)
 }
 
 async fn pass(guard: Guard, request: Request, next: Next) -> Result<Response, Status> {
@@ -48,13 +41,13 @@ async fn pass(guard: Guard, request: Request, next: Next) -> Result<Response, St
             "this port speaks TLS; connect with --ca-file or --tls",
         ));
     }
-    credentials.peer.place.raise(Standing::Anonymous);
+    credentials.peer.place.raise(Priority::Anonymous);
     if rules::needs_no_caller(head.uri.path()) {
         let is_join = head.uri.path() == rules::JOIN;
         let response = next.run(Request::from_parts(head, body)).await;
         // A refusal comes at once, with its status in the headers.
         if is_join && Status::from_header_map(response.headers()).is_none() {
-            credentials.peer.place.raise(Standing::Worker);
+            credentials.peer.place.raise(Priority::Worker);
         }
         return Ok(response);
     }
@@ -65,7 +58,7 @@ async fn pass(guard: Guard, request: Request, next: Next) -> Result<Response, St
     let mut entry = Entry {
         call,
         is_change: rule.effect != Effect::Reads,
-        from: credentials.peer.address.to_string(),
+        from: credentials.peer.address,
         caller: "(unknown)".into(),
         request: String::new(),
     };
@@ -73,12 +66,12 @@ async fn pass(guard: Guard, request: Request, next: Next) -> Result<Response, St
         let principal = guard.authenticate(&credentials).await?;
         entry.caller = principal.to_string();
         let limits = &guard.limits;
-        let seats = if method.is_server_streaming() {
+        let limiter = if method.is_server_streaming() {
             &limits.streams
         } else {
             &limits.calls
         };
-        let seat = seats.take(&principal.caller)?;
+        let permit = limiter.take(&principal.caller)?;
         let (bytes, message) = request::read(&method, body).await?;
         if entry.is_change {
             entry.request = serde_json::to_string(&message).unwrap_or_default();
@@ -87,10 +80,10 @@ async fn pass(guard: Guard, request: Request, next: Next) -> Result<Response, St
         if rule.effect == Effect::Reconciles {
             limits.count_resync(&principal.caller)?;
         }
-        Ok((principal, seat, bytes))
+        Ok((principal, permit, bytes))
     };
     let admitted: Result<_, Status> = admitting.await;
-    let (principal, seat, bytes) =
+    let (principal, permit, bytes) =
         admitted.inspect_err(|status| entry.log_end("refused", status))?;
     // Before the work, which the caller's hanging up or a crash may cut short.
     entry.log_start();
@@ -105,23 +98,23 @@ async fn pass(guard: Guard, request: Request, next: Next) -> Result<Response, St
     if !method.is_server_streaming() || response.body().is_end_stream() {
         return Ok(response);
     }
-    Ok(response.map(|body| cut_short(body, guard.revocation(credentials, principal), seat)))
+    Ok(response.map(|body| cut_short(body, guard.revocation(credentials, principal), permit)))
 }
 
-/// `body`, unless `revocation` ends it first. It holds `seat` for as long as it lasts.
+/// `body`, unless `revocation` ends it first. It holds `permit` for as long as it lasts.
 fn cut_short(
     body: Body,
     revocation: impl Future<Output = Status> + Send + 'static,
-    seat: Seat,
+    permit: Permit,
 ) -> Body {
-    let open = Some((body, Box::pin(revocation), seat));
+    let open = Some((body, Box::pin(revocation), permit));
     let frames = stream::unfold(open, |open| async {
-        let (mut body, mut revocation, seat) = open?;
+        let (mut body, mut revocation, permit) = open?;
         let status = tokio::select! {
             biased;
             status = &mut revocation => status,
             frame = body.frame() => match frame? {
-                Ok(frame) => return Some((frame, Some((body, revocation, seat)))),
+                Ok(frame) => return Some((frame, Some((body, revocation, permit)))),
                 Err(error) => Status::from_error(error.into()),
             },
         };
@@ -136,7 +129,7 @@ fn cut_short(
 struct Entry {
     call: &'static str,
     is_change: bool,
-    from: String,
+    from: SocketAddr,
     caller: String,
     /// As JSON, so that a caller's text cannot forge a line.
     request: String,
@@ -144,26 +137,14 @@ struct Entry {
 
 impl Entry {
     fn log_start(&self) {
-        let Self {
-            call,
-            from,
-            caller,
-            request,
-            ..
-        } = self;
+        let (call, caller, from, request) = (self.call, &self.caller, self.from, &self.request);
         if self.is_change {
             tracing::info!(target: "fleetward_audit", %call, %caller, %from, %request, "allowed");
         }
     }
 
     fn log_end(&self, outcome: &str, status: &Status) {
-        let Self {
-            call,
-            from,
-            caller,
-            request,
-            ..
-        } = self;
+        let (call, caller, from, request) = (self.call, &self.caller, self.from, &self.request);
         let (code, why) = (status.code(), status.message());
         if self.is_change {
             tracing::info!(target: "fleetward_audit", %call, %caller, %from, %request, ?code, why, "{outcome}");

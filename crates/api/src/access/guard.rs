@@ -9,7 +9,7 @@ use tokio::{sync::watch, time::timeout};
 use tonic::Status;
 
 use super::{AdminTokens, Credentials, Principal, TokenReview, User, limits::Limits};
-use crate::{Security, listener::Exposure, sockets::Standing, tls::ServerTls};
+use crate::{Security, listener::Exposure, sockets::Priority, tls::ServerTls};
 
 /// How often an open stream's token or certificate is checked again.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
@@ -59,17 +59,14 @@ impl Guard {
     ) -> Result<Principal, Status> {
         let principal = self.identify(credentials).await?;
         if !principal.is_anonymous() {
-            credentials.peer.place.raise(Standing::Caller);
+            credentials.peer.place.raise(Priority::Caller);
         }
         Ok(principal)
     }
 
     async fn identify(&self, credentials: &Credentials) -> Result<Principal, Status> {
-        let Known {
-            tenancy,
-            expects_callers,
-        } = self.known.borrow().clone();
-        let tenancy = tenancy.ok_or_else(|| {
+        let known = self.known.borrow().clone();
+        let tenancy = known.tenancy.ok_or_else(|| {
             Status::unavailable("this worker has not joined a hub yet, so it knows no callers")
         })?;
         let callers = tenancy.callers();
@@ -80,7 +77,7 @@ impl Guard {
                 ));
             }
             _ if !callers.is_empty() => {}
-            Exposure::Local | Exposure::Accepted if !expects_callers => {
+            Exposure::Local | Exposure::Accepted if !known.expects_callers => {
                 // Any other token counts as none, so that a watch outlasts the hub's restart.
                 return Ok(match (&self.admin_tokens, credentials.token()) {
                     (Some(tokens), Ok(Some(token))) if tokens.contains(&token).await => {
@@ -137,12 +134,12 @@ impl Guard {
 }
 
 fn certified_user(credentials: &Credentials) -> Result<User, Status> {
-    let user = credentials.peer.user().ok_or_else(|| {
+    let (chain, tls) = credentials.peer.certificate.as_ref().ok_or_else(|| {
         Status::unauthenticated(
             "this needs a bearer token (--token-file) or a client certificate (--cert-file)",
         )
     })?;
-    user.map_err(|why| {
+    tls.user(chain).map_err(|why| {
         Status::unauthenticated(format!("the client certificate is not accepted: {why}"))
     })
 }

@@ -20,8 +20,8 @@ const RESYNC_BURST: NonZeroU32 = NonZeroU32::new(200).unwrap();
 
 pub(super) struct Limits {
     /// Apart from other calls, so that watchers can never keep an admin from draining.
-    pub streams: Arc<Seats>,
-    pub calls: Arc<Seats>,
+    pub streams: Arc<Limiter>,
+    pub calls: Arc<Limiter>,
     resyncs: DefaultKeyedRateLimiter<String>,
 }
 
@@ -29,8 +29,8 @@ impl Default for Limits {
     fn default() -> Self {
         let quota = Quota::per_second(RESYNCS_PER_SECOND).allow_burst(RESYNC_BURST);
         Self {
-            streams: Seats::new("open streams", MAX_STREAMS_PER_CALLER, MAX_STREAMS),
-            calls: Seats::new("calls under way", MAX_CALLS_PER_CALLER, MAX_CALLS),
+            streams: Limiter::new("open streams", MAX_STREAMS_PER_CALLER, MAX_STREAMS),
+            calls: Limiter::new("calls under way", MAX_CALLS_PER_CALLER, MAX_CALLS),
             resyncs: RateLimiter::keyed(quota),
         }
     }
@@ -39,10 +39,8 @@ impl Default for Limits {
 impl Limits {
     pub fn count_resync(&self, caller: &str) -> Result<(), Status> {
         self.resyncs.check_key(&caller.into()).map_err(|refused| {
-            let millis = refused
-                .wait_time_from(self.resyncs.clock().now())
-                .as_millis()
-                + 1;
+            let wait = refused.wait_time_from(self.resyncs.clock().now());
+            let millis = wait.as_millis() + 1;
             let mut status = Status::resource_exhausted(format!(
                 "{caller} is past {RESYNCS_PER_SECOND} resyncs a second; retry in {millis}ms"
             ));
@@ -57,14 +55,14 @@ impl Limits {
 }
 
 /// Counts what each caller has open.
-pub(super) struct Seats {
+pub(super) struct Limiter {
     what: &'static str,
     each: usize,
     in_all: usize,
     taken: Mutex<HashMap<String, usize>>,
 }
 
-impl Seats {
+impl Limiter {
     fn new(what: &'static str, each: usize, in_all: usize) -> Arc<Self> {
         Arc::new(Self {
             what,
@@ -74,41 +72,36 @@ impl Seats {
         })
     }
 
-    pub fn take(self: &Arc<Self>, caller: &str) -> Result<Seat, Status> {
-        let Self {
-            what,
-            each,
-            in_all,
-            taken,
-        } = &**self;
-        let mut taken = taken.lock();
-        if taken.get(caller).is_some_and(|own| own >= each) {
+    pub fn take(self: &Arc<Self>, caller: &str) -> Result<Permit, Status> {
+        let (what, each, in_all) = (self.what, self.each, self.in_all);
+        let mut taken = self.taken.lock();
+        if taken.get(caller).is_some_and(|own| *own >= each) {
             return Err(Status::resource_exhausted(format!(
                 "{caller} has {each} {what}, which is the limit; retry once one has ended"
             )));
         }
-        if taken.values().sum::<usize>() >= *in_all {
+        if taken.values().sum::<usize>() >= in_all {
             return Err(Status::resource_exhausted(format!(
                 "there are {in_all} {what}, which is the limit; retry later"
             )));
         }
         *taken.entry(caller.into()).or_default() += 1;
-        Ok(Seat {
-            seats: self.clone(),
+        Ok(Permit {
+            limiter: self.clone(),
             caller: caller.into(),
         })
     }
 }
 
-/// Dropping it frees the seat.
-pub(super) struct Seat {
-    seats: Arc<Seats>,
+/// Dropping it frees the permit.
+pub(super) struct Permit {
+    limiter: Arc<Limiter>,
     caller: String,
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
-        let mut taken = self.seats.taken.lock();
+        let mut taken = self.limiter.taken.lock();
         match taken.get_mut(&self.caller) {
             Some(own) if *own > 1 => *own -= 1,
             _ => drop(taken.remove(&self.caller)),
@@ -121,13 +114,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn seats_are_limited_for_each_caller_and_in_all_until_they_are_freed() {
-        let seats = Seats::new("streams", 2, 3);
-        let refusal = |caller| seats.take(caller).err().unwrap().message().to_owned();
-        let held = ["a", "a", "b"].map(|caller| seats.take(caller).unwrap());
+    fn permits_are_limited_for_each_caller_and_in_all_until_they_are_freed() {
+        let limiter = Limiter::new("streams", 2, 3);
+        let refusal = |caller| limiter.take(caller).err().unwrap().message().to_owned();
+        let held = ["a", "a", "b"].map(|caller| limiter.take(caller).unwrap());
         assert!(refusal("a").starts_with("a has 2 streams"));
         assert!(refusal("b").starts_with("there are 3 streams"));
         drop(held);
-        assert!(seats.taken.lock().is_empty());
+        assert!(limiter.taken.lock().is_empty());
     }
 }

@@ -108,11 +108,8 @@ impl Principal {
 
     /// Whether it may know of `cluster`.
     pub fn sees_cluster(&self, tenancy: &Tenancy, cluster: &ClusterName) -> bool {
-        self.tenant.as_ref().is_none_or(|own| {
-            tenancy
-                .tenant(own.as_str())
-                .is_some_and(|it| it.is_in(cluster))
-        })
+        let tenant = self.tenant().map(|own| tenancy.tenant(own.as_str()));
+        tenant.is_none_or(|listed| listed.is_some_and(|it| it.is_in(cluster)))
     }
 
     /// Replaces a cluster's `error`, if there is one and this caller may not read it.
@@ -131,20 +128,16 @@ impl Principal {
 
     /// The reply to a resync. An instance that has passed to another tenant meanwhile is left out.
     pub fn resync_reply(&self, mut results: Vec<v1::ResyncResult>) -> v1::ResyncResponse {
-        results.retain_mut(
-            |v1::ResyncResult {
-                 instance, message, ..
-             }| {
-                instance.as_mut().is_some_and(|instance| {
-                    if instance.reason == Reason::ClusterUnreachable.as_str() {
-                        self.screen_error(message);
-                    }
-                    self.screen(instance);
-                    self.tenant()
-                        .is_none_or(|own| own.as_str() == instance.tenant)
-                })
-            },
-        );
+        results.retain_mut(|result| {
+            let Some(instance) = &mut result.instance else {
+                return false;
+            };
+            if instance.reason == Reason::ClusterUnreachable.as_str() {
+                self.screen_error(&mut result.message);
+            }
+            self.screen(instance);
+            (self.tenant()).is_none_or(|own| own.as_str() == instance.tenant)
+        });
         v1::ResyncResponse { results }
     }
 
@@ -155,13 +148,9 @@ impl Principal {
                  user who runs the hub, or list callers in its --tenants file"
             )));
         }
+        let (needed, held) = (rule.role, self.role);
         let why = match &self.tenant {
-            _ if self.role < rule.role => {
-                format!(
-                    "{call} needs the role {}, and {self} has {}",
-                    rule.role, self.role
-                )
-            }
+            _ if held < needed => format!("{call} needs the role {needed}, and {self} has {held}"),
             Some(own) if rule.is_fleet_wide => {
                 format!("{call} acts on the whole fleet, and {self} has only the tenant {own}")
             }

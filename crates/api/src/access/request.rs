@@ -27,19 +27,14 @@ pub(super) async fn read(
     body: Body,
 ) -> Result<(Bytes, DynamicMessage), Status> {
     let reading = Limited::new(body, PREFIX_BYTES + MAX_REQUEST_BYTES).collect();
-    let bytes = match timeout(DEADLINE, reading).await {
-        Ok(Ok(collected)) => collected.to_bytes(),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            let limit = MAX_REQUEST_BYTES >> 10;
-            return Err(Status::resource_exhausted(format!(
-                "the request is larger than {limit} KiB"
-            )));
+    let cut_short = || Status::deadline_exceeded("the request did not arrive whole");
+    let bytes = match timeout(DEADLINE, reading).await.map_err(|_| cut_short())? {
+        Ok(collected) => collected.to_bytes(),
+        Err(error) if error.is::<LengthLimitError>() => {
+            let problem = format!("the request is larger than {} KiB", MAX_REQUEST_BYTES >> 10);
+            return Err(Status::resource_exhausted(problem));
         }
-        Ok(Err(_)) | Err(_) => {
-            return Err(Status::deadline_exceeded(
-                "the request did not arrive whole",
-            ));
-        }
+        Err(_) => return Err(cut_short()),
     };
     let message = match bytes.split_first_chunk::<PREFIX_BYTES>() {
         Some(([0, length @ ..], rest)) if u32::from_be_bytes(*length) as usize == rest.len() => {

@@ -8,12 +8,10 @@ use std::{
 };
 
 use fleetward_cluster::{
-    ApiServer,
-    kubeconfig::{
-        Credentials, {self},
-    },
+    ApiServer, TOKEN_REVIEWS,
+    kubeconfig::{self, Credentials},
 };
-use fleetward_model::{Cause, GroupKind, Resource};
+use fleetward_model::Cause;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
@@ -25,11 +23,6 @@ use tonic::Status;
 
 use super::User;
 
-const TOKEN_REVIEWS: Resource = Resource::cluster_scoped(
-    GroupKind::new("authentication.k8s.io", "TokenReview"),
-    "v1",
-    "tokenreviews",
-);
 /// For a turn and the answer together.
 const DEADLINE: Duration = Duration::from_secs(5);
 const CONCURRENT_REVIEWS: usize = 16;
@@ -58,22 +51,15 @@ struct Reviewer {
 
 #[derive(Deserialize)]
 struct Review {
-    status: Verdict,
+    status: ReviewStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Verdict {
+struct ReviewStatus {
     authenticated: bool,
     audiences: Vec<String>,
-    user: UserInfo,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct UserInfo {
-    username: String,
-    groups: Vec<String>,
+    user: User,
 }
 
 impl TokenReview {
@@ -96,7 +82,7 @@ impl TokenReview {
         })))
     }
 
-    /// Whose `token` is, if anyone's. Fails if the cluster gives no verdict.
+    /// Whose `token` is, if anyone's. Fails if the cluster does not say.
     pub(super) async fn user(
         &self,
         token: &str,
@@ -131,9 +117,9 @@ impl TokenReview {
             }
             Ok(user)
         };
-        let verdict = timeout(DEADLINE, asking).await;
-        let verdict = verdict.unwrap_or_else(|_| Err("the cluster does not answer in time".into()));
-        verdict.map_err(|problem: String| {
+        let answer = timeout(DEADLINE, asking).await;
+        let answer = answer.unwrap_or_else(|_| Err("the cluster does not answer in time".into()));
+        answer.map_err(|problem: String| {
             let mut last = reviewer.last_problem.lock();
             if *last != problem {
                 tracing::warn!("cannot review tokens: {problem}");
@@ -148,7 +134,7 @@ impl Reviewer {
     async fn ask(&self, token: &str) -> Result<Option<User>, String> {
         let request = json!({ "spec": { "token": token, "audiences": self.audiences } });
         let api = self.connect().await?;
-        let verdict = match api.create::<Review>(&TOKEN_REVIEWS, None, &request).await {
+        let status = match api.create::<Review>(&TOKEN_REVIEWS, None, &request).await {
             Ok(review) => review.status,
             Err(error) => {
                 if matches!(error.cause, Cause::Unauthorized(_)) {
@@ -159,15 +145,9 @@ impl Reviewer {
             }
         };
         // An authenticator that knows nothing of audiences accepts a token that is for another.
-        let is_for_us = self.audiences.is_empty()
-            || verdict
-                .audiences
-                .iter()
-                .any(|it| self.audiences.contains(it));
-        Ok((verdict.authenticated && is_for_us).then_some(User {
-            name: verdict.user.username,
-            groups: verdict.user.groups,
-        }))
+        let is_ours = |audience| self.audiences.contains(audience);
+        let is_for_us = self.audiences.is_empty() || status.audiences.iter().any(is_ours);
+        Ok((status.authenticated && is_for_us).then_some(status.user))
     }
 
     async fn connect(&self) -> Result<ApiServer, String> {
@@ -175,17 +155,14 @@ impl Reviewer {
         if let Some(api) = &*api {
             return Ok(api.clone());
         }
-        let credentials = Credentials::for_own_cluster(self.kubeconfig.as_deref())
-            .map_err(|error| error.to_string())?;
-        let connected = credentials
-            .connect()
-            .await
-            .map_err(|error| error.to_string())?;
+        let credentials = Credentials::for_own_cluster(self.kubeconfig.as_deref());
+        let credentials = credentials.map_err(|error| error.to_string())?;
+        let connected = credentials.connect().await.map_err(|it| it.to_string())?;
         Ok(api.insert(connected).clone())
     }
 }
 
-/// Verdicts by their tokens' digests. Once it is full, the oldest makes room.
+/// Answers by their tokens' digests. Once it is full, the oldest makes room.
 struct Cache<T> {
     lifetime: Duration,
     entries: HashMap<TokenDigest, (Instant, T)>,

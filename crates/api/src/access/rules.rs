@@ -1,8 +1,6 @@
 //! Who may make which call. A call without a line here is refused to everyone.
 
-use fleetward_model::tenancy::Role::{
-    Admin, Operator, Viewer, {self},
-};
+use fleetward_model::tenancy::Role::{self, Admin, Operator, Viewer};
 
 use self::Effect::{Changes, Reads, Reconciles};
 

@@ -2,6 +2,7 @@
 
 use std::{io, path::PathBuf, sync::Arc};
 
+use fleetward_cluster::crypto_provider;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -17,7 +18,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use x509_parser::{certificate::X509Certificate, parse_x509_certificate};
 
-use super::{FileError, KeyPairFiles, Pem, ServerTls, provider};
+use super::{FileError, KeyPairFiles, Pem, ServerTls};
 use crate::client::Address;
 
 /// Whom a client trusts, and what it presents. By default it trusts the system's authorities.
@@ -65,16 +66,15 @@ impl ClientTls {
             }
             roots
         };
+        let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider());
         let verifier = Verifier {
             own: self.own.as_ref().map(ServerTls::certificate),
             listed,
             // This fails only for want of any authority.
-            authorities: WebPkiServerVerifier::builder_with_provider(roots.into(), provider())
-                .build()
-                .ok(),
-            algorithms: provider().signature_verification_algorithms,
+            authorities: chains.build().ok(),
+            algorithms: crypto_provider().signature_verification_algorithms,
         };
-        let builder = ClientConfig::builder_with_provider(provider())
+        let builder = ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .expect("ring supports the default versions")
             .dangerous()
@@ -140,10 +140,8 @@ impl ServerCertVerifier for Verifier {
             verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
             return Ok(ServerCertVerified::assertion());
         }
-        let authorities = self
-            .authorities
-            .as_ref()
-            .ok_or(CertificateError::UnknownIssuer)?;
+        let authorities = self.authorities.as_ref();
+        let authorities = authorities.ok_or(CertificateError::UnknownIssuer)?;
         authorities.verify_server_cert(leaf, intermediates, name, ocsp, now)
     }
 

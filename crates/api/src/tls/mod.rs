@@ -9,10 +9,9 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_cluster::text;
+use fleetward_cluster::{crypto_provider, text};
 use rustls::{
     RootCertStore,
-    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::{CertifiedKey, SingleCertAndKey},
 };
@@ -71,7 +70,7 @@ impl KeyPair {
             self.key
                 .error("it holds no unencrypted private key in PEM form")
         })?;
-        match CertifiedKey::from_der(chain, key, &provider()) {
+        match CertifiedKey::from_der(chain, key, &crypto_provider()) {
             Ok(pair) => Ok(Arc::new(pair.into())),
             Err(rustls::Error::InconsistentKeys(_)) => Err(self.key.error(format_args!(
                 "it is not the key of {}",
@@ -118,12 +117,4 @@ impl Pem {
     fn error(&self, problem: impl Display) -> FileError {
         FileError::new(&self.path, problem)
     }
-}
-
-#[allow(
-    deprecated,
-    reason = "ring is the only provider that the workspace compiles in"
-)]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use fleetward_cluster::crypto_provider;
 use rustls::{
     DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme,
     client::danger::HandshakeSignatureValid,
@@ -16,7 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 use x509_parser::{parse_x509_certificate, x509::AttributeTypeAndValue};
 
-use super::{FileError, KeyPair, KeyPairFiles, Pem, provider};
+use super::{FileError, KeyPair, KeyPairFiles, Pem};
 use crate::access::User;
 
 /// Polling works on every file system, and through the symbolic links of a mounted Secret.
@@ -94,17 +95,13 @@ impl ServerTls {
             .map_err(|error| error.to_string())?;
         let (_, leaf) = parse_x509_certificate(leaf).map_err(|error| error.to_string())?;
         let text = |part: &AttributeTypeAndValue<'_>| part.as_str().ok().map(String::from);
+        let subject = leaf.subject();
         // Of several common names, Kubernetes takes the last.
-        let name = leaf.subject().iter_common_name().last().and_then(text);
+        let name = subject.iter_common_name().last().and_then(text);
+        let name = name.filter(|name| !name.is_empty());
         Ok(User {
-            name: name
-                .filter(|name| !name.is_empty())
-                .ok_or("it has no common name")?,
-            groups: leaf
-                .subject()
-                .iter_organization()
-                .filter_map(text)
-                .collect(),
+            name: name.ok_or("it has no common name")?,
+            groups: subject.iter_organization().filter_map(text).collect(),
         })
     }
 }
@@ -142,12 +139,12 @@ struct Loaded {
 impl Loaded {
     fn parse((identity, authorities): &Contents) -> Result<Self, FileError> {
         let verifier = |pem: &Pem| {
-            WebPkiClientVerifier::builder_with_provider(pem.roots()?.into(), provider())
+            WebPkiClientVerifier::builder_with_provider(pem.roots()?.into(), crypto_provider())
                 .build()
                 .map_err(|error| pem.error(error))
         };
         let clients = authorities.as_ref().map(verifier).transpose()?;
-        let config = ServerConfig::builder_with_provider(provider())
+        let config = ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .expect("ring supports the default versions")
             .with_client_cert_verifier(match clients.clone() {
