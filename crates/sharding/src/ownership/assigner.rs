@@ -13,10 +13,10 @@ use std::{
     time::Duration,
 };
 
-use fleetward_model::{Account, FleetName, PerSlot, WorkerId};
+use fleetward_model::{Account, FleetName, PerSlot, Slot, WorkerId};
 
 use super::{
-    Assignment, Fencing, FencingCause, Holding, Ledger, Membership, Presence, WorkerLiveness,
+    Assignment, Epoch, Fencing, FencingCause, Holding, Ledger, Membership, Presence, WorkerLiveness,
 };
 
 /// How long an owner that is alive has to release a slot. It first lets its requests end, and an
@@ -88,6 +88,11 @@ impl Inputs<'_> {
 
     fn holding(&self, account: &Account) -> Option<&Holding> {
         self.holdings.get(account).map(|(_, holding)| holding)
+    }
+
+    /// Whether `owner` has acknowledged the release of `slot` at `epoch`.
+    fn has_released(&self, owner: &Account, slot: Slot, epoch: Epoch) -> bool {
+        self.holding(owner).and_then(|it| it.released.get(&slot)) == Some(&epoch)
     }
 }
 
@@ -193,11 +198,8 @@ impl SlotAssigner {
 
     /// The assignment for each bound member.
     pub fn assignments(&self) -> impl Iterator<Item = (&WorkerId, &Account, Assignment)> {
-        let bound = self
-            .ledger
-            .members
-            .iter()
-            .filter(|(account, _)| self.bound.contains(*account));
+        let members = self.ledger.members.iter();
+        let bound = members.filter(|(account, _)| self.bound.contains(*account));
         bound.map(|(account, worker)| (worker, account, self.ledger.assignment_for(account)))
     }
 
@@ -208,32 +210,23 @@ impl SlotAssigner {
 
     /// Returns the steps to start now. Call it whenever the inputs change or a step ends.
     pub fn advance(&mut self, inputs: Inputs<'_>) -> Vec<Step> {
-        if inputs
-            .holdings
-            .iter()
-            .any(|(account, (_, holding))| self.is_stale_for(account, holding))
-        {
+        let claims = (inputs.holdings.iter()).map(|(account, (_, holding))| (account, holding));
+        if (claims.clone()).any(|(account, holding)| self.is_stale_for(account, holding)) {
             self.refresh();
         }
         match self.access {
             Access::Loading(_) | Access::Storing => return Vec::new(),
             Access::Stale => {
-                let claims = inputs
-                    .holdings
-                    .iter()
-                    .map(|(account, (_, holding))| (account.clone(), holding.clone()));
+                let claims = claims.map(|(account, holding)| (account.clone(), holding.clone()));
                 self.access = Access::Loading(claims.collect());
                 return vec![Step::Load];
             }
             Access::Current => {}
         }
+        let is_connected = |worker| inputs.is_connected(worker);
         self.trusted |= self.to_fence.is_empty()
             && self.ledger.fencing.is_empty()
-            && self
-                .ledger
-                .members
-                .values()
-                .all(|worker| inputs.is_connected(worker));
+            && self.ledger.members.values().all(is_connected);
 
         let mut next = self.ledger.clone();
         next.membership.clone_from(&self.membership);
@@ -246,13 +239,8 @@ impl SlotAssigner {
             next.members.contains_key(*account) && !self.bound.contains(*account)
         });
         steps.extend(unbound.cloned().map(Step::Bind));
-        steps.extend(
-            self.ledger
-                .fencing
-                .difference(&self.revoked)
-                .cloned()
-                .map(Step::Revoke),
-        );
+        let unrevoked = self.ledger.fencing.difference(&self.revoked);
+        steps.extend(unrevoked.cloned().map(Step::Revoke));
         steps.retain(|step| !self.under_way.contains(step));
         self.under_way.extend(steps.iter().cloned());
 
@@ -393,18 +381,11 @@ impl SlotAssigner {
         for (slot, entry) in self.ledger.slots.iter() {
             let owner = entry.owner.as_ref().filter(|_| entry.releasing);
             let awaited = owner.filter(|owner| {
-                let acknowledged = inputs
-                    .holding(owner)
-                    .and_then(|holding| holding.released.get(&slot))
-                    == Some(&entry.epoch);
+                let worker = self.ledger.members.get(*owner);
                 // An assignment goes out only once the account is bound.
-                !acknowledged
+                !inputs.has_released(owner, slot, entry.epoch)
                     && self.bound.contains(*owner)
-                    && self
-                        .ledger
-                        .members
-                        .get(*owner)
-                        .is_some_and(|worker| inputs.is_connected(worker))
+                    && worker.is_some_and(|worker| inputs.is_connected(worker))
             });
             self.asked_at[slot] = awaited.map(|_| self.asked_at[slot].unwrap_or(now));
             let is_overdue =
@@ -448,32 +429,23 @@ impl SlotAssigner {
             return (!is_wanted).then_some(FencingCause::Unused);
         }
         // A worker that only lost the hub is still doing its job, so it stays until one can follow.
-        let has_successor = slots.iter().any(|slot| {
-            target[slot]
-                .as_ref()
-                .is_some_and(|next| inputs.is_connected(next))
-        });
+        let mut successors = slots.iter().filter_map(|slot| target[slot].as_ref());
+        let has_successor = successors.any(|next| inputs.is_connected(next));
         (inputs.liveness.presence(worker) == Presence::Lost && has_successor)
             .then_some(FencingCause::Lost)
     }
 
     /// Gets an account into the ledger for each worker that is to own slots.
     fn add_members(&mut self, next: &mut Ledger, inputs: Inputs<'_>) -> Vec<Step> {
-        let wanted = inputs
-            .target
-            .into_iter()
-            .flat_map(|target| target.values().flatten());
+        let wanted = inputs.target.iter().flat_map(|it| it.values().flatten());
         // While the ledger cannot be written, each new account would only be one more stray.
         let is_marking_done =
             (self.to_fence.keys()).all(|account| self.ledger.fencing.contains(account));
         let mut steps = Vec::new();
         for worker in wanted.collect::<BTreeSet<_>>() {
             if inputs.is_connected(worker) && next.account_of(worker).is_none() {
-                match self
-                    .prepared
-                    .remove(worker)
-                    .filter(|account| !next.fencing.contains(account))
-                {
+                let prepared = self.prepared.remove(worker);
+                match prepared.filter(|account| !next.fencing.contains(account)) {
                     Some(account) => drop(next.members.insert(account, worker.clone())),
                     None => steps.extend(is_marking_done.then(|| Step::Prepare(worker.clone()))),
                 }
@@ -499,10 +471,7 @@ impl SlotAssigner {
                 let Some(worker) = next.members.get(owner) else {
                     continue;
                 };
-                let released = inputs
-                    .holding(owner)
-                    .and_then(|holding| holding.released.get(&slot));
-                if entry.releasing && released == Some(&entry.epoch) {
+                if entry.releasing && inputs.has_released(owner, slot, entry.epoch) {
                     entry.vacate();
                 } else if !entry.releasing
                     && wanted.as_ref() != Some(worker)
@@ -523,7 +492,6 @@ impl SlotAssigner {
 
 #[cfg(test)]
 mod tests {
-    use fleetward_model::Slot;
 
     use super::*;
 

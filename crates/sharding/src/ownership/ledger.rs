@@ -114,13 +114,9 @@ impl Ledger {
             return Err(damage.into());
         }
         // Only an edit by hand leaves an owner that is no member. It may still be bound.
-        let owners = ledger
-            .slots
-            .values()
-            .filter_map(|entry| entry.owner.clone());
-        ledger
-            .fencing
-            .extend(owners.filter(|owner| !ledger.members.contains_key(owner)));
+        let owners = ledger.slots.values().filter_map(|it| it.owner.clone());
+        let strays = owners.filter(|owner| !ledger.members.contains_key(owner));
+        ledger.fencing.extend(strays);
         Ok(ledger)
     }
 

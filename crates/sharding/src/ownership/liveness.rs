@@ -78,15 +78,10 @@ impl WorkerLiveness {
         self.now += elapsed.min(LONGEST_TICK);
         let (now, patience) = (self.now, self.timeout / 2);
         let is_missing = |entry: &Entry| !entry.stream_open || entry.heard + patience < now;
-        let mut expected: Vec<&mut Entry> = self
-            .workers
-            .values_mut()
-            .filter(|entry| entry.lost_at > now)
-            .collect();
-        let count = expected.len();
-        expected.retain(|entry| is_missing(entry));
-        if expected.len() >= 2 && expected.len() * 2 > count {
-            for entry in expected {
+        let expected = self.workers.values_mut().filter(|it| it.lost_at > now);
+        let (missing, present): (Vec<_>, Vec<_>) = expected.partition(|it| is_missing(it));
+        if missing.len() >= 2 && missing.len() > present.len() {
+            for entry in missing {
                 entry.lost_at = entry.lost_at.max(entry.heard + OUTAGE_GRACE);
             }
         }
@@ -102,15 +97,9 @@ impl WorkerLiveness {
 
     /// Whether the worker keeps restarting. Each run may be back in time, yet get nothing done.
     pub fn is_looping(&self, name: &WorkerName) -> bool {
-        let mut starts = self
-            .starts
-            .iter()
-            .rev()
-            .filter(|(started, _)| started == name);
-        starts.clone().count() >= LOOP_STARTS
-            && starts
-                .next()
-                .is_some_and(|(_, latest)| self.now < *latest + PROBATION)
+        let mut starts = self.starts.iter().filter(|(started, _)| started == name);
+        let is_recent = |(_, at): &(_, Duration)| self.now < *at + PROBATION;
+        starts.clone().count() >= LOOP_STARTS && starts.next_back().is_some_and(is_recent)
     }
 
     fn open_stream(&mut self, worker: &WorkerId) -> Result<(), NameTaken> {

@@ -85,11 +85,8 @@ impl Placement {
         layouts: &BTreeMap<ClusterName, Layout>,
     ) -> Self {
         let ring = Ring::new(names);
-        let is_open: Vec<bool> = workers
-            .values()
-            .map(|worker| *worker == Availability::Open)
-            .collect();
-        let open = (0..names.len()).filter(|&worker| is_open[worker]).collect();
+        let is_open = |worker: &usize| workers[names[*worker]] == Availability::Open;
+        let open = (0..names.len()).filter(is_open).collect();
         let mut placement = Self {
             clusters: Vec::new(),
             loads: vec![0; names.len()],
@@ -99,17 +96,13 @@ impl Placement {
         };
         for (name, layout) in layouts {
             let mut candidates = ring.preference(name);
-            candidates.retain(|&worker| is_open[worker]);
+            candidates.retain(is_open);
             let reaches = |worker: &usize| !layout.excluded.contains(names[*worker]);
             let excluding = candidates.iter().any(reaches);
             let allowed = |worker: &usize| !excluding || reaches(worker);
             candidates.retain(allowed);
-            let owner = |slot| {
-                names
-                    .binary_search(&layout.owners[slot].as_ref()?)
-                    .ok()
-                    .filter(allowed)
-            };
+            let position = |name| names.binary_search(&name).ok();
+            let owner = |slot| position(layout.owners[slot].as_ref()?).filter(allowed);
             let weight = |slot| (u64::from(layout.instances[slot]) * INSTANCE).max(1);
             let (owners, weights) = (PerSlot::from_fn(owner), PerSlot::from_fn(weight));
             for (slot, &weight) in weights.iter() {
@@ -135,28 +128,20 @@ impl Placement {
 
     /// The first candidate with room for the slot, else the least loaded.
     fn destination(&self, cluster: usize, slot: Slot) -> Option<usize> {
-        let Cluster {
-            candidates,
-            weights,
-            ..
-        } = &self.clusters[cluster];
+        let cluster = &self.clusters[cluster];
         let limit = self.percent_of_mean(ACCEPTS_UP_TO);
-        let with_room = candidates
-            .iter()
-            .find(|&&worker| self.loads[worker] + weights[slot] <= limit);
-        with_room
-            .or_else(|| candidates.iter().min_by_key(|&&worker| self.loads[worker]))
-            .copied()
+        let has_room = |&worker: &usize| self.loads[worker] + cluster.weights[slot] <= limit;
+        let candidates = || cluster.candidates.iter().copied();
+        let with_room = candidates().find(has_room);
+        with_room.or_else(|| candidates().min_by_key(|&worker| self.loads[worker]))
     }
 
     fn give(&mut self, cluster: usize, slot: Slot, worker: usize) {
-        let Cluster {
-            owners, weights, ..
-        } = &mut self.clusters[cluster];
-        if let Some(previous) = owners[slot].replace(worker) {
-            self.loads[previous] -= weights[slot];
+        let weight = self.clusters[cluster].weights[slot];
+        if let Some(previous) = self.clusters[cluster].owners[slot].replace(worker) {
+            self.loads[previous] -= weight;
         }
-        self.loads[worker] += weights[slot];
+        self.loads[worker] += weight;
     }
 
     fn evens_out(&self, from: usize, to: usize, weight: u64) -> bool {
@@ -165,27 +150,13 @@ impl Placement {
 
     /// The slots that may move, those of the clusters that prefer `worker` most coming first.
     fn slots_by_preference(&self, worker: usize) -> Vec<(usize, Slot)> {
-        let movable = self
-            .clusters
-            .iter()
-            .enumerate()
-            .filter(|(_, cluster)| !cluster.frozen);
-        let mut ranked: Vec<(usize, usize)> = movable
-            .filter_map(|(index, cluster)| {
-                Some((
-                    cluster
-                        .candidates
-                        .iter()
-                        .position(|&found| found == worker)?,
-                    index,
-                ))
-            })
-            .collect();
-        ranked.sort_unstable();
-        ranked
-            .into_iter()
-            .flat_map(|(_, cluster)| Slot::all().map(move |slot| (cluster, slot)))
-            .collect()
+        let mut ranked = BTreeSet::new();
+        for (index, cluster) in self.clusters.iter().enumerate() {
+            let rank = cluster.candidates.iter().position(|&found| found == worker);
+            ranked.extend(rank.filter(|_| !cluster.frozen).map(|rank| (rank, index)));
+        }
+        let slots = |(_, cluster)| Slot::all().map(move |slot| (cluster, slot));
+        ranked.into_iter().flat_map(slots).collect()
     }
 
     /// Light clusters go first, while there is room for each to land whole.
