@@ -1,4 +1,4 @@
-//! The driver's behaviour, rehearsed against an imaginary cluster.
+//! The driver's behaviour, against the in-memory cluster.
 
 #![allow(
     clippy::unwrap_used,

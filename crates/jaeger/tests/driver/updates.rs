@@ -214,7 +214,8 @@ fn losing_the_secret_restarts_nothing() {
     let mut rig = Rig::new(with_secret());
     rig.0.provide(&secret("b2xk")).unwrap();
     rig.reconcile();
-    // A rehearsal cannot take an input away, but the live digest is kept for any absent Secret.
+    // The in-memory cluster cannot take an input away, but the live digest is kept for any absent
+    // Secret.
     let annotations = rig.template(QUERY)["metadata"]["annotations"].clone();
     rig.edit(production(json!({ "storage": { "secretName": "absent" } })));
     assert_eq!(rig.template(QUERY)["metadata"]["annotations"], annotations);
