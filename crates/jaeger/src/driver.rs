@@ -1,28 +1,26 @@
 //! The [`Driver`] itself.
 
 use fleetward_driver::{
-    Context, Desired, Driver, GroupKind, Halt, Health, Instance, Invalid, KindInfo, Operator,
-    Readiness, Record,
+    Condition, Context, Desired, Driver, GroupKind, Halt, Health, Instance, Invalid, KindInfo,
+    Operator, Readiness, Record, State,
 };
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    claim,
     facts::Facts,
     images::Pins,
-    kinds,
-    layout::Layout,
-    pki,
+    json::set_or_remove,
+    kinds, pki,
     render::{Blueprint, Rendering, kafka, stores},
-    sidecars::{
-        Sidecars, {self},
-    },
-    spec::Spec,
-    status,
-    takeover::Takeover,
+    sidecars::{self, Sidecars},
+    spec::{Spec, Strategy},
+    takeover::{OPERATED_BY, Takeover},
     upgrade, version,
 };
+
+/// In the driver's state: the [`layout`] in which the collector and the query service last ran.
+const LAYOUT: &str = "layout";
 
 /// The driver for `jaegers.jaegertracing.io`.
 #[derive(Clone)]
@@ -51,7 +49,7 @@ impl Driver for Jaeger {
         KindInfo {
             allowances: kinds::allowances(),
             operator: Operator::Replaced {
-                claim: Some((claim::LABEL, claim::CLAIMANT)),
+                claim: Some((OPERATED_BY, "fleetward-system.fleetward")),
             },
             upgrades: Some(upgrade::UPGRADES),
             ..KindInfo::new("jaeger", kinds::JAEGER, kinds::crds, kinds::permissions())
@@ -69,8 +67,9 @@ impl Driver for Jaeger {
         })?;
 
         let sidecars = Sidecars::find(context)?;
-        let layout = Layout::wanted(&spec);
-        let mut outgoing = layout.outgoing(context.record);
+        let layout = layout(&spec);
+        let stored = context.record.state[LAYOUT].as_str();
+        let mut outgoing = stored.filter(|_| stored != layout.as_deref());
         let mut blueprint = Blueprint::new(context, &spec, &pins, self.generate_key)?;
         blueprint.hands_over = outgoing.is_some();
         let mut desired = follow(&blueprint, &sidecars, takeover)?;
@@ -80,7 +79,8 @@ impl Driver for Jaeger {
             desired = follow(&blueprint, &sidecars, takeover)?;
         }
         pins.store(&mut desired.record);
-        outgoing.unwrap_or(layout).store(&mut desired.record);
+        let layout = outgoing.or(layout.as_deref());
+        set_or_remove(&mut desired.record.state, LAYOUT, layout);
         takeover.store(&mut desired.record, is_settled);
         sidecars.amend(&blueprint, &mut desired)?;
         upgrade::conclude(&mut desired);
@@ -100,6 +100,8 @@ impl Driver for Jaeger {
         (health, Facts::extract(kind, child))
     }
 
+    /// The operator's two fields, and a `Ready` condition that says why. It never reads the spec,
+    /// which may be what is wrong.
     fn status(
         &self,
         instance: &Instance,
@@ -107,16 +109,42 @@ impl Driver for Jaeger {
         readiness: &Readiness,
         now: Timestamp,
     ) -> Value {
-        status::after(instance, record, readiness, now)
+        let mut status = instance.status();
+        Condition::ready(readiness, instance.generation()).set(&mut status, now);
+        status["phase"] = match readiness.state {
+            State::Ready => "Running".into(),
+            State::Failed => "Failed".into(),
+            _ => "".into(),
+        };
+        status["version"] = record.state::<Pins>().version().into();
+        status["observedGeneration"] = instance.generation().into();
+        // The stage that holds the instance up, and since when it has.
+        if readiness
+            .stage
+            .is_none_or(|stage| status["waiting"]["stage"] != stage)
+        {
+            let since = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+            let waiting = |stage| json!({ "stage": stage, "since": since });
+            set_or_remove(&mut status, "waiting", readiness.stage.map(waiting));
+        }
+        status
     }
 }
 
 /// The instance's spec, with what its metadata adds to it.
-pub(crate) fn effective_spec(instance: &Instance) -> Result<Spec, Invalid> {
+fn effective_spec(instance: &Instance) -> Result<Spec, Invalid> {
     let mut spec = Spec::decode(instance.spec()?)?;
     spec.runs_jaeger_2 = version::is_jaeger_2(instance, &spec)?;
     kafka::connect(&mut spec, instance)?;
     Ok(spec)
+}
+
+/// The strategy and Jaeger's major version. `production` and `streaming` use the same Deployments,
+/// and so do Jaeger 1 and 2, so a move between them can only be told from any other edit by what
+/// came before. All-in-one shares its Deployment with no other strategy, and has no layout.
+fn layout(spec: &Spec) -> Option<String> {
+    let (strategy, version) = (spec.strategy(), if spec.runs_jaeger_2 { 2 } else { 1 });
+    (strategy != Strategy::AllInOne).then(|| format!("{strategy}/{version}"))
 }
 
 /// A strategy that cannot be followed means all-in-one, but a slip must not cost an instance its

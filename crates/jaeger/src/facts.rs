@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    StringMap, kinds,
-    render::digests::{
-        SECRET_DIGEST, {self},
-    },
+    StringMap,
+    json::{items, named},
+    kinds, names,
+    render::digests::{self, SECRET_DIGEST},
 };
 
 /// What is kept of a live child. It can hold secrets, hence no `Debug`.
@@ -42,18 +42,17 @@ impl Facts {
     pub fn extract(kind: &GroupKind, child: &Value) -> Value {
         let spec = &child["spec"];
         let mut facts = if *kind == kinds::SERVICE.kind {
-            let request = &child["metadata"]["annotations"][crate::names::CERTIFICATE_REQUEST];
+            let request = &child["metadata"]["annotations"][names::CERTIFICATE_REQUEST];
             json!({ "selector": spec["selector"], "requests_certificate": request.is_string() })
         } else if [kinds::DEPLOYMENT.kind, kinds::DAEMON_SET.kind].contains(kind) {
             let pod = &spec["template"]["spec"];
-            let flags = named(&pod["containers"], crate::names::PROXY_CONTAINER)["args"].as_array();
-            let mut flags = flags.into_iter().flatten();
+            let mut flags = items(&named(&pod["containers"], names::PROXY_CONTAINER)["args"]);
             json!({
                 "selector": spec["selector"]["matchLabels"],
                 "applied_replicas": applied_replicas(child),
                 "secret_digest": spec["template"]["metadata"]["annotations"][SECRET_DIGEST],
-                "cookie_secret": flags.find_map(|flag| flag.as_str()?.strip_prefix(crate::names::COOKIE_FLAG)),
-                "elasticsearch_secret": named(&pod["volumes"], crate::names::CERTIFICATE_VOLUME)["secret"]["secretName"],
+                "cookie_secret": flags.find_map(|flag| flag.as_str()?.strip_prefix(names::COOKIE_FLAG)),
+                "elasticsearch_secret": named(&pod["volumes"], names::CERTIFICATE_VOLUME)["secret"]["secretName"],
                 "images": Self::images(child),
             })
         } else if *kind == kinds::CRON_JOB.kind {
@@ -76,15 +75,13 @@ impl Facts {
 
     /// The images of a workload's or a CronJob's containers, by container.
     pub fn images(child: &Value) -> StringMap {
-        let spec = child
-            .pointer("/spec/jobTemplate/spec")
-            .unwrap_or(&child["spec"]);
-        let containers = spec["template"]["spec"]["containers"].as_array();
+        let job = child.pointer("/spec/jobTemplate");
+        let pod = &job.unwrap_or(child)["spec"]["template"]["spec"];
         let entry = |container: &Value| {
             let [name, image] = ["name", "image"].map(|field| container[field].as_str());
             Some((name?.to_owned(), image?.to_owned()))
         };
-        containers.into_iter().flatten().filter_map(entry).collect()
+        items(&pod["containers"]).filter_map(entry).collect()
     }
 
     /// The facts of one of the instance's children. They are empty if it does not exist.
@@ -96,17 +93,8 @@ impl Facts {
 
 /// Whoever scales a Deployment takes that field from us.
 fn applied_replicas(deployment: &Value) -> Option<&Value> {
-    let mut entries = deployment["metadata"]["managedFields"].as_array()?.iter();
-    let is_ours = entries.any(|entry| {
+    let is_ours = items(&deployment["metadata"]["managedFields"]).any(|entry| {
         entry["manager"] == FIELD_MANAGER && entry["fieldsV1"]["f:spec"]["f:replicas"].is_object()
     });
     is_ours.then(|| &deployment["spec"]["replicas"])
-}
-
-/// The item of `list` that has this name, or null.
-fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
-    let mut items = list.as_array().into_iter().flatten();
-    items
-        .find(|item| item["name"] == name)
-        .unwrap_or(&Value::Null)
 }

@@ -71,11 +71,10 @@ impl Pins {
 
     /// Pins what runs where a default image is rendered. `images` pairs the rendered and the live.
     pub fn keep(&mut self, images: &[(String, String)]) {
-        let by_program = images.iter().filter_map(|(rendered, live)| {
-            let program = self.program_of(rendered)?;
-            Some((program.to_owned(), live.clone()))
-        });
-        let mut live: StringMap = by_program.collect();
+        let by_program = |(rendered, live): &(String, String)| {
+            Some((self.program_of(rendered)?.to_owned(), live.clone()))
+        };
+        let mut live: StringMap = images.iter().filter_map(by_program).collect();
         // Programs that do not run yet should get the release of those that do.
         for (program, image) in &live {
             let tag = image.strip_prefix(&format!("{PUBLISHER}{program}:"));
@@ -124,32 +123,27 @@ impl Pins {
 
     /// What moving to the pins `next` changes, for people.
     pub fn changes_to(&self, next: &Self) -> Option<String> {
-        let tags = [
-            ("Jaeger", &*self.jaeger, &*next.jaeger),
-            ("agent", &self.agent, &next.agent),
-            (
-                "Jaeger",
-                self.jaeger_2.as_deref().unwrap_or(next.version()),
-                next.version(),
-            ),
-        ];
-        let tags = tags.into_iter().filter(|(_, from, to)| from != to);
-        let tags = tags.map(|(what, from, to)| format!("{what} {from} to {to}"));
+        let mut changes = Vec::new();
+        let mut compare = |what: &str, from: &str, to: &str| {
+            changes.extend((from != to).then(|| format!("{what}{from} to {to}")));
+        };
+        compare("Jaeger ", &self.jaeger, &next.jaeger);
+        compare("agent ", &self.agent, &next.agent);
+        if let Some(jaeger_2) = &self.jaeger_2 {
+            compare("Jaeger ", jaeger_2, next.version());
+        }
         let programs: BTreeSet<_> = self.images.keys().chain(next.images.keys()).collect();
-        let images = programs
-            .into_iter()
-            .map(|it| (self.image(it), next.image(it)));
-        let images = images.filter(|(from, to)| from != to);
-        let images = images.map(|(from, to)| format!("{from} to {to}"));
-        Some(tags.chain(images).collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+        for program in programs {
+            compare("", &self.image(program), &next.image(program));
+        }
+        (!changes.is_empty()).then(|| changes.join(", "))
     }
 
     /// The program that `image` is the default for.
     fn program_of<'a>(&self, image: &'a str) -> Option<&'a str> {
         let jaegers = split(image).0.strip_prefix(PUBLISHER);
-        let mut programs = jaegers
-            .into_iter()
-            .chain(OTHERS.map(|(program, _)| program));
+        let others = OTHERS.map(|(program, _)| program);
+        let mut programs = jaegers.into_iter().chain(others);
         programs.find(|program| image == self.image(program))
     }
 
@@ -188,11 +182,8 @@ pub fn is_jaeger_1(image: &str) -> bool {
 /// Whether `image` has a 2.x tag, or is the one image that Jaeger 2 is published as.
 pub fn is_jaeger_2(image: &str) -> bool {
     let (repository, mut version) = split(image);
-    version.next() == Some(2)
-        || repository
-            .rsplit('/')
-            .take(2)
-            .eq(["jaeger", "jaegertracing"])
+    let last_parts = repository.rsplit('/').take(2);
+    version.next() == Some(2) || last_parts.eq(["jaeger", "jaegertracing"])
 }
 
 /// Whether the tag of `image` names a release before Jaeger 1.`minor`. One that names no release,

@@ -32,15 +32,9 @@ pub const ELASTICSEARCH: Resource = namespaced(
     "Elasticsearch",
     "elasticsearches",
 );
-pub const KAFKA: Resource = namespaced("kafka.strimzi.io", "v1beta2", "Kafka", "kafkas");
-pub const KAFKA_NODE_POOL: Resource = namespaced(
-    "kafka.strimzi.io",
-    "v1beta2",
-    "KafkaNodePool",
-    "kafkanodepools",
-);
-pub const KAFKA_USER: Resource =
-    namespaced("kafka.strimzi.io", "v1beta2", "KafkaUser", "kafkausers");
+pub const KAFKA: Resource = strimzi("Kafka", "kafkas");
+pub const KAFKA_NODE_POOL: Resource = strimzi("KafkaNodePool", "kafkanodepools");
+pub const KAFKA_USER: Resource = strimzi("KafkaUser", "kafkausers");
 pub const ROUTE: Resource = namespaced("route.openshift.io", "v1", "Route", "routes");
 pub const CONSOLE_LINK: Resource =
     cluster_scoped("console.openshift.io", "v1", "ConsoleLink", "consolelinks");
@@ -100,6 +94,10 @@ const fn namespaced(
     Resource::namespaced(GroupKind::new(group, kind), version, plural)
 }
 
+const fn strimzi(kind: &'static str, plural: &'static str) -> Resource {
+    namespaced("kafka.strimzi.io", "v1beta2", kind, plural)
+}
+
 /// Whether the cluster serves the API of `resource`. The instance wakes when that changes.
 pub fn is_served(context: &Context<'_>, resource: &Resource) -> Result<bool, Halt> {
     context.serves(&resource.kind.group, &resource.version)
@@ -120,8 +118,7 @@ pub fn is_installed(context: &Context<'_>, resource: &Resource) -> Result<bool, 
 
 /// The CRD of a custom resource.
 pub fn definition(resource: &Resource) -> ObjectRef {
-    let name = format!("{}.{}", resource.plural, resource.kind.group);
-    DEFINITION.kind.object(None, &name)
+    DEFINITION.kind.object(None, &resource.qualified_name())
 }
 
 /// What a confined tenant's Jaegers get beyond an editor's rights. No spec chooses what these
@@ -144,17 +141,12 @@ pub fn allowances() -> Allowances {
 
 /// The least that a worker needs for children and inputs.
 pub fn permissions() -> Vec<PolicyRule> {
-    let mut rules = allow(
-        &["get", "list", "watch", "create", "patch", "delete"],
-        CHILDREN,
-    );
+    let manage = ["get", "list", "watch", "create", "patch", "delete"];
+    let mut rules = allow(&manage, CHILDREN);
     rules.extend(allow(&["get", "list", "watch"], INPUTS));
     // OpenShift asks for this before a Route may name its own host.
-    rules.push(rule(
-        &ROUTE.kind.group,
-        &["routes/custom-host"],
-        &["create", "update"],
-    ));
+    let custom_host = ["routes/custom-host"];
+    rules.push(rule(&ROUTE.kind.group, &custom_host, &["create", "update"]));
     // Kubernetes lets nobody grant a role that they neither hold nor may bind.
     rules.push(PolicyRule {
         resource_names: Some(vec![AUTH_DELEGATOR.into()]),
@@ -165,16 +157,9 @@ pub fn permissions() -> Vec<PolicyRule> {
 
 fn allow(verbs: &[&str], resources: &[Resource]) -> Vec<PolicyRule> {
     let groups = resources.chunk_by(|a, b| a.kind.group == b.kind.group);
-    let rules = groups.map(|group| PolicyRule {
-        api_groups: Some(vec![group[0].kind.group.to_string()]),
-        resources: Some(
-            group
-                .iter()
-                .map(|resource| resource.plural.to_string())
-                .collect(),
-        ),
-        verbs: verbs.iter().map(ToString::to_string).collect(),
-        ..PolicyRule::default()
+    let rules = groups.map(|group| {
+        let plurals: Vec<&str> = group.iter().map(|resource| &*resource.plural).collect();
+        rule(&group[0].kind.group, &plurals, verbs)
     });
     rules.collect()
 }

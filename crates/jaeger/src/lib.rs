@@ -6,18 +6,17 @@
 //! Any change to a pod template restarts its pods, and by default all at once. So the order of
 //! flags, variables, ports and volumes is the operator's, and is part of this crate's behaviour.
 
-mod claim;
 mod driver;
 mod facts;
 mod images;
+mod json;
 mod kinds;
-mod layout;
 mod names;
 mod pki;
+mod ports;
 mod render;
 mod sidecars;
 mod spec;
-mod status;
 mod takeover;
 mod upgrade;
 mod v2;

@@ -75,10 +75,11 @@ pub fn is_service_name(name: &str) -> bool {
 
 /// Whether `key` can be the key of a label.
 pub fn is_label_key(key: &str) -> bool {
-    let (prefix, name) = key
-        .split_once('/')
-        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    prefix.is_none_or(is_subdomain) && !name.is_empty() && is_label_value(name)
+    let is_name = |name: &str| !name.is_empty() && is_label_value(name);
+    match key.split_once('/') {
+        Some((prefix, name)) => is_subdomain(prefix) && is_name(name),
+        None => is_name(key),
+    }
 }
 
 pub fn is_label_value(value: &str) -> bool {
@@ -87,11 +88,8 @@ pub fn is_label_value(value: &str) -> bool {
 
 /// Letters and digits, with any of `punctuation` between them.
 fn is_word(text: &str, punctuation: &str) -> bool {
-    !text.is_empty()
-        && trim(text) == text
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+    !text.is_empty() && trim(text) == text && text.chars().all(is_allowed)
 }
 
 #[cfg(test)]

@@ -52,83 +52,71 @@ pub fn renewal_time(certificate: &str) -> Option<Timestamp> {
     })
 }
 
-/// Signs certificates at one moment. Its methods return `None` for input that they cannot read.
-#[derive(Clone, Copy)]
-pub struct Signer {
-    pub now: Timestamp,
+/// The certificate of the authority that holds `key`. Whatever `previous` has signed is valid
+/// under it too, and the other way round. `None` if the key cannot be read.
+pub fn self_sign(now: Timestamp, key: &str, previous: Option<&str>) -> Option<String> {
+    let key = key_pair(key)?;
+    let name = [(DnType::CommonName, AUTHORITY_NAME)];
+    let mut params = params(now, &key, AUTHORITY_LIFETIME, &name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    if let Some(identifier) = previous.and_then(key_identifier) {
+        params.key_identifier_method = KeyIdMethod::PreSpecified(identifier);
+    }
+    Some(params.self_signed(&key).ok()?.pem())
 }
 
-impl Signer {
-    /// The certificate of the authority that holds `key`. Whatever `previous` has signed is valid
-    /// under it too, and the other way round.
-    pub fn self_sign(self, key: &str, previous: Option<&str>) -> Option<String> {
-        let key = key_pair(key)?;
-        let mut params = self.params(
-            &key,
-            AUTHORITY_LIFETIME,
-            &[(DnType::CommonName, AUTHORITY_NAME)],
-        );
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        if let Some(identifier) = previous.and_then(key_identifier) {
-            params.key_identifier_method = KeyIdMethod::PreSpecified(identifier);
-        }
-        Some(params.self_signed(&key).ok()?.pem())
+/// The certificate of the `subject` that holds `key`, from the authority with this
+/// certificate and key. `None` if one of them cannot be read.
+pub fn issue(
+    now: Timestamp,
+    (authority, authority_key): (&str, &str),
+    subject: &Subject,
+    key: &str,
+) -> Option<String> {
+    // Elasticsearch grants rights by the whole name, so its order matters.
+    let name = [
+        (DnType::OrganizationName, "Logging"),
+        (DnType::OrganizationalUnitName, "OpenShift"),
+        (DnType::CommonName, subject.common_name),
+    ];
+    let key = key_pair(key)?;
+    let mut params = params(now, &key, LEAF_LIFETIME, &name);
+    params.is_ca = IsCa::ExplicitNoCa;
+    params.use_authority_key_identifier_extension = true;
+    params.key_usages = vec![
+        KeyUsagePurpose::DigitalSignature,
+        KeyUsagePurpose::KeyEncipherment,
+    ];
+    params.extended_key_usages = vec![
+        ExtendedKeyUsagePurpose::ServerAuth,
+        ExtendedKeyUsagePurpose::ClientAuth,
+    ];
+    if !subject.alternative_names.is_empty() {
+        params.custom_extensions = vec![alternative_names(&subject.alternative_names)];
     }
+    let issuer = Issuer::from_ca_cert_pem(authority, key_pair(authority_key)?).ok()?;
+    Some(params.signed_by(&key, &issuer).ok()?.pem())
+}
 
-    /// The certificate of the `subject` that holds `key`, from the authority with this
-    /// certificate and key.
-    pub fn issue(
-        self,
-        (authority, authority_key): (&str, &str),
-        subject: &Subject,
-        key: &str,
-    ) -> Option<String> {
-        // Elasticsearch grants rights by the whole name, so its order matters.
-        let name = [
-            (DnType::OrganizationName, "Logging"),
-            (DnType::OrganizationalUnitName, "OpenShift"),
-            (DnType::CommonName, subject.common_name),
-        ];
-        let key = key_pair(key)?;
-        let mut params = self.params(&key, LEAF_LIFETIME, &name);
-        params.is_ca = IsCa::ExplicitNoCa;
-        params.use_authority_key_identifier_extension = true;
-        params.key_usages = vec![
-            KeyUsagePurpose::DigitalSignature,
-            KeyUsagePurpose::KeyEncipherment,
-        ];
-        params.extended_key_usages = vec![
-            ExtendedKeyUsagePurpose::ServerAuth,
-            ExtendedKeyUsagePurpose::ClientAuth,
-        ];
-        if !subject.alternative_names.is_empty() {
-            params.custom_extensions = vec![alternative_names(&subject.alternative_names)];
-        }
-        let issuer = Issuer::from_ca_cert_pem(authority, key_pair(authority_key)?).ok()?;
-        Some(params.signed_by(&key, &issuer).ok()?.pem())
+fn params(
+    now: Timestamp,
+    key: &KeyPair,
+    lifetime: Duration,
+    name: &[(DnType, &str)],
+) -> CertificateParams {
+    // The time is part of it, because an authority is renewed with the same key.
+    let serial = Sha256::digest([key.public_key_raw(), &now.as_second().to_be_bytes()].concat());
+    let since_epoch = Duration::from_secs(now.as_second().unsigned_abs());
+    let mut params = CertificateParams::default();
+    params.serial_number = Some(SerialNumber::from_slice(&serial[..16]));
+    params.not_before = rcgen::date_time_ymd(1970, 1, 1) + since_epoch - CLOCK_SKEW;
+    params.not_after = params.not_before + lifetime;
+    params.distinguished_name = DistinguishedName::new();
+    for (part, value) in name {
+        params.distinguished_name.push(part.clone(), *value);
     }
-
-    fn params(
-        self,
-        key: &KeyPair,
-        lifetime: Duration,
-        name: &[(DnType, &str)],
-    ) -> CertificateParams {
-        // The time is part of it, because an authority is renewed with the same key.
-        let serial =
-            Sha256::digest([key.public_key_raw(), &self.now.as_second().to_be_bytes()].concat());
-        let since_epoch = Duration::from_secs(self.now.as_second().unsigned_abs());
-        let mut params = CertificateParams::default();
-        params.serial_number = Some(SerialNumber::from_slice(&serial[..16]));
-        params.not_before = rcgen::date_time_ymd(1970, 1, 1) + since_epoch - CLOCK_SKEW;
-        params.not_after = params.not_before + lifetime;
-        params.distinguished_name = DistinguishedName::new();
-        for (part, value) in name {
-            params.distinguished_name.push(part.clone(), *value);
-        }
-        params
-    }
+    params
 }
 
 /// The `subjectAltName` extension of RFC 5280, spelled out because rcgen's has no registered IDs.
@@ -198,7 +186,7 @@ mod tests {
         let older = older.to_pkcs1_pem(LineEnding::LF).unwrap();
         let sign = |key: &str| {
             let now = Timestamp::UNIX_EPOCH;
-            Signer { now }.self_sign(key, None).unwrap()
+            self_sign(now, key, None).unwrap()
         };
         assert_eq!(sign(&key), sign(&older));
         let size = inspect(&sign(&key), |certificate| {

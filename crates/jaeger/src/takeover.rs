@@ -6,8 +6,10 @@
 
 use fleetward_driver::{Child, Context, Halt, Link, Observed, Record, Resource, Stage};
 
-use crate::{claim, facts::Facts, images::Pins, kinds, render::spark};
+use crate::{facts::Facts, images::Pins, json::set_or_remove, kinds, render::spark};
 
+/// The operator skips an instance on which this label names someone else, and so do we.
+pub const OPERATED_BY: &str = "jaegertracing.io/operated-by";
 /// In the driver's state, from when an inherited child is found until the instance is ready.
 const UNDER_WAY: &str = "takingOver";
 /// What the Deployments of every strategy add to their instance's name.
@@ -34,7 +36,7 @@ impl Takeover {
         };
         let was_under_way = context.record.state[UNDER_WAY] == true;
         let has_past = !Pins::are_in(context.record)
-            && (instance.label(claim::LABEL).is_some() || !instance.status().is_null());
+            && (instance.label(OPERATED_BY).is_some() || !instance.status().is_null());
         // Even with no such sign, the first child that cannot be created gives a past away.
         let account = context.child(&named(kinds::SERVICE_ACCOUNT, ""))?;
         if !was_under_way && !has_past && !account.is_some_and(Observed::is_inherited) {
@@ -47,21 +49,15 @@ impl Takeover {
         let others = DEPLOYMENT_SUFFIXES.map(|suffix| named(kinds::DEPLOYMENT, suffix));
         context.look_for(wanted().map(Child::reference).cloned().chain(others))?;
 
-        let (mut under_way, mut images) = (was_under_way, Vec::<(String, String)>::new());
+        let pinned = |image: &str| spark::without_default_tag(image).to_owned();
+        let (mut under_way, mut images) = (was_under_way, Vec::new());
         for child in wanted() {
-            let reference = child.reference();
-            under_way |= context
-                .child(reference)?
-                .is_some_and(Observed::is_inherited);
-            let live = Facts::of(context, reference)?.images;
-            let rendered = Facts::images(child.manifest()).into_iter();
-            images.extend(rendered.filter_map(|(name, image)| {
-                let pair = [&image, live.get(&name)?];
-                Some(
-                    pair.map(|image| spark::without_default_tag(image).to_owned())
-                        .into(),
-                )
-            }));
+            let observed = context.child(child.reference())?;
+            under_way |= observed.is_some_and(Observed::is_inherited);
+            let live = Facts::of(context, child.reference())?.images;
+            for (name, image) in Facts::images(child.manifest()) {
+                images.extend(live.get(&name).map(|live| (pinned(&image), pinned(live))));
+            }
         }
         // Later on, a child with another image is one that has not been updated yet.
         if !was_under_way {
@@ -84,10 +80,7 @@ impl Takeover {
 
     /// Notes in `record` whether there is more to take over.
     pub fn store(self, record: &mut Record, is_settled: bool) {
-        if self.under_way && !is_settled {
-            record.state[UNDER_WAY] = true.into();
-        } else if let Some(state) = record.state.as_object_mut() {
-            state.remove(UNDER_WAY);
-        }
+        let is_left = self.under_way && !is_settled;
+        set_or_remove(&mut record.state, UNDER_WAY, is_left.then_some(true));
     }
 }

@@ -4,7 +4,7 @@ use fleetward_driver::{Desired, Event, Reason, Record, State, Unfinished, Upgrad
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::images::Pins;
+use crate::{images::Pins, json::set_or_remove};
 
 /// In the driver's state, from an upgrade until the instance has been ready with it.
 const KEY: &str = "upgrade";
@@ -55,13 +55,10 @@ fn roll_back(record: &mut Record, cause: &str) -> Option<String> {
     let Upgrade::UnderWay(earlier) = Upgrade::of(record)? else {
         return None;
     };
-    let changes = record
-        .state::<Pins>()
-        .changes_to(&earlier)
-        .unwrap_or_default();
+    let changes = record.state::<Pins>().changes_to(&earlier);
     earlier.store(record);
     record.state[KEY] = json!(Upgrade::RolledBack(cause.into()));
-    Some(changes)
+    Some(changes.unwrap_or_default())
 }
 
 /// Ends an upgrade that is under way, once `desired` shows how it went. The command that began it
@@ -71,7 +68,7 @@ pub fn conclude(desired: &mut Desired) {
         return;
     }
     match desired.readiness.state {
-        State::Ready => drop((desired.record.state.as_object_mut()).map(|state| state.remove(KEY))),
+        State::Ready => set_or_remove(&mut desired.record.state, KEY, None::<bool>),
         State::Failed => {
             // The message may quote a secret, which the engine hides in Events and not in records.
             let failed = (desired.blockers().iter()).find(|it| it.readiness.state == State::Failed);

@@ -9,20 +9,13 @@ use serde_json::json;
 
 use super::{
     Blueprint, Env,
-    openshift::trust::{
-        Bundle, {self},
-    },
-    pod,
-    ports::{
-        Port, {self},
-    },
-    services, volumes,
-    workload::{
-        Workload, {self},
-    },
+    openshift::trust::{self, Bundle},
+    pod, services,
+    workload::{self, Workload},
 };
 use crate::{
     kinds, names,
+    ports::{self, Port},
     spec::{Common, Options, first_of_each},
 };
 
@@ -53,13 +46,8 @@ pub fn daemon_set(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Halt> {
         let name = format!("{service}.{}.svc.cluster.local", blueprint.namespace);
         options.set("reporter.grpc.tls.server-name", name);
     }
-    let mut container = container(
-        blueprint,
-        &common,
-        "jaeger-agent-daemonset",
-        &options,
-        Env::default(),
-    )?;
+    let name = "jaeger-agent-daemonset";
+    let mut container = container(blueprint, &common, name, &options, Env::default())?;
     for port in container.ports.iter_mut().flatten() {
         port.host_port = Some(port.container_port);
     }
@@ -67,7 +55,7 @@ pub fn daemon_set(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Halt> {
     let mut head = blueprint.head(kinds::DAEMON_SET, &blueprint.suffixed("agent"), "agent");
     head.name = blueprint.suffixed("agent-daemonset");
     let admin = ports::AGENT_ADMIN.as_set_in(&options);
-    let container = workload::probed(container, admin);
+    let container = workload::probed(container, admin, "/");
     let mut workload = Workload::new(blueprint, head, &common, container, admin.number)?;
     workload.pod.host_network = agent.host_network.filter(|enabled| *enabled);
     // The operator does this for `hostNetwork: false` too, where it makes no difference to the pod.
@@ -128,10 +116,8 @@ pub(super) fn add_sidecar(
     }
     pod.containers.push(container);
     let pull_secrets = pod.image_pull_secrets.iter().flatten();
-    pod.image_pull_secrets = Some(first_of_each(
-        pull_secrets.chain(&sidecar.pull_secrets),
-        |secret| &secret.name,
-    ));
+    let pull_secrets = pull_secrets.chain(&sidecar.pull_secrets);
+    pod.image_pull_secrets = Some(first_of_each(pull_secrets, |secret| &secret.name));
     head.labels.insert(INJECTED_LABEL.into(), instance);
     Ok(())
 }
@@ -182,7 +168,7 @@ impl Sidecar {
         if host.ports.contains(&self.admin.number.into()) {
             container
         } else {
-            workload::probed(container, self.admin)
+            workload::probed(container, self.admin, "/")
         }
     }
 }
@@ -208,12 +194,7 @@ fn tags(host: &Host<'_>) -> String {
 
 fn mount_bundles(blueprint: &Blueprint<'_>, common: &mut Common) -> Result<(), Invalid> {
     let mounts = Bundle::ALL.map(|bundle| bundle.mount(blueprint));
-    volumes::add(
-        blueprint,
-        "spec.agent",
-        common,
-        mounts.into_iter().flatten(),
-    )
+    blueprint.add_mounts("spec.agent", common, mounts.into_iter().flatten())
 }
 
 fn container(
@@ -233,23 +214,18 @@ fn container(
     ports::check_distinct(&listeners, "spec.agent")?;
     let mut args: Vec<_> = options.flags().collect();
     args.sort();
+    let image = blueprint.image(&blueprint.spec.agent.image, "jaeger-agent");
     Ok(Container {
         args: Some(args),
         env: Some(env.then(&blueprint.proxy).into_vars()),
         ports: Some(listeners.map(Port::of_container).into()),
-        ..pod::container(
-            common,
-            name,
-            blueprint.image(&blueprint.spec.agent.image, "jaeger-agent"),
-        )
+        ..pod::container(common, name, image)
     })
 }
 
 /// The headless Service, so that gRPC balances over the collectors. `domain` follows the namespace.
 fn collector_address(blueprint: &Blueprint<'_>, domain: &str) -> String {
-    let (service, port) = (
-        services::headless_collector_name(blueprint),
-        ports::COLLECTOR_GRPC.number,
-    );
+    let service = services::headless_collector_name(blueprint);
+    let port = ports::COLLECTOR_GRPC.number;
     format!("dns:///{service}.{}{domain}:{port}", blueprint.namespace)
 }

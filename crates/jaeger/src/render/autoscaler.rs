@@ -6,7 +6,6 @@ use serde_json::json;
 use super::Blueprint;
 use crate::{
     kinds,
-    render::workload,
     spec::{Role, Scalable},
 };
 
@@ -24,23 +23,18 @@ pub fn render(blueprint: &Blueprint<'_>) -> Result<Vec<Child>, Invalid> {
 }
 
 fn autoscaler(blueprint: &Blueprint<'_>, role: Role, block: &Scalable) -> Result<Child, Invalid> {
-    let max_replicas = block
-        .max_replicas
-        .filter(|max| *max >= 0)
-        .unwrap_or(DEFAULT_MAX_REPLICAS);
+    let invalid = |field, problem| Err(Invalid::new(format!("{}.{field}", role.field()), problem));
+    let max_replicas = block.max_replicas.filter(|max| *max >= 0);
+    let max_replicas = max_replicas.unwrap_or(DEFAULT_MAX_REPLICAS);
     if matches!(block.min_replicas, Some(..1)) {
-        let field = format!("{}.minReplicas", role.field());
-        return Err(Invalid::new(field, "must be at least 1"));
+        return invalid("minReplicas", "must be at least 1");
     }
     if max_replicas < block.min_replicas.unwrap_or(1) {
         let problem = "must not be less than minReplicas, which is 1 by default";
-        return Err(Invalid::new(
-            format!("{}.maxReplicas", role.field()),
-            problem,
-        ));
+        return invalid("maxReplicas", problem);
     }
 
-    let target = workload::deployment_head(blueprint, role);
+    let target = blueprint.deployment_head(role);
     let metrics = ["cpu", "memory"].map(|resource| {
         let target =
             json!({ "type": "Utilization", "averageUtilization": TARGET_UTILIZATION_PERCENT });
@@ -56,7 +50,7 @@ fn autoscaler(blueprint: &Blueprint<'_>, role: Role, block: &Scalable) -> Result
         "maxReplicas": max_replicas,
         "metrics": metrics,
     });
-    let component = format!("hpa-{}", role.component());
+    let component = format!("hpa-{}", <&str>::from(role));
     let head = blueprint.head(kinds::AUTOSCALER, &target.name, &component);
     head.decorated(&blueprint.merged(&block.server.common))
         .child(json!({ "spec": spec }))

@@ -10,8 +10,6 @@ use super::{
     manifest::{Head, string_map},
     openshift::trust::Bundle,
     pod, secrets,
-    storage_settings::StorageSettings,
-    volumes,
 };
 use crate::{StringMap, names, spec::Common};
 
@@ -31,40 +29,28 @@ pub struct Task {
 
 impl Task {
     /// A run of the rollover tool's `action`, with `env` after the connection settings.
-    pub fn rollover(
-        blueprint: &Blueprint<'_>,
-        settings: &StorageSettings<'_>,
-        name: String,
-        action: &str,
-        env: &Env,
-    ) -> Self {
+    pub fn rollover(blueprint: &Blueprint<'_>, name: String, action: &str, env: &Env) -> Self {
         let block = &blueprint.spec.storage.es_rollover.job;
         Self {
             name,
             common: blueprint.merged(&block.common),
             image: blueprint.image(&block.image, "jaeger-es-rollover"),
-            args: vec![action.into(), elasticsearch_url(blueprint, settings)],
-            env: elasticsearch_env(blueprint, settings).then(env),
+            args: vec![action.into(), elasticsearch_url(blueprint)],
+            env: elasticsearch_env(blueprint).then(env),
             restart_policy: "OnFailure",
         }
     }
 
     /// Has the tool trust what an OpenShift cluster trusts. `field` is the path of its block.
     pub fn trusting(mut self, blueprint: &Blueprint<'_>, field: &str) -> Result<Self, Invalid> {
-        volumes::add(
-            blueprint,
-            field,
-            &mut self.common,
-            Bundle::Trusted.mount(blueprint),
-        )?;
+        blueprint.add_mounts(field, &mut self.common, Bundle::Trusted.mount(blueprint))?;
         Ok(self)
     }
 
     /// Gives the tool its certificate for a provisioned Elasticsearch.
     pub fn certified(mut self, blueprint: &Blueprint<'_>, field: &str) -> Result<Self, Invalid> {
         if let Some(cluster) = &blueprint.elasticsearch {
-            let mount = cluster.mount(blueprint, Client::Curator);
-            volumes::add(blueprint, field, &mut self.common, [mount])?;
+            blueprint.add_mounts(field, &mut self.common, [cluster.mount(Client::Curator)])?;
             self.env = self.env.then(&cluster.tool_env());
         }
         Ok(self)
@@ -107,19 +93,20 @@ impl Task {
 }
 
 /// The one server that the Elasticsearch tools talk to.
-pub fn elasticsearch_url(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> String {
-    let provisioned = blueprint.elasticsearch.as_ref().map(|it| it.url.clone());
-    provisioned
-        .or_else(|| settings.server("es.server-urls"))
-        .unwrap_or_default()
+pub fn elasticsearch_url(blueprint: &Blueprint<'_>) -> String {
+    match &blueprint.elasticsearch {
+        Some(provisioned) => provisioned.url.clone(),
+        None => (blueprint.storage_settings.server("es.server-urls")).unwrap_or_default(),
+    }
 }
 
 /// The storage options that the Elasticsearch tools read from their environment.
-pub fn elasticsearch_env(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> Env {
+pub fn elasticsearch_env(blueprint: &Blueprint<'_>) -> Env {
     const SKIP: &str = "skip-dependencies";
     let options = &blueprint.spec.storage.options;
     let by_default = (blueprint.on_openshift && !options.has(SKIP)).then_some("true");
-    settings
+    blueprint
+        .storage_settings
         .env(&[
             ("INDEX_PREFIX", "es.index-prefix"),
             ("INDEX_DATE_SEPARATOR", "es.index-date-separator"),

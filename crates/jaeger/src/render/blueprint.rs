@@ -1,14 +1,20 @@
 //! Everything that an instance's children are rendered from.
 
-use fleetward_driver::{Context, Halt, Readiness, Reason, Resource, State};
+use fleetward_driver::{Context, Halt, Invalid, ObjectRef, Readiness, Reason, Resource, State};
 
-use super::{Env, elasticsearch::Elasticsearch, manifest::Head};
+use super::{
+    Env,
+    elasticsearch::Elasticsearch,
+    manifest::{Head, string_map},
+    storage_settings::StorageSettings,
+    volumes::Mount,
+};
 use crate::{
     StringMap,
     facts::Facts,
     images::Pins,
     kinds, names,
-    spec::{Common, Spec, Text},
+    spec::{Common, Role, Spec, Text},
 };
 
 pub struct Blueprint<'a> {
@@ -23,8 +29,9 @@ pub struct Blueprint<'a> {
     pub on_openshift: bool,
     /// The Elasticsearch that is provisioned, if one is.
     pub elasticsearch: Option<Elasticsearch>,
-    /// Whether the running collector and query service are moving to another
-    /// [`Layout`](crate::layout::Layout).
+    pub storage_settings: StorageSettings<'a>,
+    /// Whether the running collector and query service are moving to another strategy or major
+    /// version of Jaeger.
     pub hands_over: bool,
     pins: &'a Pins,
 }
@@ -36,19 +43,16 @@ impl<'a> Blueprint<'a> {
         pins: &'a Pins,
         generate_key: fn() -> String,
     ) -> Result<Self, Halt> {
-        let (name, namespace) = (
-            context.instance.name(),
-            context.instance.namespace().unwrap_or_default(),
-        );
         Ok(Self {
             context,
-            name,
-            namespace,
+            name: context.instance.name(),
+            namespace: context.instance.namespace().unwrap_or_default(),
             spec,
             proxy: proxy_variables(context)?,
             generate_key,
             on_openshift: kinds::is_served(context, &kinds::ROUTE)?,
             elasticsearch: Elasticsearch::of(context, spec)?,
+            storage_settings: StorageSettings::of(context, spec)?,
             hands_over: false,
             pins,
         })
@@ -77,24 +81,30 @@ impl<'a> Blueprint<'a> {
     /// Starts a child, with the base labels. They name the operator as its manager, because
     /// selectors and users' dashboards depend on that.
     pub(super) fn head(&self, resource: Resource, name: &str, component: &str) -> Head {
-        let labels = [
-            ("app", "jaeger".into()),
-            ("app.kubernetes.io/name", names::label_value(name)),
-            ("app.kubernetes.io/instance", names::label_value(self.name)),
-            ("app.kubernetes.io/component", component.into()),
-            ("app.kubernetes.io/part-of", "jaeger".into()),
-            ("app.kubernetes.io/managed-by", "jaeger-operator".into()),
-        ];
+        let labels = string_map([
+            ("app", "jaeger"),
+            ("app.kubernetes.io/name", &names::label_value(name)),
+            ("app.kubernetes.io/instance", &names::label_value(self.name)),
+            ("app.kubernetes.io/component", component),
+            ("app.kubernetes.io/part-of", "jaeger"),
+            ("app.kubernetes.io/managed-by", "jaeger-operator"),
+        ]);
         Head {
             namespace: resource.namespaced.then(|| self.namespace.into()),
             resource,
             name: name.into(),
-            labels: labels
-                .into_iter()
-                .map(|(key, value)| (key.into(), value))
-                .collect(),
+            labels,
             annotations: StringMap::new(),
         }
+    }
+
+    /// Starts the Deployment of `role`.
+    pub(super) fn deployment_head(&self, role: Role) -> Head {
+        let name = match role {
+            Role::AllInOne => self.name.into(),
+            _ => self.suffixed(role.into()),
+        };
+        self.head(kinds::DEPLOYMENT, &name, role.into())
     }
 
     /// A block's common fields, completed from the top level's and with the default account.
@@ -102,6 +112,30 @@ impl<'a> Blueprint<'a> {
         let mut common = block.over(&self.spec.common);
         common.service_account = common.service_account.over(&self.name.to_owned().into());
         common
+    }
+
+    /// Adds `mounts` to the common fields of the block `field`, after the user's. A user's volume or
+    /// mount of the same name replaces ours, and another one on the same path is a mistake.
+    pub(super) fn add_mounts(
+        &self,
+        field: &str,
+        common: &mut Common,
+        mounts: impl IntoIterator<Item = Mount>,
+    ) -> Result<(), Invalid> {
+        for Mount { volume, mount } in mounts {
+            let (name, path) = (&mount.name, &mount.mount_path);
+            let mut others = common.volume_mounts.iter();
+            if let Some(other) = others.find(|it| it.mount_path == *path && it.name != *name) {
+                let is_top_level = self.spec.common.volume_mounts.contains(other);
+                let block = if is_top_level { "spec" } else { field };
+                let problem = format!("{path} is needed for the volume {name}");
+                return Err(Invalid::new(format!("{block}.volumeMounts"), problem));
+            }
+            common.volumes.push(volume);
+            common.volume_mounts.push(mount);
+        }
+        *common = common.alone();
+        Ok(())
     }
 
     /// The image that the spec gives, or else the instance's default one for `program`.
@@ -113,6 +147,16 @@ impl<'a> Blueprint<'a> {
     pub(super) fn live(&self, head: &Head) -> Result<Facts, Halt> {
         Facts::of(self.context, &head.reference())
     }
+
+    pub(super) fn live_deployment(&self, role: Role) -> Result<Facts, Halt> {
+        self.live(&self.deployment_head(role))
+    }
+}
+
+/// The readiness of an instance that waits for `object`.
+pub fn waiting_for(object: &ObjectRef, why: &str) -> Readiness {
+    let message = format!("waiting for {object}: {why}");
+    Readiness::new(State::Progressing, Reason::Waiting, message)
 }
 
 /// The cluster's proxy variables, in the operator's order, each in upper and lower case.

@@ -22,25 +22,16 @@ pub struct ConfigFile {
 
 /// The ConfigMaps.
 pub fn render(blueprint: &Blueprint<'_>) -> Result<Vec<Child>, Invalid> {
-    let files = [
-        ConfigFile::sampling(blueprint.spec),
-        ConfigFile::ui(blueprint),
-    ];
-    files
-        .iter()
-        .flatten()
-        .map(|file| file.config_map(blueprint))
-        .collect()
+    let files = ConfigFile::sampling(blueprint.spec).into_iter();
+    let files = files.chain(ConfigFile::ui(blueprint));
+    files.map(|file| file.config_map(blueprint)).collect()
 }
 
 impl ConfigFile {
     /// The sampling strategies, unless the collector is given a file of the user's.
     pub fn sampling(spec: &Spec) -> Option<Self> {
-        if spec
-            .server(spec.acting(Role::Collector))
-            .options
-            .has(STRATEGIES_OPTION)
-        {
+        let collector = spec.server(spec.acting(Role::Collector));
+        if collector.options.has(STRATEGIES_OPTION) {
             return None;
         }
         let strategies = match &spec.sampling.options {
@@ -49,12 +40,12 @@ impl ConfigFile {
             }
             given => json!(given),
         };
-        let content = strategies.to_string();
+
         Some(Self {
             key: "sampling",
             directory: "/etc/jaeger/sampling",
             option: STRATEGIES_OPTION,
-            content,
+            content: strategies.to_string(),
         })
     }
 
@@ -95,12 +86,8 @@ impl ConfigFile {
     }
 
     fn config_map(&self, blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
-        let component = self.component();
-        let head = blueprint.head(
-            kinds::CONFIG_MAP,
-            &blueprint.suffixed(&component),
-            &component,
-        );
+        let name = blueprint.suffixed(&self.component());
+        let head = blueprint.head(kinds::CONFIG_MAP, &name, &self.component());
         head.child(json!({ "data": { self.key: self.content } }))
     }
 

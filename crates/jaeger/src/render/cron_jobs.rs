@@ -2,16 +2,13 @@
 //!
 //! They differ in which labels and job settings they honour, as the operator's do.
 
-use fleetward_driver::{Child, Halt, Invalid, Policy, Takeover};
+use fleetward_driver::{Child, Halt, Invalid, Takeover};
 use serde_json::{Value, json};
 
 use super::{
     Blueprint, Env,
-    batch::{
-        ROLLOVER_FIELD, Task, {self},
-    },
+    batch::{self, ROLLOVER_FIELD, Task},
     spark,
-    storage_settings::StorageSettings,
 };
 use crate::{
     facts::Facts,
@@ -24,64 +21,42 @@ const MAX_NAME: usize = names::MAX_LABEL - 11;
 const BEFORE_MIDNIGHT: &str = "55 23 * * *";
 const MIDNIGHT: &str = "0 0 * * *";
 
-pub fn render(
-    blueprint: &Blueprint<'_>,
-    settings: &StorageSettings<'_>,
-) -> Result<Vec<Child>, Halt> {
+pub fn render(blueprint: &Blueprint<'_>) -> Result<Vec<Child>, Halt> {
     let storage = &blueprint.spec.storage;
     let mut children = Vec::new();
     if storage.kind == StorageType::Elasticsearch && storage.es_index_cleaner.enabled != Some(false)
     {
-        children.push(index_cleaner(blueprint, settings)?);
+        children.push(index_cleaner(blueprint)?);
     }
     if storage.uses_aliases() {
-        children.extend([
-            rollover(blueprint, settings)?,
-            lookback(blueprint, settings)?,
-        ]);
+        children.extend([rollover(blueprint)?, lookback(blueprint)?]);
     }
-    if let Some(backend) =
-        spark::backend_env(storage, settings).filter(|_| storage.computes_dependencies())
+    if let Some(backend) = spark::backend_env(blueprint).filter(|_| storage.computes_dependencies())
     {
-        children.push(spark_dependencies(blueprint, settings, &backend)?);
+        children.push(spark_dependencies(blueprint, &backend)?);
     }
-    let corrected = |child| replacing_wrong(blueprint, settings, child);
+    let corrected = |child| replacing_wrong(blueprint, child);
     children.into_iter().map(corrected).collect()
 }
 
 /// Has a takeover replace the operator's pod template if that works on other indices, or runs a build
 /// of Spark that may be for another backend. A CronJob has no running pods to spare.
-fn replacing_wrong(
-    blueprint: &Blueprint<'_>,
-    settings: &StorageSettings<'_>,
-    child: Child,
-) -> Result<Child, Halt> {
+fn replacing_wrong(blueprint: &Blueprint<'_>, child: Child) -> Result<Child, Halt> {
     let images = Facts::of(blueprint.context, child.reference())?.images;
-    let supersede = settings.names_indices_elsewhere()
-        || images
-            .values()
-            .any(|image| spark::is_untagged_default(image));
-    Ok(child.with_policy(Policy {
-        takeover: if supersede {
-            Takeover::Supersede
-        } else {
-            Takeover::Preserve
-        },
-        ..Policy::default()
-    }))
+    let may_be_wrong_build = images.values().any(|it| spark::is_untagged_default(it));
+    let mut policy = child.policy();
+    if may_be_wrong_build || blueprint.storage_settings.names_indices_elsewhere() {
+        policy.takeover = Takeover::Supersede;
+    }
+    Ok(child.with_policy(policy))
 }
 
-fn index_cleaner(
-    blueprint: &Blueprint<'_>,
-    settings: &StorageSettings<'_>,
-) -> Result<Child, Invalid> {
-    let storage = &blueprint.spec.storage;
+fn index_cleaner(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
+    let (storage, settings) = (&blueprint.spec.storage, &blueprint.storage_settings);
     let (cleaner, block) = (&storage.es_index_cleaner, &storage.es_index_cleaner.job);
     let rolled_over = match settings.flag("es.use-aliases") {
-        Some(flag) => Env::default().given(
-            "ROLLOVER",
-            flag.eq_ignore_ascii_case("true").then_some(true),
-        ),
+        Some(flag) if flag.eq_ignore_ascii_case("true") => Env::default().set("ROLLOVER", "true"),
+        Some(_) => Env::default(),
         None => settings.env(&[("ROLLOVER", "es.use-aliases")]),
     };
     let task = Task {
@@ -94,9 +69,9 @@ fn index_cleaner(
         image: blueprint.image(&block.image, "jaeger-es-index-cleaner"),
         args: vec![
             cleaner.number_of_days.unwrap_or(7).to_string(),
-            batch::elasticsearch_url(blueprint, settings),
+            batch::elasticsearch_url(blueprint),
         ],
-        env: batch::elasticsearch_env(blueprint, settings)
+        env: batch::elasticsearch_env(blueprint)
             .then(&blueprint.proxy)
             .then(&rolled_over),
         restart_policy: "Never",
@@ -114,89 +89,63 @@ fn index_cleaner(
     head.child(body(field, block, BEFORE_MIDNIGHT, None, &job)?)
 }
 
-fn rollover(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> Result<Child, Invalid> {
+fn rollover(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
     let block = &blueprint.spec.storage.es_rollover;
     let env = Env::default().given("CONDITIONS", block.conditions.get());
-    alias_upkeep(blueprint, settings, "rollover", env, single_pod(&block.job))
+    alias_upkeep(blueprint, "rollover", env, single_pod(&block.job))
 }
 
-fn lookback(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> Result<Child, Invalid> {
+fn lookback(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
     let block = &blueprint.spec.storage.es_rollover;
-    let (unit, count) = block.read_ttl.seconds().map(in_largest_whole_unit).unzip();
-    let env = Env::default()
-        .given("UNIT", unit)
-        .given("UNIT_COUNT", count);
-    alias_upkeep(
-        blueprint,
-        settings,
-        "lookback",
-        env,
-        json!({ "ttlSecondsAfterFinished": block.job.ttl_seconds_after_finished }),
-    )
+    let mut env = Env::default();
+    if let Some((unit, count)) = block.read_ttl.seconds().map(in_largest_whole_unit) {
+        env = env.set("UNIT", unit).set("UNIT_COUNT", count.to_string());
+    }
+    let job = json!({ "ttlSecondsAfterFinished": block.job.ttl_seconds_after_finished });
+    alias_upkeep(blueprint, "lookback", env, job)
 }
 
 /// A CronJob that runs the rollover tool's `action` with the settings in `job`.
 fn alias_upkeep(
     blueprint: &Blueprint<'_>,
-    settings: &StorageSettings<'_>,
     action: &str,
     env: Env,
     mut job: Value,
 ) -> Result<Child, Invalid> {
     let name = names::shorten(blueprint.name, &format!("es-{action}"), MAX_NAME);
     let head = blueprint.head(kinds::CRON_JOB, &name, &format!("cronjob-es-{action}"));
-    let task = Task::rollover(
-        blueprint,
-        settings,
-        name,
-        action,
-        &env.then(&blueprint.proxy),
-    )
-    .trusting(blueprint, ROLLOVER_FIELD)?
-    .certified(blueprint, ROLLOVER_FIELD)?;
+    let task = Task::rollover(blueprint, name, action, &env.then(&blueprint.proxy))
+        .trusting(blueprint, ROLLOVER_FIELD)?
+        .certified(blueprint, ROLLOVER_FIELD)?;
     let user_labels = task.common.labels.clone();
     job["template"] = task.template(blueprint, &user_labels);
-    head.child(body(
-        ROLLOVER_FIELD,
-        &blueprint.spec.storage.es_rollover.job,
-        MIDNIGHT,
-        Some("Forbid"),
-        &job,
-    )?)
+    let block = &blueprint.spec.storage.es_rollover.job;
+    head.child(body(ROLLOVER_FIELD, block, MIDNIGHT, Some("Forbid"), &job)?)
 }
 
 fn in_largest_whole_unit(seconds: u64) -> (&'static str, u64) {
-    let whole = [("hours", 3600), ("minutes", 60)]
-        .into_iter()
-        .find(|(_, length)| seconds.is_multiple_of(*length));
-    whole.map_or(("seconds", seconds), |(unit, length)| {
-        (unit, seconds / length)
-    })
+    match (seconds % 3600, seconds % 60) {
+        (0, _) => ("hours", seconds / 3600),
+        (_, 0) => ("minutes", seconds / 60),
+        _ => ("seconds", seconds),
+    }
 }
 
-fn spark_dependencies(
-    blueprint: &Blueprint<'_>,
-    settings: &StorageSettings<'_>,
-    backend: &Env,
-) -> Result<Child, Invalid> {
+fn spark_dependencies(blueprint: &Blueprint<'_>, backend: &Env) -> Result<Child, Invalid> {
     let storage = &blueprint.spec.storage;
     let (spark, block) = (&storage.dependencies, &storage.dependencies.job);
-    let Common {
-        volumes,
-        volume_mounts,
-        ..
-    } = block.common.alone();
+    let own = block.common.alone();
     let task = Task {
         name: names::shorten(blueprint.name, "spark-dependencies", MAX_NAME),
         common: Common {
-            volumes,
-            volume_mounts,
+            volumes: own.volumes,
+            volume_mounts: own.volume_mounts,
             ..blueprint.merged(&block.common)
         },
-        image: spark::image(blueprint, settings),
+        image: spark::image(blueprint),
         args: Vec::new(),
         env: Env::default()
-            .set("STORAGE", storage.kind.name())
+            .set("STORAGE", storage.kind.to_string())
             .given("SPARK_MASTER", spark.spark_master.get())
             .given("JAVA_OPTS", spark.java_opts.get())
             .then(backend)

@@ -3,46 +3,30 @@
 use std::collections::BTreeSet;
 
 use fleetward_driver::{Child, Halt, Invalid, ObjectRef};
-use k8s_openapi::api::core::v1::Container;
 use serde_json::json;
 
 use super::{
-    Blueprint, agent, backend,
+    Blueprint, agent,
     config_files::ConfigFile,
-    digests::{
-        CERTIFICATE_DIGEST, CONFIGURATION_DIGEST, SAMPLING_DIGEST, SECRET_DIGEST, {self},
-    },
+    digests::{self, CERTIFICATE_DIGEST, CONFIGURATION_DIGEST, SAMPLING_DIGEST, SECRET_DIGEST},
     elasticsearch::{Client, Elasticsearch},
-    jaeger_2::Configuration,
+    jaeger_1, jaeger_2,
     openshift::{
         proxy,
-        trust::{
-            Bundle, {self},
-        },
+        trust::{self, Bundle},
     },
-    pod,
-    ports::{
-        Port, {self},
-    },
-    processes::Process,
     rollout,
     secrets::Credentials,
-    volumes::{
-        Mount, {self},
-    },
-    workload::{
-        Workload, {self},
-    },
+    volumes::Mount,
+    workload::{self, Workload},
 };
 use crate::{
-    StringMap,
     spec::{Common, Role, StorageType, Strategy},
-    v2,
+    v2::Jaeger2,
 };
 
 /// One role's Deployment, and what comes with it.
 pub struct Deployment {
-    pub role: Role,
     pub child: Child,
     /// Jaeger 2's ConfigMap.
     pub configuration: Option<Child>,
@@ -61,13 +45,11 @@ pub fn render(
     let spec = blueprint.spec;
     let replicas = replicas(blueprint, role)?;
     let (flags, mounts) = settings(blueprint, role);
-    let credentials = Credentials::of(blueprint, role)?;
-    let jaeger_2 = spec
-        .runs_jaeger_2
-        .then(|| Configuration::new(blueprint, role, &flags, &credentials));
-    let jaeger_2 = jaeger_2.transpose()?;
+    let credentials = Credentials::of(blueprint.context, spec, role)?;
+    let translate = || jaeger_2::translate(blueprint, role, &flags, &credentials);
+    let new = spec.runs_jaeger_2.then(translate).transpose()?;
 
-    let mut workload = assemble(blueprint, role, flags, mounts, jaeger_2.as_ref())?;
+    let mut workload = assemble(blueprint, role, flags, mounts, new.as_ref())?;
     let has_secrets = !credentials.env_from.is_empty();
     workload.pod.containers[0].env_from = Some(credentials.env_from);
     place(blueprint, role, &mut workload);
@@ -80,32 +62,24 @@ pub fn render(
         .missing
         .filter(|_| running.is_some() && spec.runs_jaeger_2);
     let certificate = certificate.filter(|_| elasticsearch(blueprint, role).is_some());
+    let configuration = new.as_ref().map(|new| digests::of(&new.config));
     for (annotation, digest) in [
         (SECRET_DIGEST, credentials.digest.or(running)),
         (SAMPLING_DIGEST, sampling_digest(blueprint, role)),
         (CERTIFICATE_DIGEST, certificate.map(Into::into)),
-        (
-            CONFIGURATION_DIGEST,
-            jaeger_2.as_ref().map(Configuration::digest),
-        ),
+        (CONFIGURATION_DIGEST, configuration),
     ] {
-        workload
-            .pod_annotations
-            .extend(digest.map(|digest| (annotation.into(), digest)));
+        let entry = digest.map(|digest| (annotation.into(), digest));
+        workload.pod_annotations.extend(entry);
     }
 
     let has_credentials = has_secrets || elasticsearch(blueprint, role).is_some();
     let strategy = rollout::strategy(blueprint, role, &workload.pod, has_credentials)?;
+    let config_map = |new| jaeger_2::config_map(blueprint, role, new);
     Ok(Deployment {
-        role,
         child: workload.child(json!({ "replicas": replicas, "strategy": strategy }))?,
-        configuration: jaeger_2
-            .as_ref()
-            .map(|file| file.config_map(blueprint))
-            .transpose()?,
-        without_equivalent: jaeger_2
-            .map(|file| file.without_equivalent().clone())
-            .unwrap_or_default(),
+        configuration: new.as_ref().map(config_map).transpose()?,
+        without_equivalent: new.map(|new| new.without_equivalent).unwrap_or_default(),
         lost_secret,
     })
 }
@@ -120,9 +94,7 @@ fn replicas(blueprint: &Blueprint<'_>, role: Role) -> Result<Option<i32>, Halt> 
         }
         Some(count) => Ok(Some(count)),
         None => {
-            let last = blueprint
-                .live(&workload::deployment_head(blueprint, role))?
-                .applied_replicas;
+            let last = blueprint.live_deployment(role)?.applied_replicas;
             Ok(last.filter(|count| *count > 1))
         }
     }
@@ -132,31 +104,29 @@ fn replicas(blueprint: &Blueprint<'_>, role: Role) -> Result<Option<i32>, Halt> 
 fn settings(blueprint: &Blueprint<'_>, role: Role) -> (Vec<String>, Vec<Mount>) {
     let spec = blueprint.spec;
     let own = &spec.server(role).options;
-    let storage = spec
-        .storage
-        .options
-        .of_backend(&spec.backend(role).option_prefixes());
+    let prefixes = spec.backend(role).option_prefixes();
+    let storage = spec.storage.options.of_backend(&prefixes);
     let mut flags: Vec<String> = own.flags().chain(storage.flags()).collect();
     let mut mounts = Vec::new();
 
-    let collects = role == spec.acting(Role::Collector);
-    let ui = ConfigFile::ui(blueprint).filter(|_| role == spec.acting(Role::Query));
-    let sampling = ConfigFile::sampling(spec).filter(|_| collects);
+    let ui = ConfigFile::ui(blueprint).filter(|_| role.serves_queries());
+    let sampling = ConfigFile::sampling(spec).filter(|_| role.receives_spans());
     for file in ui.iter().chain(&sampling) {
         flags.push(file.flag());
         mounts.push(file.mount(blueprint));
     }
-    if let Some((mount, tls)) = trust::collector_tls(blueprint, own).filter(|_| collects) {
+    if let Some((mount, tls)) =
+        trust::collector_tls(blueprint, own).filter(|_| role.receives_spans())
+    {
         flags.extend(tls);
         mounts.push(mount);
     }
     mounts.extend(Bundle::Trusted.mount(blueprint));
-    mounts.extend(
-        Bundle::Service
-            .mount(blueprint)
-            .filter(|_| role == Role::AllInOne),
-    );
-    mounts.extend(backend::plugin_mount(spec));
+    if role == Role::AllInOne {
+        mounts.extend(Bundle::Service.mount(blueprint));
+    }
+    mounts.extend(jaeger_1::plugin_mount(spec));
+    mounts.extend(jaeger_2::mount(blueprint, role));
 
     flags.sort();
     if let Some(cluster) = elasticsearch(blueprint, role) {
@@ -170,46 +140,31 @@ fn assemble(
     blueprint: &Blueprint<'_>,
     role: Role,
     flags: Vec<String>,
-    mut mounts: Vec<Mount>,
-    jaeger_2: Option<&Configuration>,
+    mounts: Vec<Mount>,
+    new: Option<&Jaeger2>,
 ) -> Result<Workload, Halt> {
     let spec = blueprint.spec;
     let mut common = blueprint.merged(&spec.server(role).common);
     if role != Role::AllInOne {
         common.image_pull_secrets = spec.common.alone().image_pull_secrets;
     }
-    mounts.extend(jaeger_2.map(|file| file.mount(blueprint)));
-    volumes::add(blueprint, role.field(), &mut common, mounts)?;
+    blueprint.add_mounts(role.field(), &mut common, mounts)?;
 
-    let process = Process::of(blueprint, role);
-    let container = pod::container(&common, process.container, process.image);
-    let (container, metrics_port) = if let Some(file) = jaeger_2 {
-        (file.convert(blueprint, container), v2::METRICS_PORT)
-    } else {
-        ports::check_distinct(&process.ports, role.field())?;
-        let container = Container {
-            args: Some(flags),
-            env: Some(process.env.into_vars()),
-            ports: Some(process.ports.into_iter().map(Port::of_container).collect()),
-            ..container
-        };
-        (
-            workload::probed(container, process.admin),
-            process.admin.number,
-        )
+    let (container, metrics_port) = match new {
+        Some(new) => jaeger_2::container(blueprint, role, &common, new),
+        None => jaeger_1::container(blueprint, role, &common, flags)?,
     };
 
-    let mut head = workload::deployment_head(blueprint, role);
-    head.annotations = match role {
-        Role::Ingester => StringMap::new(),
-        _ => workload::annotations(metrics_port),
-    };
+    let mut head = blueprint.deployment_head(role);
+    if role != Role::Ingester {
+        head.annotations = workload::annotations(metrics_port);
+    }
     if has_sidecar(blueprint, role) {
         head.annotations
             .insert(agent::INJECT_ANNOTATION.into(), blueprint.name.into());
     }
     let mut workload = Workload::new(blueprint, head, &common, container, metrics_port)?;
-    workload.pod.init_containers = backend::plugin_installer(spec, &common).map(|init| vec![init]);
+    workload.pod.init_containers = jaeger_1::plugin_installer(spec, &common).map(|init| vec![init]);
     Ok(workload)
 }
 
@@ -237,7 +192,7 @@ fn place(blueprint: &Blueprint<'_>, role: Role, workload: &mut Workload) {
 /// itself when streaming, and otherwise left it to its webhook, which came last.
 fn accompany(blueprint: &Blueprint<'_>, role: Role, workload: &mut Workload) -> Result<(), Halt> {
     let spec = blueprint.spec;
-    if role == spec.acting(Role::Query) {
+    if role.serves_queries() {
         proxy::add_to(blueprint, workload)?;
     }
     let is_streaming = spec.strategy() == Strategy::Streaming;
@@ -250,8 +205,7 @@ fn accompany(blueprint: &Blueprint<'_>, role: Role, workload: &mut Workload) -> 
             volume_mounts: jaeger.volume_mounts.take().unwrap_or_default(),
             ..Common::default()
         };
-        let certificates = cluster.mount(blueprint, Client::Jaeger);
-        volumes::add(blueprint, role.field(), &mut common, [certificates])?;
+        blueprint.add_mounts(role.field(), &mut common, [cluster.mount(Client::Jaeger)])?;
         jaeger.volume_mounts = Some(common.volume_mounts);
         workload.add_volumes(common.volumes);
     }
@@ -275,12 +229,9 @@ fn elasticsearch<'a>(blueprint: &'a Blueprint<'_>, role: Role) -> Option<&'a Ela
 
 /// Jaeger watches the UI's file, but reads the strategies again only when told to.
 fn sampling_digest(blueprint: &Blueprint<'_>, role: Role) -> Option<String> {
-    let spec = blueprint.spec;
-    let reloads = spec
-        .server(role)
-        .options
-        .has("sampling.strategies-reload-interval");
+    let options = &blueprint.spec.server(role).options;
+    let reloads = options.has("sampling.strategies-reload-interval");
     let file =
-        ConfigFile::sampling(spec).filter(|_| role == spec.acting(Role::Collector) && !reloads)?;
+        ConfigFile::sampling(blueprint.spec).filter(|_| role.receives_spans() && !reloads)?;
     Some(digests::of(&file.content))
 }

@@ -1,9 +1,11 @@
 //! Pod annotations that restart pods when something changes that they read only at start.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+
+use crate::json::items;
 
 /// On a pod template: the digest of the Secrets `storage.secretName` and `kafkaSecretName`.
 pub const SECRET_DIGEST: &str = "fleetward.io/storage-secret-digest";
@@ -18,8 +20,7 @@ pub const CONFIGURATION_DIGEST: &str = "fleetward.io/configuration-digest";
 pub fn of_task(job: &Value) -> String {
     let container = &job["spec"]["template"]["spec"]["containers"][0];
     // The operator's Jobs can set a variable twice, and the last one counts.
-    let env = container["env"].as_array().into_iter().flatten();
-    let env: BTreeMap<_, _> = env
+    let env: BTreeMap<_, _> = items(&container["env"])
         // A reference comes and goes with its Secret, and says nothing of the value.
         .filter(|var| var["valueFrom"].is_null())
         .filter_map(|var| Some((var["name"].as_str()?, var["value"].as_str())))
@@ -31,9 +32,7 @@ pub fn of_task(job: &Value) -> String {
 
 /// The first 128 bits of the SHA-256 of `content`, in hexadecimal.
 pub fn of(content: &str) -> String {
-    let mut hex = String::new();
-    for byte in &Sha256::digest(content)[..16] {
-        write!(hex, "{byte:02x}").expect("writing to a string cannot fail");
-    }
-    hex
+    let digest = Sha256::digest(content);
+    let first = digest.first_chunk().expect("SHA-256 has 32 bytes");
+    format!("{:032x}", u128::from_be_bytes(*first))
 }

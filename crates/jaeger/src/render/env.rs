@@ -5,22 +5,10 @@ use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector, Secr
 #[derive(Clone, Default)]
 pub struct Env(Vec<EnvVar>);
 
-impl From<Vec<EnvVar>> for Env {
-    fn from(vars: Vec<EnvVar>) -> Self {
-        Self(vars)
-    }
-}
-
 impl Env {
     /// Adds a variable, even an empty one.
-    pub fn set(mut self, name: &str, value: impl Into<String>) -> Self {
-        let value = Some(value.into()).filter(|value| !value.is_empty());
-        self.0.push(EnvVar {
-            name: name.into(),
-            value,
-            value_from: None,
-        });
-        self
+    pub fn set(self, name: &str, value: impl Into<String>) -> Self {
+        self.add(name, Some(value.into()).filter(|it| !it.is_empty()), None)
     }
 
     /// Adds a variable if it has a value.
@@ -42,7 +30,7 @@ impl Env {
             secret_key_ref: Some(entry),
             ..EnvVarSource::default()
         };
-        self.refer(name, source)
+        self.add(name, None, Some(source))
     }
 
     /// Adds a variable that holds a field of the pod.
@@ -57,14 +45,14 @@ impl Env {
             field_ref: Some(field),
             ..EnvVarSource::default()
         };
-        self.refer(name, source)
+        self.add(name, None, Some(source))
     }
 
-    fn refer(mut self, name: &str, source: EnvVarSource) -> Self {
+    fn add(mut self, name: &str, value: Option<String>, value_from: Option<EnvVarSource>) -> Self {
         self.0.push(EnvVar {
             name: name.into(),
-            value: None,
-            value_from: Some(source),
+            value,
+            value_from,
         });
         self
     }

@@ -5,10 +5,9 @@ use std::cmp::Reverse;
 use fleetward_driver::{Child, Halt, Invalid, Query};
 use serde_json::{Value, json};
 
-use super::{Blueprint, manifest::Head, ports, services};
+use super::{Blueprint, manifest::Head, openshift::login, services};
 use crate::{
-    kinds,
-    render::openshift::login,
+    kinds, ports,
     spec::{MAX_EXPANDED_BYTES, Role},
 };
 
@@ -20,11 +19,8 @@ pub fn render(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Halt> {
     if !block.is_enabled() || blueprint.on_openshift || login::is_unavailable(blueprint) {
         return Ok(None);
     }
-    let head = blueprint.head(
-        kinds::INGRESS,
-        &blueprint.suffixed("query"),
-        "query-ingress",
-    );
+    let name = blueprint.suffixed("query");
+    let head = blueprint.head(kinds::INGRESS, &name, "query-ingress");
     let head = head.decorated(&blueprint.merged(&block.common));
 
     let mut spec = routes(blueprint)?;
@@ -40,10 +36,8 @@ fn routes(blueprint: &Blueprint<'_>) -> Result<Value, Invalid> {
     let (spec, block) = (blueprint.spec, &blueprint.spec.ingress);
     let port = json!({ "number": ports::QUERY_HTTP.number });
     let backend = json!({ "service": { "name": services::query_name(blueprint), "port": port } });
-    let base_path = spec
-        .server(spec.acting(Role::Query))
-        .options
-        .get("query.base-path");
+    let query = spec.server(spec.acting(Role::Query));
+    let base_path = query.options.get("query.base-path");
     if block.hosts.is_empty() && base_path.is_none() {
         return Ok(json!({ "defaultBackend": backend }));
     }
@@ -65,11 +59,8 @@ fn routes(blueprint: &Blueprint<'_>) -> Result<Value, Invalid> {
     if block.hosts.is_empty() {
         return Ok(json!({ "rules": [{ "http": http }] }));
     }
-    let rules = block
-        .hosts
-        .iter()
-        .map(|host| json!({ "host": host, "http": http }));
-    Ok(json!({ "rules": rules.collect::<Value>() }))
+    let rule = |host| json!({ "host": host, "http": http });
+    Ok(json!({ "rules": block.hosts.iter().map(rule).collect::<Value>() }))
 }
 
 /// The spec's class, or else the cluster's default: the newest of several, as Kubernetes picks it.

@@ -1,19 +1,19 @@
-//! Turns a Jaeger 1 container into one that runs Jaeger 2 with a configuration file.
+//! The container that runs Jaeger 2, and the configuration file that takes the place of flags.
 
 use std::collections::BTreeSet;
 
-use fleetward_driver::{Child, Halt, Reason, Warning};
+use fleetward_driver::{Child, Invalid, Reason, Warning};
 use k8s_openapi::api::core::v1::Container;
 use serde_json::json;
 
-use super::{Blueprint, Env, digests, ports, secrets::Credentials, services, volumes::Mount};
+use super::{
+    Blueprint, Env, jaeger_1, pod, secrets::Credentials, services, volumes::Mount, workload,
+};
 use crate::{
     kinds, names,
-    render::workload,
-    spec::{Role, StorageType, Strategy},
-    v2::{
-        Jaeger1, Jaeger2, {self},
-    },
+    ports::{self, Port},
+    spec::{Common, Role, StorageType},
+    v2::{self, Jaeger1, Jaeger2},
 };
 
 const DIRECTORY: &str = "/etc/jaeger/config";
@@ -21,95 +21,72 @@ const FILE: &str = "config.yaml";
 /// So that no warning is cut short.
 const NAMES_PER_WARNING: usize = 15;
 
-/// Jaeger 2's settings for one role.
-pub struct Configuration {
+/// The settings that do what Jaeger 1 would with `flags` and `credentials`.
+pub fn translate(
+    blueprint: &Blueprint<'_>,
     role: Role,
-    translated: Jaeger2,
+    flags: &[String],
+    credentials: &Credentials,
+) -> Result<Jaeger2, Invalid> {
+    let (spec, storage) = (blueprint.spec, &blueprint.spec.storage);
+    let mut new = v2::translate(&Jaeger1 {
+        role,
+        writes_to_kafka: role == Role::Collector && spec.backend(role) == StorageType::Kafka,
+        flags,
+        variables: &credentials.entries.keys().cloned().collect(),
+        storage,
+        metrics: spec.metrics_storage(role),
+        tracing_enabled: spec.tracing_enabled(role),
+    })?;
+    if storage.kind == StorageType::GrpcPlugin && storage.grpc_plugin.image.get().is_some() {
+        new.without_equivalent.insert("grpcPlugin.image".into());
+    }
+    Ok(new)
 }
 
-impl Configuration {
-    /// The configuration that does what Jaeger 1 would with `flags` and `credentials`.
-    pub fn new(
-        blueprint: &Blueprint<'_>,
-        role: Role,
-        flags: &[String],
-        credentials: &Credentials,
-    ) -> Result<Self, Halt> {
-        let spec = blueprint.spec;
-        let (translated_role, metrics) = match role {
-            Role::AllInOne => (v2::Role::AllInOne, Some(&spec.all_in_one.metrics_storage)),
-            Role::Query => (v2::Role::Query, Some(&spec.query.metrics_storage)),
-            Role::Ingester => (v2::Role::Ingester, None),
-            Role::Collector if spec.strategy() == Strategy::Streaming => {
-                (v2::Role::StreamingCollector, None)
-            }
-            Role::Collector => (v2::Role::Collector, None),
-        };
-        let mut translated = v2::translate(&Jaeger1 {
-            role: translated_role,
-            flags,
-            variables: &credentials.entries.keys().cloned().collect(),
-            storage: &spec.storage,
-            metrics,
-            tracing_enabled: spec.tracing_enabled(role),
-        })?;
-        if spec.storage.kind == StorageType::GrpcPlugin
-            && spec.storage.grpc_plugin.image.get().is_some()
-        {
-            translated
-                .without_equivalent
-                .insert("grpcPlugin.image".into());
-        }
-        Ok(Self { role, translated })
-    }
+pub fn config_map(blueprint: &Blueprint<'_>, role: Role, new: &Jaeger2) -> Result<Child, Invalid> {
+    let name = config_map_name(blueprint, role);
+    let head = blueprint.head(kinds::CONFIG_MAP, &name, "configuration");
+    head.child(json!({ "data": { FILE: new.config } }))
+}
 
-    pub fn config_map(&self, blueprint: &Blueprint<'_>) -> Result<Child, Halt> {
-        let head = blueprint.head(kinds::CONFIG_MAP, &self.name(blueprint), "configuration");
-        Ok(head.child(json!({ "data": { FILE: self.translated.config } }))?)
-    }
+pub fn mount(blueprint: &Blueprint<'_>, role: Role) -> Option<Mount> {
+    let volume = names::dns_label(blueprint.name, "configuration-volume");
+    let source = config_map_name(blueprint, role);
+    (blueprint.spec.runs_jaeger_2).then(|| Mount::config_map(volume, source, FILE, DIRECTORY, FILE))
+}
 
-    pub fn mount(&self, blueprint: &Blueprint<'_>) -> Mount {
-        let volume = names::dns_label(blueprint.name, "configuration-volume");
-        Mount::config_map(volume, self.name(blueprint), FILE, DIRECTORY, FILE)
-    }
+/// The container of `role`, and the port of its metrics.
+pub fn container(
+    blueprint: &Blueprint<'_>,
+    role: Role,
+    common: &Common,
+    new: &Jaeger2,
+) -> (Container, u16) {
+    let spec = blueprint.spec;
+    // With no agent beside it, the query service sends its own spans to the collector.
+    let is_traced = role == Role::Query && spec.tracing_enabled(role) != Some(false);
+    let collector = is_traced.then(|| {
+        let (service, port) = (services::collector_name(blueprint), ports::OTLP_GRPC.number);
+        format!("http://{service}.{}.svc:{port}", blueprint.namespace)
+    });
+    let env = (new.env.iter())
+        .fold(Env::default(), |env, (name, value)| env.set(name, value))
+        .given("OTEL_EXPORTER_OTLP_ENDPOINT", collector)
+        .then(&blueprint.proxy);
+    let image = blueprint.image(&spec.server(role).image, "jaeger");
+    let container = Container {
+        args: Some(vec![format!("--config={DIRECTORY}/{FILE}")]),
+        env: Some(env.into_vars()),
+        ports: Some(new.ports.iter().copied().map(Port::of_container).collect()),
+        ..pod::container(common, jaeger_1::container_name(role), image)
+    };
+    let container = workload::probed(container, v2::HEALTH, v2::HEALTH_PATH);
+    (container, v2::METRICS.number)
+}
 
-    pub fn digest(&self) -> String {
-        digests::of(&self.translated.config)
-    }
-
-    /// The options that the file cannot express.
-    pub fn without_equivalent(&self) -> &BTreeSet<String> {
-        &self.translated.without_equivalent
-    }
-
-    /// Replaces all that is particular to Jaeger 1 in `container`.
-    pub fn convert(&self, blueprint: &Blueprint<'_>, container: Container) -> Container {
-        let spec = blueprint.spec;
-        // With no agent beside it, the query service sends its own spans to the collector.
-        let is_traced = self.role == Role::Query && spec.tracing_enabled(self.role) != Some(false);
-        let collector = is_traced.then(|| {
-            let (service, port) = (services::collector_name(blueprint), ports::OTLP_GRPC.number);
-            format!("http://{service}.{}.svc:{port}", blueprint.namespace)
-        });
-        let env = Env::from(self.translated.env.clone())
-            .given("OTEL_EXPORTER_OTLP_ENDPOINT", collector)
-            .then(&blueprint.proxy);
-        let container = Container {
-            image: Some(blueprint.image(&spec.server(self.role).image, "jaeger")),
-            args: Some(vec![format!("--config={DIRECTORY}/{FILE}")]),
-            env: Some(env.into_vars()),
-            ports: Some(self.translated.ports.clone()),
-            ..container
-        };
-        workload::probed_with(container, self.translated.health.clone())
-    }
-
-    fn name(&self, blueprint: &Blueprint<'_>) -> String {
-        format!(
-            "{}-configuration",
-            workload::deployment_head(blueprint, self.role).name
-        )
-    }
+fn config_map_name(blueprint: &Blueprint<'_>, role: Role) -> String {
+    format!("{}-configuration", blueprint.deployment_head(role).name)
 }
 
 /// Names `options`, which Jaeger 2 goes without.

@@ -1,21 +1,18 @@
 //! The Jobs that prepare storage before any workload uses it.
 
-use fleetward_driver::{Child, Halt, Health, Invalid, Policy, Reason, Removal, Update, Warning};
+use fleetward_driver::{Child, Halt, Health, Invalid, Reason, Warning};
 use serde_json::json;
 
 use super::{
     Blueprint, Env,
     batch::{DEFAULT_KEYSPACE, ROLLOVER_FIELD, Task},
-    digests,
-    storage_settings::StorageSettings,
+    digests, stores,
 };
 use crate::{
     StringMap,
     facts::Facts,
     kinds,
-    names::{
-        MAX_LABEL, {self},
-    },
+    names::{self, MAX_LABEL},
     spec::{Common, GoDuration, Role, StorageType, Text},
 };
 
@@ -24,25 +21,18 @@ const HOUR: u64 = 3600;
 const SCHEMA_POD_DEADLINE_SECONDS: u64 = 320;
 
 /// The Job, if storage needs one.
-pub fn render(
-    blueprint: &Blueprint<'_>,
-    settings: &StorageSettings<'_>,
-) -> Result<Option<Child>, Invalid> {
+pub fn render(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Invalid> {
     let storage = &blueprint.spec.storage;
     let job = if storage.kind == StorageType::Cassandra
         && storage.cassandra_create_schema.enabled != Some(false)
     {
-        cassandra_schema(blueprint, settings)?
+        cassandra_schema(blueprint)?
     } else if storage.uses_aliases() {
-        rollover_init(blueprint, settings)?
+        rollover_init(blueprint)?
     } else {
         return Ok(None);
     };
-    Ok(Some(job.with_policy(Policy {
-        update: Update::Never,
-        removal: Removal::Release,
-        ..Policy::default()
-    })))
+    Ok(Some(stores::frozen(job)))
 }
 
 /// Says so if the live `job` has other settings than the spec has now: a Job cannot be changed.
@@ -65,17 +55,12 @@ pub fn outdated(blueprint: &Blueprint<'_>, job: &Child) -> Result<Option<Warning
     }))
 }
 
-fn cassandra_schema(
-    blueprint: &Blueprint<'_>,
-    settings: &StorageSettings<'_>,
-) -> Result<Child, Invalid> {
-    let storage = &blueprint.spec.storage;
+fn cassandra_schema(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
+    let (storage, settings) = (&blueprint.spec.storage, &blueprint.storage_settings);
     let block = &storage.cassandra_create_schema;
-    let seconds = |text: &Text, default| {
-        GoDuration::lenient(text.or(""))
-            .seconds()
-            .unwrap_or(default)
-    };
+    let seconds = |text: &Text| GoDuration::lenient(text.or("")).seconds();
+    let trace_ttl = seconds(&block.trace_ttl).unwrap_or(48 * HOUR);
+    let deadline = seconds(&block.timeout).unwrap_or(24 * HOUR);
 
     let host = settings.server("cassandra.servers");
     let mut env = Env::default()
@@ -104,28 +89,22 @@ fn cassandra_schema(
         },
         image: blueprint.image(&block.image, "jaeger-cassandra-schema"),
         args: Vec::new(),
-        env: env.set(
-            "TRACE_TTL",
-            seconds(&block.trace_ttl, 48 * HOUR).to_string(),
-        ),
+        env: env.set("TRACE_TTL", trace_ttl.to_string()),
         restart_policy: "OnFailure",
     };
 
     let head = task.head(blueprint, kinds::JOB, "cronjob-cassandra-schema");
     let mut template = task.template(blueprint, &StringMap::new());
     template["spec"]["activeDeadlineSeconds"] = SCHEMA_POD_DEADLINE_SECONDS.into();
-    head.child(json!({ "spec": { "activeDeadlineSeconds": seconds(&block.timeout, 24 * HOUR), "template": template } }))
+    head.child(json!({ "spec": { "activeDeadlineSeconds": deadline, "template": template } }))
 }
 
-fn rollover_init(
-    blueprint: &Blueprint<'_>,
-    settings: &StorageSettings<'_>,
-) -> Result<Child, Invalid> {
+fn rollover_init(blueprint: &Blueprint<'_>) -> Result<Child, Invalid> {
     let name = names::shorten(blueprint.name, "es-rollover-create-mapping", MAX_LABEL);
     let layout = [("SHARDS", "es.num-shards"), ("REPLICAS", "es.num-replicas")];
-    let env = settings.env(&layout);
-    let task = Task::rollover(blueprint, settings, name, "init", &env)
-        .certified(blueprint, ROLLOVER_FIELD)?;
+    let env = blueprint.storage_settings.env(&layout);
+    let task =
+        Task::rollover(blueprint, name, "init", &env).certified(blueprint, ROLLOVER_FIELD)?;
     let head = task.head(blueprint, kinds::JOB, "job-es-rollover-create-mapping");
     let template = task.template(blueprint, &head.labels);
     head.child(json!({ "spec": { "template": template } }))

@@ -2,15 +2,15 @@
 
 use fleetward_driver::{
     Child, Halt, Health, Instance, Invalid, Object, Policy, Readiness, Resource, Stage, Update,
+    conditions,
 };
 use serde_json::{Value, json};
 
 use super::{Blueprint, digests, manifest::Head, stores, volumes::Mount};
 use crate::{
+    json::items,
     kinds,
-    names::{
-        MAX_LABEL, {self},
-    },
+    names::{self, MAX_LABEL},
     spec::{Common, Spec, Strategy},
 };
 
@@ -18,8 +18,6 @@ use crate::{
 const PROVISIONED_ANNOTATION: &str = "jaegertracing.io/kafka-provisioned";
 /// On a `Kafka` that Fleetward made with a node pool: the pool's name.
 const POOL_ANNOTATION: &str = "fleetward.io/node-pool";
-/// On Strimzi's other resources: the `Kafka` that they belong to.
-const CLUSTER_LABEL: &str = "strimzi.io/cluster";
 /// Strimzi 1.0 serves its kinds in this version alone. What is rendered here means the same in both.
 const STABLE_VERSION: &str = "v1";
 const TLS_PORT: u16 = 9093;
@@ -60,10 +58,11 @@ pub fn connect(spec: &mut Spec, instance: &Instance) -> Result<(), Invalid> {
     }
 
     let volume = format!("kafkauser-{name}");
+    let authority_volume = names::shorten(&volume, "cluster-ca", MAX_LABEL);
     let mounts = [
-        Mount::secret(volume.clone(), name.into(), &user),
+        Mount::secret(volume, name.into(), &user),
         Mount::secret(
-            names::shorten(&volume, "cluster-ca", MAX_LABEL),
+            authority_volume,
             format!("{name}-cluster-ca-cert"),
             &authority,
         ),
@@ -91,10 +90,8 @@ pub fn stages(blueprint: &Blueprint<'_>) -> Result<Vec<Stage>, Halt> {
         None => missing_pools(blueprint, &pool)?,
         missing => missing,
     };
-    if let Some(missing) = missing {
-        return Ok(vec![
-            Stage::new("kafka", Vec::new()).awaiting(Some(missing)),
-        ]);
+    if missing.is_some() {
+        return Ok(vec![Stage::new("kafka", Vec::new()).awaiting(missing)]);
     }
     let kept = |child| stores::kept(blueprint, child);
     let cluster = cluster(blueprint, kafka, pool)?.into_iter().map(kept);
@@ -123,29 +120,17 @@ fn missing_pools(blueprint: &Blueprint<'_>, pool: &Resource) -> Result<Option<Re
         return Ok(None);
     };
     let definition = blueprint.context.input(kinds::definition(&kinds::KAFKA))?;
-    let definition: Value = definition
-        .and_then(|it| it.decode().ok())
-        .unwrap_or_default();
-    let mut versions = definition["spec"]["versions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    Ok(versions
-        .any(|version| version.pointer(FIELD).is_some())
-        .then_some(missing))
+    let definition = definition.and_then(|it| it.decode::<Value>().ok());
+    let has_pools =
+        |it: Value| items(&it["spec"]["versions"]).any(|it| it.pointer(FIELD).is_some());
+    Ok(definition.is_some_and(has_pools).then_some(missing))
 }
 
 /// Judges a `Kafka` or a `KafkaUser`.
 pub fn health(object: &Value) -> Health {
-    let conditions = object["status"]["conditions"].as_array();
-    let holding = |kind: &str| {
-        let is = |text: &Value, wanted| {
-            text.as_str()
-                .is_some_and(|text| text.eq_ignore_ascii_case(wanted))
-        };
-        let mut conditions = conditions.into_iter().flatten();
-        conditions
-            .find(|condition| is(&condition["type"], kind) && is(&condition["status"], "True"))
+    let holding = |kind| {
+        let condition = conditions::find(&object["status"], kind);
+        (condition["status"].as_str()?.eq_ignore_ascii_case("True")).then_some(condition)
     };
     if holding("Ready").is_some() {
         return Health::Healthy;
@@ -188,9 +173,7 @@ fn with_kraft(
 ) -> Result<Vec<Child>, Invalid> {
     // A pod's name has both the cluster's and the pool's, and must fit in a label.
     let name = format!("nodes-{}", &digests::of(blueprint.name)[..6]);
-    let mut pool = blueprint.head(pool, &name, "kafkanodepool");
-    pool.labels
-        .insert(CLUSTER_LABEL.into(), blueprint.name.into());
+    let pool = member(blueprint, pool, &name, "kafkanodepool");
     let nodes =
         json!({ "replicas": REPLICAS, "roles": ["controller", "broker"], "storage": disks() });
 
@@ -245,10 +228,16 @@ fn disks() -> Value {
     json!({ "type": "jbod", "volumes": [volume] })
 }
 
+/// Starts a resource that belongs to the instance's `Kafka`.
+fn member(blueprint: &Blueprint<'_>, resource: Resource, name: &str, component: &str) -> Head {
+    let mut head = blueprint.head(resource, name, component);
+    head.labels
+        .insert("strimzi.io/cluster".into(), blueprint.name.into());
+    head
+}
+
 fn user(blueprint: &Blueprint<'_>) -> Result<Child, Halt> {
     let resource = served(blueprint, kinds::KAFKA_USER)?;
-    let mut head = blueprint.head(resource, blueprint.name, "kafkauser");
-    head.labels
-        .insert(CLUSTER_LABEL.into(), blueprint.name.into());
+    let head = member(blueprint, resource, blueprint.name, "kafkauser");
     Ok(head.child(json!({ "spec": { "authentication": { "type": "tls" } } }))?)
 }

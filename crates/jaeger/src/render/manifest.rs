@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{StringMap, kinds, names, spec::Common};
 
 /// A child's kind and metadata.
+#[derive(Clone)]
 pub struct Head {
     pub resource: Resource,
     pub namespace: Option<String>,
@@ -52,19 +53,15 @@ impl Head {
         } else {
             return Ok(());
         };
-        let problem = format!(
-            "it gives a {} the name {}, which {rule}",
-            self.resource.kind.kind, self.name
-        );
+        let (kind, name) = (&self.resource.kind.kind, &self.name);
+        let problem = format!("it gives a {kind} the name {name}, which {rule}");
         Err(Invalid::new("metadata.name", problem))
     }
 }
 
 pub fn string_map<const N: usize>(entries: [(&str, &str); N]) -> StringMap {
-    entries
-        .into_iter()
-        .map(|(key, value)| (key.into(), value.into()))
-        .collect()
+    let owned = entries.map(|(key, value)| (key.into(), value.into()));
+    owned.into()
 }
 
 /// Removes nulls and empty collections. Other empty objects stay: `emptyDir: {}` says something.

@@ -2,24 +2,22 @@
 
 pub mod agent;
 mod autoscaler;
-mod backend;
 mod batch;
 mod blueprint;
 mod config_files;
 mod cron_jobs;
 mod deployments;
 pub mod digests;
-pub mod elasticsearch;
+mod elasticsearch;
 mod env;
 mod ingress;
+mod jaeger_1;
 mod jaeger_2;
 mod jobs;
 pub mod kafka;
 pub mod manifest;
 pub mod openshift;
 mod pod;
-mod ports;
-mod processes;
 mod rollout;
 mod secrets;
 mod services;
@@ -31,16 +29,16 @@ mod workload;
 
 use std::collections::BTreeSet;
 
-use fleetward_driver::{Halt, Readiness, Reason, Stage, State, Warning};
+use fleetward_driver::{Halt, Stage, Warning};
 use jiff::Timestamp;
 use serde_json::json;
 
 pub use self::blueprint::Blueprint;
 use self::{
+    blueprint::waiting_for,
     elasticsearch::Certificates,
     env::Env,
     openshift::{proxy, route, trust::Bundle},
-    storage_settings::StorageSettings,
 };
 use crate::{kinds, spec::Role};
 
@@ -58,7 +56,7 @@ impl Rendering {
     pub fn of(blueprint: &Blueprint<'_>) -> Result<Self, Halt> {
         let mut rendering = Self::default();
         rendering.warnings.extend(proxy::warning(blueprint));
-        rendering.warnings.extend(blueprint.spec.surprises());
+        rendering.warnings.extend(blueprint.spec.warnings());
         let mut certificate = None;
         if let Some(cluster) = &blueprint.elasticsearch {
             let certificates = Certificates::of(blueprint, cluster)?;
@@ -76,16 +74,14 @@ impl Rendering {
         accounts.extend(proxy::account(blueprint)?);
         rendering.stages.push(Stage::new("accounts", accounts));
 
-        let settings = StorageSettings::of(blueprint)?;
-        let job = jobs::render(blueprint, &settings)?;
+        let job = jobs::render(blueprint)?;
         if let Some(job) = &job {
             rendering.warnings.extend(jobs::outdated(blueprint, job)?);
         }
-        rendering
-            .stages
-            .push(Stage::new("storage", Vec::from_iter(job)));
+        let storage = Stage::new("storage", Vec::from_iter(job));
+        rendering.stages.push(storage);
 
-        rendering.add_workloads(blueprint, &settings, certificate.as_deref())?;
+        rendering.add_workloads(blueprint, certificate.as_deref())?;
         Ok(rendering)
     }
 
@@ -94,7 +90,7 @@ impl Rendering {
     fn add_workloads(
         &mut self,
         blueprint: &Blueprint<'_>,
-        settings: &StorageSettings<'_>,
+
         certificate: Option<&str>,
     ) -> Result<(), Halt> {
         let mut configuration = Vec::from_iter(proxy::delegation(blueprint)?);
@@ -111,20 +107,17 @@ impl Rendering {
             without_equivalent.extend(deployment.without_equivalent);
             lost_secret = lost_secret.or(deployment.lost_secret);
             // A new ingester starts at the end of the topic, so running collectors wait for it.
-            if blueprint.hands_over && deployment.role == Role::Ingester {
+            if blueprint.hands_over && role == Role::Ingester {
                 consumers.push(deployment.child);
             } else {
                 workloads.push(deployment.child);
             }
         }
         self.warnings.extend(jaeger_2::warnings(without_equivalent));
-        let lost_secret = lost_secret.map(|secret| {
-            let message = format!("waiting for {secret}: it does not exist");
-            Readiness::new(State::Progressing, Reason::Waiting, message)
-        });
+        let lost_secret = lost_secret.map(|secret| waiting_for(&secret, "it does not exist"));
 
         let services = services::render(blueprint)?;
-        configuration.extend(cron_jobs::render(blueprint, settings)?);
+        configuration.extend(cron_jobs::render(blueprint)?);
         configuration.extend(services.steady);
         workloads.extend(route::render(blueprint)?);
         workloads.extend(ingress::render(blueprint)?);

@@ -5,7 +5,7 @@ use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::util::intstr::IntOr
 use serde_json::{Value, json};
 
 use super::Blueprint;
-use crate::spec::{Role, StorageType, Text};
+use crate::spec::{Role, Text};
 
 /// The `strategy` of the Deployment that runs `pod`. If it `has_credentials`, it restarts whenever
 /// they are rotated, which nobody expects to be an outage.
@@ -17,9 +17,7 @@ pub fn strategy(
 ) -> Result<Value, Invalid> {
     let spec = blueprint.spec;
     let Some(given) = &spec.server(role).strategy else {
-        let shares_storage =
-            !matches!(spec.storage.kind, StorageType::Memory | StorageType::Badger);
-        let rolls = has_credentials && shares_storage;
+        let rolls = has_credentials && spec.storage.kind.is_shared();
         // The Services stay with these two through a handover, so their old pods must outlast it.
         let hands_over = blueprint.hands_over && matches!(role, Role::Collector | Role::Query);
         let count = |pods| Some(IntOrString::Int(pods));

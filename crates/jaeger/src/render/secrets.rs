@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fleetward_driver::{Halt, ObjectRef};
+use fleetward_driver::{Context, Halt, ObjectRef};
 use k8s_openapi::api::core::v1::{EnvFromSource, SecretEnvSource};
 use serde_json::Value;
 
-use super::{Blueprint, digests};
+use super::digests;
 use crate::{
     kinds,
-    spec::{Role, Strategy},
+    spec::{Role, Spec, Strategy},
 };
 
 /// What the Secrets of one Deployment hold.
@@ -24,29 +24,29 @@ pub struct Credentials {
     pub missing: Option<ObjectRef>,
 }
 
-/// What is known of a variable without its value.
+/// A variable. Its value can be a password, hence no `Debug`.
 pub struct Entry {
     /// The Secret that gives it: the last that has it.
     pub secret: String,
-    /// Whether the value has a comma.
-    pub is_list: bool,
+    pub value: String,
 }
 
 impl Credentials {
-    pub fn of(blueprint: &Blueprint<'_>, role: Role) -> Result<Self, Halt> {
-        let spec = blueprint.spec;
+    pub fn of(context: &Context<'_>, spec: &Spec, role: Role) -> Result<Self, Halt> {
         let kafka = spec
             .scalable(role)
-            .filter(|_| spec.strategy() == Strategy::Streaming);
-        let kafka = kafka.and_then(|block| block.kafka_secret_name.get());
+            .and_then(|it| it.kafka_secret_name.get());
+        let kafka = kafka.filter(|_| spec.strategy() == Strategy::Streaming);
 
         let mut credentials = Self::default();
         // The salt keeps equal passwords from having equal digests, and defeats lookup tables.
-        let mut content = vec![blueprint.context.first_uid()];
+        let mut content = vec![context.first_uid()];
         for name in spec.storage.secret_name.get().into_iter().chain(kafka) {
             credentials.env_from.push(source(name));
-            let reference = kinds::SECRET.kind.object(Some(blueprint.namespace), name);
-            let secret = blueprint.context.input(reference.clone())?;
+            let reference = kinds::SECRET
+                .kind
+                .object(context.instance.namespace(), name);
+            let secret = context.input(reference.clone())?;
             let Some(secret) = secret.and_then(|secret| secret.decode::<Value>().ok()) else {
                 credentials.missing = Some(reference);
                 continue;
@@ -56,16 +56,14 @@ impl Credentials {
             for field in ["data", "stringData"] {
                 for (key, value) in secret[field].as_object().into_iter().flatten() {
                     let text = value.as_str().unwrap_or_default();
-                    let is_list = match field {
-                        "data" => BASE64_STANDARD
-                            .decode(text)
-                            .is_ok_and(|it| it.contains(&b',')),
-                        _ => text.contains(','),
+                    let bytes = match field {
+                        "data" => BASE64_STANDARD.decode(text).unwrap_or_default(),
+                        _ => text.into(),
                     };
-                    let secret = name.into();
+                    let (secret, value) = (name.into(), String::from_utf8_lossy(&bytes).into());
                     credentials
                         .entries
-                        .insert(key.clone(), Entry { secret, is_list });
+                        .insert(key.clone(), Entry { secret, value });
                 }
             }
         }

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 use super::{
     Blueprint,
     manifest::{Head, string_map},
-    ports::{
-        Port, {self},
-    },
+    openshift::login,
+    workload,
 };
 use crate::{
-    StringMap, kinds, names,
-    render::{openshift::login, workload},
+    StringMap, kinds,
+    names::{self, CERTIFICATE_REQUEST},
+    ports::{self, Port},
     spec::{Role, Strategy},
 };
 
@@ -28,13 +28,8 @@ pub struct Services {
     pub switching: Vec<Child>,
 }
 
-/// A Service that lacks only its selector.
-struct Service {
-    head: Head,
-    spec: Value,
-    /// Whose work it exposes.
-    role: Role,
-}
+/// A Service: whose work it exposes, its metadata, and a spec that lacks only the selector.
+type Service = (Role, Head, Value);
 
 pub fn render(blueprint: &Blueprint<'_>) -> Result<Services, Halt> {
     let mut wanted = Vec::from(collectors(blueprint)?);
@@ -44,18 +39,11 @@ pub fn render(blueprint: &Blueprint<'_>) -> Result<Services, Halt> {
     }
 
     let mut services = Services::default();
-    for Service {
-        head,
-        mut spec,
-        role,
-    } in wanted
-    {
+    for (role, head, mut spec) in wanted {
         let live = blueprint.live(&head)?;
         let selector = selector(blueprint, role, live.selector.as_ref())?;
-        let lacks_certificate = head
-            .annotations
-            .contains_key(crate::names::CERTIFICATE_REQUEST)
-            && !live.requests_certificate;
+        let lacks_certificate =
+            head.annotations.contains_key(CERTIFICATE_REQUEST) && !live.requests_certificate;
         let (selector, stage) = match live.selector {
             // The new pods cannot start without that certificate, so the request goes first.
             Some(live) if lacks_certificate => (live, &mut services.steady),
@@ -106,32 +94,22 @@ fn selector(
     role: Role,
     live: Option<&StringMap>,
 ) -> Result<StringMap, Halt> {
-    let deployment = workload::deployment_head(blueprint, blueprint.spec.acting(role));
-    let (base, whole) = (
-        &deployment.labels,
-        workload::selector(blueprint, &deployment)?,
-    );
-    let base_suffices = base
-        .iter()
-        .all(|(key, value)| whole.get(key) == Some(value));
-    Ok(if base_suffices && live == Some(base) {
-        deployment.labels
-    } else {
-        whole
-    })
+    let deployment = blueprint.deployment_head(blueprint.spec.acting(role));
+    let whole = workload::selector(blueprint, &deployment)?;
+    let base = deployment.labels;
+    let base_suffices = base.iter().all(|(key, it)| whole.get(key) == Some(it));
+    let stays = base_suffices && live == Some(&base);
+    Ok(if stays { base } else { whole })
 }
 
 /// The selector of the Deployment that did the work of `role` under the previous strategy, while
 /// that Deployment exists.
 fn outgoing_selector(blueprint: &Blueprint<'_>, role: Role) -> Result<Option<StringMap>, Halt> {
-    let outgoing = if blueprint.spec.strategy() == Strategy::AllInOne {
-        role
-    } else {
-        Role::AllInOne
+    let outgoing = match blueprint.spec.strategy() {
+        Strategy::AllInOne => role,
+        _ => Role::AllInOne,
     };
-    Ok(blueprint
-        .live(&workload::deployment_head(blueprint, outgoing))?
-        .selector)
+    Ok(blueprint.live_deployment(outgoing)?.selector)
 }
 
 /// The collector's Service and its headless twin.
@@ -154,70 +132,38 @@ fn collectors(blueprint: &Blueprint<'_>) -> Result<[Service; 2], Invalid> {
     let otlp = ports::otlp(&spec.server(spec.acting(role)).options);
     let ports = exposed(blueprint, &[&listeners, otlp].concat(), role.field())?;
 
-    let head = || {
-        blueprint.head(
-            kinds::SERVICE,
-            &collector_name(blueprint),
-            "service-collector",
-        )
-    };
     let service_type = &spec.collector.service_type;
     let service_type = service_type.one_of("spec.collector.serviceType", &TYPES)?;
-    let balanced = Service {
-        head: Head {
-            annotations: block.common.annotations.clone(),
-            ..head()
-        },
-        spec: json!({ "type": service_type, "ports": ports }),
-        role,
-    };
-    let name = headless_collector_name(blueprint);
-    let annotations = string_map([
-        ("prometheus.io/scrape", "false"),
-        (
-            "service.beta.openshift.io/serving-cert-secret-name",
-            &collector_certificate_name(blueprint),
-        ),
-    ]);
-    let head = Head {
-        name,
-        annotations,
-        ..head()
-    };
+    let name = collector_name(blueprint);
+    let mut balanced = blueprint.head(kinds::SERVICE, &name, "service-collector");
+    let mut headless = balanced.clone();
+    balanced.annotations.clone_from(&block.common.annotations);
+    headless.name = headless_collector_name(blueprint);
+    let request = "service.beta.openshift.io/serving-cert-secret-name";
+    let certificate = collector_certificate_name(blueprint);
+    headless.annotations = string_map([("prometheus.io/scrape", "false"), (request, &certificate)]);
+    let balanced_spec = json!({ "type": service_type, "ports": ports });
+    let headless_spec = json!({ "clusterIP": "None", "ports": ports });
     Ok([
-        balanced,
-        Service {
-            head,
-            spec: json!({ "clusterIP": "None", "ports": ports }),
-            role,
-        },
+        (role, balanced, balanced_spec),
+        (role, headless, headless_spec),
     ])
 }
 
 fn query(blueprint: &Blueprint<'_>) -> Result<Service, Invalid> {
     let (block, role) = (&blueprint.spec.query, Role::Query);
     let admin = ports::QUERY_ADMIN.as_set_in(&block.server.options);
-    let mut ports = exposed(
-        blueprint,
-        &[
-            ports::QUERY_HTTP.named(ui_port_name(blueprint)),
-            ports::QUERY_GRPC,
-            admin,
-        ],
-        role.field(),
-    )?;
-    let service_type = match block
+    let ui = ports::QUERY_HTTP.named(ui_port_name(blueprint));
+    let mut ports = exposed(blueprint, &[ui, ports::QUERY_GRPC, admin], role.field())?;
+    let mut service_type = block
         .service_type
-        .one_of("spec.query.serviceType", &TYPES)?
-    {
-        _ if login::is_unavailable(blueprint) => "ClusterIP",
-        given => given,
-    };
+        .one_of("spec.query.serviceType", &TYPES)?;
+    if login::is_unavailable(blueprint) {
+        service_type = "ClusterIP";
+    }
     if service_type == "NodePort" {
-        for (port, node_port) in ports
-            .iter_mut()
-            .zip([block.node_port, block.grpc_node_port])
-        {
+        let node_ports = [block.node_port, block.grpc_node_port];
+        for (port, node_port) in ports.iter_mut().zip(node_ports) {
             port["nodePort"] = json!(node_port.filter(|number| *number != 0));
         }
     }
@@ -227,16 +173,10 @@ fn query(blueprint: &Blueprint<'_>) -> Result<Service, Invalid> {
     if login::is_wanted(blueprint) {
         ports[0]["port"] = HTTPS_PORT.into();
         ports[0]["targetPort"] = ports::OAUTH_PROXY.number.into();
-        head.annotations.insert(
-            crate::names::CERTIFICATE_REQUEST.into(),
-            login::certificate_name(blueprint),
-        );
+        let secret = login::certificate_name(blueprint);
+        head.annotations.insert(CERTIFICATE_REQUEST.into(), secret);
     }
-    Ok(Service {
-        head,
-        spec: json!({ "type": service_type, "ports": ports }),
-        role,
-    })
+    Ok((role, head, json!({ "type": service_type, "ports": ports })))
 }
 
 fn agent(blueprint: &Blueprint<'_>) -> Result<Service, Invalid> {
@@ -247,15 +187,11 @@ fn agent(blueprint: &Blueprint<'_>) -> Result<Service, Invalid> {
         ports::JAEGER_BINARY,
         ports::AGENT_ADMIN.as_set_in(&blueprint.spec.agent.options),
     ];
-    Ok(Service {
-        head: blueprint.head(
-            kinds::SERVICE,
-            &names::dns_label(blueprint.name, "agent"),
-            "service-agent",
-        ),
-        spec: json!({ "clusterIP": "None", "ports": exposed(blueprint, &listeners, "spec.agent")? }),
-        role: Role::AllInOne,
-    })
+    let name = names::dns_label(blueprint.name, "agent");
+    let head = blueprint.head(kinds::SERVICE, &name, "service-agent");
+    let ports = exposed(blueprint, &listeners, "spec.agent")?;
+    let spec = json!({ "clusterIP": "None", "ports": ports });
+    Ok((Role::AllInOne, head, spec))
 }
 
 /// The Service ports for `listeners`, which follow the options of the block `field`.

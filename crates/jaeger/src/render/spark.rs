@@ -1,23 +1,23 @@
 //! The Spark job that computes service dependencies: its image, and how it reaches storage.
 
-use super::{Blueprint, Env, batch::DEFAULT_KEYSPACE, storage_settings::StorageSettings};
+use super::{Blueprint, Env, batch::DEFAULT_KEYSPACE};
 use crate::{
     images::{Pins, SPARK_DEPENDENCIES},
-    spec::{Storage, StorageType},
+    spec::StorageType,
 };
 
 /// Each release has one build for each backend, and the image without a tag is only one of them.
 const RELEASE: &str = "v0.7.2";
 
 /// The job's image. One that the spec names, or that was found in a takeover, is used as it is.
-pub fn image(blueprint: &Blueprint<'_>, settings: &StorageSettings<'_>) -> String {
+pub fn image(blueprint: &Blueprint<'_>) -> String {
     let storage = &blueprint.spec.storage;
     let given = &storage.dependencies.job.image;
     let image = blueprint.image(given, SPARK_DEPENDENCIES);
     if given.get().is_some() || !is_untagged_default(&image) {
         return image;
     }
-    let build = match (storage.kind, settings.flag("es.version")) {
+    let build = match (storage.kind, blueprint.storage_settings.flag("es.version")) {
         (StorageType::Cassandra, _) => "cassandra",
         (_, Some("6" | "7")) => "elasticsearch7",
         (_, Some("9")) => "elasticsearch9",
@@ -41,7 +41,8 @@ pub fn without_default_tag(image: &str) -> &str {
 }
 
 /// How Spark reaches the backend, if it is one that Spark can read.
-pub fn backend_env(storage: &Storage, settings: &StorageSettings<'_>) -> Option<Env> {
+pub fn backend_env(blueprint: &Blueprint<'_>) -> Option<Env> {
+    let (storage, settings) = (&blueprint.spec.storage, &blueprint.storage_settings);
     let spark = &storage.dependencies;
     Some(match storage.kind {
         StorageType::Cassandra => settings

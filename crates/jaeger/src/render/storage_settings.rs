@@ -4,12 +4,12 @@
 //! Secrets, under a name that the jobs' programs do not read. An index cleaner that misses the
 //! prefix deletes the indices of whoever has none.
 
-use fleetward_driver::Halt;
+use fleetward_driver::{Context, Halt};
 
-use super::{Blueprint, Env, secrets::Credentials};
+use super::{Env, secrets::Credentials};
 use crate::{
     names,
-    spec::{Options, Role, Strategy},
+    spec::{Options, Role, Spec, Strategy},
 };
 
 /// The options that say which indices are meant. A job can outlive the absence of a Secret, so it
@@ -31,8 +31,7 @@ enum Source<'a> {
 }
 
 impl<'a> StorageSettings<'a> {
-    pub fn of(blueprint: &Blueprint<'a>) -> Result<Self, Halt> {
-        let spec = blueprint.spec;
+    pub fn of(context: &Context<'_>, spec: &'a Spec) -> Result<Self, Halt> {
         let writer = match spec.strategy() {
             Strategy::Streaming => Role::Ingester,
             _ => spec.acting(Role::Collector),
@@ -40,7 +39,7 @@ impl<'a> StorageSettings<'a> {
         Ok(Self {
             storage: &spec.storage.options,
             writer: &spec.server(writer).options,
-            credentials: Credentials::of(blueprint, writer)?,
+            credentials: Credentials::of(context, spec, writer)?,
             shared_secret: spec.storage.secret_name.get(),
         })
     }
@@ -76,7 +75,7 @@ impl<'a> StorageSettings<'a> {
             Source::Flag(list) => list.split(',').next().map(Into::into),
             // The kubelet fills it in, but cannot take one item from a list.
             Source::Secret { name, key } => {
-                let is_single = !self.credentials.entries.get(&key)?.is_list;
+                let is_single = !self.credentials.entries.get(&key)?.value.contains(',');
                 (is_single && Some(name) == self.shared_secret).then(|| format!("$({key})"))
             }
         }

@@ -1,6 +1,6 @@
 //! Provisioned stores hold spans, so no edit of a spec deletes one, or the Secrets that open it.
 
-use fleetward_driver::{Child, Halt, ObjectRef, Policy, Prune, Removal, Resource};
+use fleetward_driver::{Child, Halt, ObjectRef, Policy, Prune, Removal, Resource, Update};
 
 use super::Blueprint;
 use crate::kinds;
@@ -22,16 +22,11 @@ pub fn kept(blueprint: &Blueprint<'_>, child: Child) -> Result<Child, Halt> {
     {
         // Releasing leaves the labels, and no owner.
         let labels = &child.manifest()["metadata"]["labels"];
-        adopt = ["instance", "component", "part-of"].iter().all(|label| {
+        let is_labelled = ["instance", "component", "part-of"].iter().all(|label| {
             let key = format!("app.kubernetes.io/{label}");
             live.label(&key) == labels[&key].as_str()
-        }) && live
-            .metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .next()
-            .is_none();
+        });
+        adopt = is_labelled && (live.metadata.owner_references.as_ref()).is_none_or(Vec::is_empty);
     }
     let policy = Policy {
         removal: Removal::Release,
@@ -41,8 +36,17 @@ pub fn kept(blueprint: &Blueprint<'_>, child: Child) -> Result<Child, Halt> {
     Ok(if adopt { child.adopting() } else { child })
 }
 
-/// Also spares the stores that are not marked as kept: those that an earlier release or the operator
-/// made, and that nothing has updated since.
+/// `child`, to be neither updated nor deleted once it exists.
+pub fn frozen(child: Child) -> Child {
+    child.with_policy(Policy {
+        update: Update::Never,
+        removal: Removal::Release,
+        ..Policy::default()
+    })
+}
+
+/// Also spares the stores that are not marked as kept: those that the operator made, and that
+/// nothing has updated since.
 pub fn prune(child: &ObjectRef) -> Prune {
     if KEPT.iter().any(|kept| kept.kind == child.kind) {
         Prune::Release

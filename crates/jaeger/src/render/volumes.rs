@@ -1,12 +1,8 @@
 //! The volumes that the driver adds to the user's.
 
-use fleetward_driver::Invalid;
 use k8s_openapi::api::core::v1::{
     ConfigMapVolumeSource, KeyToPath, SecretVolumeSource, Volume, VolumeMount,
 };
-
-use super::Blueprint;
-use crate::spec::Common;
 
 /// A volume, and where a container sees it.
 pub struct Mount {
@@ -70,31 +66,4 @@ impl Mount {
         self.mount.read_only = None;
         self
     }
-}
-
-/// Adds `mounts` to the common fields of the block `field`, after the user's. A user's volume or
-/// mount of the same name replaces ours, and another one on the same path is a mistake.
-pub fn add(
-    blueprint: &Blueprint<'_>,
-    field: &str,
-    common: &mut Common,
-    mounts: impl IntoIterator<Item = Mount>,
-) -> Result<(), Invalid> {
-    for Mount { volume, mount } in mounts {
-        let is_in_the_way =
-            |other: &&VolumeMount| other.mount_path == mount.mount_path && other.name != mount.name;
-        if let Some(other) = common.volume_mounts.iter().find(is_in_the_way) {
-            let is_top_level = blueprint.spec.common.volume_mounts.contains(other);
-            let block = if is_top_level { "spec" } else { field };
-            let problem = format!(
-                "{} is needed for the volume {}",
-                mount.mount_path, mount.name
-            );
-            return Err(Invalid::new(format!("{block}.volumeMounts"), problem));
-        }
-        common.volumes.push(volume);
-        common.volume_mounts.push(mount);
-    }
-    *common = common.alone();
-    Ok(())
 }

@@ -11,11 +11,11 @@ use super::{
     Blueprint,
     manifest::{Head, string_map},
     pod,
-    ports::Port,
 };
 use crate::{
-    StringMap, kinds,
-    spec::{Common, Role, first_of_each},
+    StringMap,
+    ports::Port,
+    spec::{Common, first_of_each, per_key},
 };
 
 /// A Deployment or DaemonSet in the making.
@@ -40,12 +40,7 @@ impl Workload {
         let selector = selector(blueprint, &head)?;
         head.labels.extend(common.labels.clone());
         // The selector outranks the user's labels, or the workload would not find its own pods.
-        let pod_labels = head
-            .labels
-            .clone()
-            .into_iter()
-            .chain(selector.clone())
-            .collect();
+        let pod_labels = per_key(&selector, &head.labels);
 
         let mut pod_annotations = annotations(metrics_port);
         pod_annotations.insert("sidecar.istio.io/inject".into(), "false".into());
@@ -87,10 +82,8 @@ impl Workload {
 /// The labels that select the pods of the workload that `head` starts. A selector cannot change,
 /// so a live workload keeps its own, and a new one gets the base labels and none of the user's.
 pub fn selector(blueprint: &Blueprint<'_>, head: &Head) -> Result<StringMap, Halt> {
-    Ok(blueprint
-        .live(head)?
-        .selector
-        .unwrap_or_else(|| head.labels.clone()))
+    let live = blueprint.live(head)?.selector;
+    Ok(live.unwrap_or_else(|| head.labels.clone()))
 }
 
 /// The annotations that a Deployment shares with its pods.
@@ -102,18 +95,13 @@ pub fn annotations(metrics_port: u16) -> StringMap {
     ])
 }
 
-/// `container` with Jaeger 1's probes.
-pub fn probed(container: Container, admin: Port) -> Container {
+/// `container` with probes that ask `port` for `path` at the standard times.
+pub fn probed(container: Container, port: Port, path: &str) -> Container {
     let request = HTTPGetAction {
-        path: Some("/".into()),
-        port: IntOrString::Int(admin.number.into()),
+        path: Some(path.into()),
+        port: IntOrString::Int(port.number.into()),
         ..HTTPGetAction::default()
     };
-    probed_with(container, request)
-}
-
-/// `container` with probes that send `request` at the standard times.
-pub fn probed_with(container: Container, request: HTTPGetAction) -> Container {
     let readiness = Probe {
         http_get: Some(request),
         initial_delay_seconds: Some(1),
@@ -130,13 +118,4 @@ pub fn probed_with(container: Container, request: HTTPGetAction) -> Container {
         readiness_probe: Some(readiness),
         ..container
     }
-}
-
-/// Starts the Deployment of `role`.
-pub fn deployment_head(blueprint: &Blueprint<'_>, role: Role) -> Head {
-    let name = match role {
-        Role::AllInOne => blueprint.name.into(),
-        _ => blueprint.suffixed(role.component()),
-    };
-    blueprint.head(kinds::DEPLOYMENT, &name, role.component())
 }

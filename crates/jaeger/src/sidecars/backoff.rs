@@ -24,7 +24,7 @@ const MAX_ENTRIES: usize = 1000;
 
 /// When a patch may go out.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Admission {
+pub enum Timing {
     Now,
     /// Too many other Deployments were patched a moment ago.
     Queued(Timestamp),
@@ -75,7 +75,7 @@ impl Backoff {
     }
 
     /// Counts a patch that makes `change` to the Deployment `live`, unless it has to wait.
-    pub fn admit(&mut self, deployment: &ObjectRef, live: &Value, change: &str) -> Admission {
+    pub fn schedule(&mut self, deployment: &ObjectRef, live: &Value, change: &str) -> Timing {
         let short = |text: &str| digests::of(text)[..10].to_owned();
         let time = |second| Timestamp::from_second(second).unwrap_or(Timestamp::MAX);
         let metadata = &live["metadata"];
@@ -89,11 +89,11 @@ impl Backoff {
         let key = short(&deployment.to_string());
         match self.entries.get_mut(&key) {
             Some(last) if last.change != next.change => {}
-            Some(last) if last.over == next.over && !last.held => return Admission::Now,
+            Some(last) if last.over == next.over && !last.held => return Timing::Now,
             Some(last) if self.now >= last.expiry() => {}
             Some(last) if self.now < last.due() => {
                 last.held = true;
-                return Admission::Contested(time(last.due()));
+                return Timing::Contested(time(last.due()));
             }
             Some(last) => next.rounds = last.rounds.saturating_add(1),
             None => {}
@@ -102,10 +102,10 @@ impl Backoff {
         self.entries
             .retain(|other, entry| *other != key && self.now < entry.expiry());
         match self.entries.values().map(Entry::expiry).min() {
-            Some(first) if self.entries.len() >= MAX_ENTRIES => Admission::Queued(time(first)),
+            Some(first) if self.entries.len() >= MAX_ENTRIES => Timing::Queued(time(first)),
             _ => {
                 self.entries.insert(key, next);
-                Admission::Now
+                Timing::Now
             }
         }
     }
@@ -128,14 +128,14 @@ mod tests {
 
     impl History {
         /// The second at which the patch may go out.
-        fn admit(&mut self, name: &str, now: i64, generation: i64, change: &str) -> i64 {
+        fn schedule(&mut self, name: &str, now: i64, generation: i64, change: &str) -> i64 {
             let mut backoff = Backoff::of(&self.0, Timestamp::from_second(now).unwrap());
             let live = json!({ "metadata": { "generation": generation } });
-            let admission = backoff.admit(&DEPLOYMENT.kind.object(None, name), &live, change);
+            let timing = backoff.schedule(&DEPLOYMENT.kind.object(None, name), &live, change);
             backoff.store(&mut self.0);
-            match admission {
-                Admission::Now => now,
-                Admission::Queued(time) | Admission::Contested(time) => time.as_second(),
+            match timing {
+                Timing::Now => now,
+                Timing::Queued(time) | Timing::Contested(time) => time.as_second(),
             }
         }
     }
@@ -144,8 +144,8 @@ mod tests {
     fn a_fight_slows_to_one_rollout_a_day() {
         let (mut history, mut now, mut delays) = (History::default(), 0, Vec::new());
         for generation in 0..16 {
-            let due = history.admit("web", now, generation, "agent");
-            assert_eq!(history.admit("web", due, generation, "agent"), due);
+            let due = history.schedule("web", now, generation, "agent");
+            assert_eq!(history.schedule("web", due, generation, "agent"), due);
             delays.push((due - now) / 60);
             now = due;
         }
@@ -157,15 +157,15 @@ mod tests {
     fn retries_new_settings_and_rare_resets_are_no_fight() {
         let mut history = History::default();
         for round in 0..10 {
-            assert_eq!(history.admit("retried", 0, 1, "agent"), 0);
+            assert_eq!(history.schedule("retried", 0, 1, "agent"), 0);
             assert_eq!(
-                history.admit("edited", 0, round, &(round % 2).to_string()),
+                history.schedule("edited", 0, round, &(round % 2).to_string()),
                 0
             );
         }
         for round in 0..10 {
             let now = round * PEACE_SECONDS;
-            assert_eq!(history.admit("replaced", now, round, "agent"), now);
+            assert_eq!(history.schedule("replaced", now, round, "agent"), now);
         }
     }
 
@@ -174,13 +174,16 @@ mod tests {
         let mut backoff = Backoff::of(&Record::default(), Timestamp::UNIX_EPOCH);
         for index in 0..MAX_ENTRIES {
             let deployment = DEPLOYMENT.kind.object(None, &index.to_string());
-            assert_eq!(backoff.admit(&deployment, &json!({}), ""), Admission::Now);
+            assert_eq!(backoff.schedule(&deployment, &json!({}), ""), Timing::Now);
         }
         let mut history = History::default();
         backoff.store(&mut history.0);
         assert!(history.0.state.to_string().len() < 100_000);
-        assert_eq!(history.admit("late", 1, 1, ""), PEACE_SECONDS);
-        assert_eq!(history.admit("late", PEACE_SECONDS, 1, ""), PEACE_SECONDS);
+        assert_eq!(history.schedule("late", 1, 1, ""), PEACE_SECONDS);
+        assert_eq!(
+            history.schedule("late", PEACE_SECONDS, 1, ""),
+            PEACE_SECONDS
+        );
         assert_eq!(history.0.state[FIELD].as_object().unwrap().len(), 1);
     }
 }

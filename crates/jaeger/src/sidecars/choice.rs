@@ -70,11 +70,8 @@ impl<'a> Jaegers<'a> {
             index.by_uid.insert(it.uid, it);
             index.by_full_name.insert(it.full_name, it);
             index.by_name.entry(name).or_default().push(it);
-            index
-                .by_label
-                .entry(names::label_value(name))
-                .or_default()
-                .push(it);
+            let label = names::label_value(name);
+            index.by_label.entry(label).or_default().push(it);
             index.by_namespace.entry(namespace).or_default().push(it);
         }
         index
@@ -91,7 +88,7 @@ impl<'a> Jaegers<'a> {
         }
 
         let selector = request.selectors().find(|selector| self.knows(*selector));
-        let stays = |it: &Jaeger<'_>| selector.is_some_and(|wish| wish.admits(it.full_name));
+        let stays = |it: &Jaeger<'_>| selector.is_some_and(|wish| wish.matches(it.full_name));
         match incumbent {
             Some(it) if it.uid == uid && stays(&it) => return Some(Duty::Inject),
             Some(it) if it.uid == uid && holder.is_some() => return Some(Duty::Hold),
@@ -134,12 +131,9 @@ impl<'a> Jaegers<'a> {
         }
         // The operator leaves only its label.
         let namesakes = self.namesakes(request);
-        let mut local = namesakes
-            .iter()
-            .filter(|it| it.full_name.namespace == request.namespace);
-        let nearest = local
-            .next()
-            .or(namesakes.first().filter(|_| namesakes.len() == 1));
+        let is_local = |it: &&Jaeger<'_>| it.full_name.namespace == request.namespace;
+        let only = namesakes.first().filter(|_| namesakes.len() == 1);
+        let nearest = namesakes.iter().find(is_local).or(only);
         nearest.filter(|_| request.origin.is_none()).copied()
     }
 
@@ -181,7 +175,7 @@ fn may_succeed(
     selector: Selector<'_>,
     namespace: &str,
 ) -> bool {
-    [namespace, origin.namespace].contains(&candidate.namespace) || !selector.admits(origin)
+    [namespace, origin.namespace].contains(&candidate.namespace) || !selector.matches(origin)
 }
 
 #[cfg(test)]

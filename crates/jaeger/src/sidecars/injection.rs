@@ -9,12 +9,11 @@ use serde_json::{Value, json};
 
 use super::mark::{FullName, MARK, Mark, ORIGIN};
 use crate::{
+    json::items,
     kinds, names,
     render::{
         Blueprint,
-        agent::{
-            Host, INJECTED_LABEL, SIDECAR, Sidecar, {self},
-        },
+        agent::{self, Host, INJECTED_LABEL, SIDECAR, Sidecar},
         digests, manifest,
         openshift::trust::Bundle,
     },
@@ -115,10 +114,9 @@ impl Injection {
         let pod = &mut wanted["spec"]["template"]["spec"];
         drop_named(pod, "containers", SIDECAR);
         for volume in Bundle::ALL.map(|bundle| bundle.volume_name(instance)) {
-            let containers = items(&pod["containers"]).chain(items(&pod["initContainers"]));
-            let mut mounts = containers.flat_map(|container| items(&container["volumeMounts"]));
-            let is_mounted = mounts.any(|mount| mount["name"] == *volume);
-            drop(mounts);
+            let is_mounted = (items(&pod["containers"]).chain(items(&pod["initContainers"])))
+                .flat_map(|container| items(&container["volumeMounts"]))
+                .any(|mount| mount["name"] == *volume);
             if !is_mounted {
                 drop_named(pod, "volumes", &volume);
             }
@@ -139,15 +137,13 @@ fn render(
     let ports = applications().flat_map(|container| items(&container["ports"]));
     let flags = running.into_iter().flat_map(|it| items(&it["args"]));
     let mut tags = flags.filter_map(|flag| flag.as_str()?.strip_prefix("--agent.tags="));
+    let names = applications().filter_map(|it| it["name"].as_str());
+    let ports = ports.filter_map(|it| it["containerPort"].as_i64());
     let host = Host {
         namespace: deployment.namespace.as_deref().unwrap_or_default(),
         name: &deployment.name,
-        containers: applications()
-            .filter_map(|it| it["name"].as_str())
-            .collect(),
-        ports: ports
-            .filter_map(|it| it["containerPort"].as_i64())
-            .collect(),
+        containers: names.collect(),
+        ports: ports.collect(),
         tags: tags.next().unwrap_or_default(),
     };
     let mut rendered = json!({
@@ -257,10 +253,6 @@ fn covers(live: &Value, wanted: &Value) -> bool {
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 /// What tells an item of a pod's list from the others. A flag is its own name.
 fn name_of(item: &Value) -> &str {
     item.as_str().or(item["name"].as_str()).unwrap_or_default()
@@ -268,11 +260,9 @@ fn name_of(item: &Value) -> &str {
 
 fn add_missing<'a>(list: &mut Value, more: impl IntoIterator<Item = &'a Value>) {
     let present: BTreeSet<&str> = items(list).map(name_of).collect();
-    let missing = more
-        .into_iter()
-        .filter(|item| !present.contains(name_of(item)));
-    let all = items(list).cloned().chain(missing.cloned()).collect();
-    *list = all;
+    let is_missing = |item: &&Value| !present.contains(name_of(item));
+    let missing = more.into_iter().filter(is_missing).cloned();
+    *list = items(list).cloned().chain(missing).collect();
 }
 
 fn drop_named(pod: &mut Value, list: &str, name: &str) {

@@ -18,7 +18,7 @@ use fleetward_driver::{
 use serde_json::Value;
 
 use self::{
-    backoff::{Admission, Backoff},
+    backoff::{Backoff, Timing},
     choice::{Duty, Jaegers, Objection},
     injection::Injection,
     mark::{FullName, MARK, Mark, ORIGIN},
@@ -65,39 +65,37 @@ impl<'a> Sidecars<'a> {
                 .keeping(&[INJECT_ANNOTATION, INJECTED_LABEL, MARK, ORIGIN])
                 .only_keyed_or_in(by_namespace.keys().map(|&name| name.into()).collect()),
         )?;
-        let requests = deployments
-            .iter()
-            .filter(|(it, seen)| !seen.terminating && !context.record.children.contains(it))
-            .map(|(deployment, found)| {
-                let namespace = deployment.namespace.as_deref().unwrap_or_default();
-                let request = Request {
-                    namespace,
-                    of_deployment: found.annotation(INJECT_ANNOTATION),
-                    of_namespace: by_namespace.get(namespace).copied(),
-                    label: found.label(INJECTED_LABEL),
-                    injector: found.annotation(MARK).and_then(Mark::injector),
-                    origin: found.annotation(ORIGIN).and_then(FullName::in_origin),
-                };
-                (deployment, found, request)
-            });
         let name = FullName::of(context.instance);
-        let requests: Vec<_> = requests.filter(|it| it.2.may_concern(name)).collect();
+        let mut requests = Vec::new();
+        for (deployment, found) in deployments {
+            let namespace = deployment.namespace.as_deref().unwrap_or_default();
+            let request = Request {
+                namespace,
+                of_deployment: found.annotation(INJECT_ANNOTATION),
+                of_namespace: by_namespace.get(namespace).copied(),
+                label: found.label(INJECTED_LABEL),
+                injector: found.annotation(MARK).and_then(Mark::injector),
+                origin: found.annotation(ORIGIN).and_then(FullName::in_origin),
+            };
+            let is_child = context.record.children.contains(deployment);
+            if !found.terminating && !is_child && request.may_concern(name) {
+                requests.push((deployment, found, request));
+            }
+        }
         // Most instances stop here, and so do not wake whenever another Jaeger comes or goes.
         if requests.is_empty() {
             return Ok(Self::default());
         }
         let jaegers = Jaegers::new(context.metadata_query(MetadataQuery::of(kinds::JAEGER.kind))?);
-        let targets = requests
-            .into_iter()
-            .filter_map(|(deployment, found, request)| {
-                let duty = jaegers.duty_of(context.instance.uid(), &request)?;
-                Some(Target {
-                    deployment,
-                    found,
-                    duty,
-                })
-            });
-        Ok(Self(targets.collect()))
+        let target = |(deployment, found, request)| {
+            let duty = jaegers.duty_of(context.instance.uid(), &request)?;
+            Some(Target {
+                deployment,
+                found,
+                duty,
+            })
+        };
+        Ok(Self(requests.into_iter().filter_map(target).collect()))
     }
 
     /// Reads all the Deployments at once. One that the tenant's account may not read then has a
@@ -165,10 +163,10 @@ impl<'a> Sidecars<'a> {
             let Some(patch) = context.amendment(deployment, &live, &wanted) else {
                 continue;
             };
-            match backoff.admit(deployment, &live, &digest) {
-                Admission::Now => desired.want_amended(patch),
-                Admission::Queued(time) => desired.wake_at(time),
-                Admission::Contested(time) => {
+            match backoff.schedule(deployment, &live, &digest) {
+                Timing::Now => desired.want_amended(patch),
+                Timing::Queued(time) => desired.wake_at(time),
+                Timing::Contested(time) => {
                     desired.wake_at(time);
                     contested.push(format!(
                         "something keeps undoing the change to {deployment}; the next try is at {time}"
@@ -185,11 +183,8 @@ impl<'a> Sidecars<'a> {
 
 /// Decides for a Jaeger that is being deleted: its sidecars go, and then what they mounted.
 pub fn finalize(context: &Context<'_>) -> Result<Desired, Halt> {
-    let removing = Readiness::new(
-        State::Progressing,
-        Reason::Deleting,
-        "removing its sidecars",
-    );
+    let message = "removing its sidecars";
+    let removing = Readiness::new(State::Progressing, Reason::Deleting, message);
     let mut desired = Desired::unchanged(context, removing);
     let mut refused = Vec::new();
     if !context.leaves_orphans()? {

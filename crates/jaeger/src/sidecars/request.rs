@@ -36,7 +36,7 @@ impl<'a> Selector<'a> {
         }
     }
 
-    pub fn admits(self, jaeger: FullName<'_>) -> bool {
+    pub fn matches(self, jaeger: FullName<'_>) -> bool {
         match self {
             Self::Exact(wanted) => wanted == jaeger,
             Self::Named(name) => name == jaeger.name,
@@ -48,7 +48,7 @@ impl<'a> Selector<'a> {
 impl<'a> Request<'a> {
     /// Whether `jaeger` can have a duty, whichever others there are.
     pub fn may_concern(&self, jaeger: FullName<'_>) -> bool {
-        self.selectors().any(|selector| selector.admits(jaeger))
+        self.selectors().any(|selector| selector.matches(jaeger))
             || self.label == Some(&names::label_value(jaeger.name))
     }
 

@@ -47,14 +47,10 @@ pub struct Resources {
 impl Common {
     /// A block's fields, completed from the top level's.
     pub fn over(&self, top: &Self) -> Self {
-        let mounts = first_of_each(
-            self.volume_mounts.iter().chain(&top.volume_mounts),
-            |mount| &mount.name,
-        );
-        let pull_secrets = self
-            .image_pull_secrets
-            .iter()
-            .chain(&top.image_pull_secrets);
+        let volumes = self.volumes.iter().chain(&top.volumes);
+        let mounts = self.volume_mounts.iter().chain(&top.volume_mounts);
+        let mounts = first_of_each(mounts, |mount| &mount.name);
+        let pull_secrets = [&self.image_pull_secrets[..], &top.image_pull_secrets].concat();
         Self {
             labels: per_key(&self.labels, &top.labels),
             annotations: per_key(&self.annotations, &top.annotations),
@@ -62,11 +58,9 @@ impl Common {
                 limits: per_key(&self.resources.limits, &top.resources.limits),
                 requests: per_key(&self.resources.requests, &top.resources.requests),
             },
-            volumes: first_of_each(self.volumes.iter().chain(&top.volumes), |volume| {
-                &volume.name
-            }),
+            volumes: first_of_each(volumes, |volume| &volume.name),
             volume_mounts: first_of_each(&mounts, |mount| &mount.mount_path),
-            image_pull_secrets: first_of_each(pull_secrets, |secret| &secret.name),
+            image_pull_secrets: first_of_each(&pull_secrets, |secret| &secret.name),
             tolerations: [&self.tolerations[..], &top.tolerations].concat(),
             affinity: first_set([&self.affinity, &top.affinity]),
             security_context: first_set([&self.security_context, &top.security_context]),
@@ -103,7 +97,11 @@ fn first_set<T: Clone>(choices: [&Option<T>; 2]) -> Option<T> {
     choices.into_iter().find_map(Clone::clone)
 }
 
-fn per_key<T: Clone>(own: &BTreeMap<String, T>, top: &BTreeMap<String, T>) -> BTreeMap<String, T> {
+/// The entries of `own`, completed from `top`.
+pub fn per_key<T: Clone>(
+    own: &BTreeMap<String, T>,
+    top: &BTreeMap<String, T>,
+) -> BTreeMap<String, T> {
     top.clone().into_iter().chain(own.clone()).collect()
 }
 
@@ -121,10 +119,9 @@ fn annotations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<StringMap, 
 
 fn pull_policy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Text, D::Error> {
     let text = Text::deserialize(deserializer)?;
-    match text.one_of("", &["Always", "IfNotPresent", "Never"]) {
-        Ok(_) => Ok(text),
-        Err(invalid) => Err(D::Error::custom(invalid.problem)),
-    }
+    let choice = text.one_of("", &["Always", "IfNotPresent", "Never"]);
+    choice.map_err(|invalid| D::Error::custom(invalid.problem))?;
+    Ok(text)
 }
 
 fn quantities<'de, D: Deserializer<'de>>(
@@ -134,11 +131,8 @@ fn quantities<'de, D: Deserializer<'de>>(
         "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei",
     ];
     checked(deserializer, "quantity", |_, Quantity(text)| {
-        let number = UNITS
-            .iter()
-            .find_map(|unit| text.strip_suffix(unit))
-            .unwrap_or(text);
-        number.parse().is_ok_and(f64::is_finite)
+        let number = UNITS.iter().find_map(|unit| text.strip_suffix(unit));
+        number.unwrap_or(text).parse().is_ok_and(f64::is_finite)
     })
 }
 

@@ -21,10 +21,9 @@ impl Spec {
 fn decode<T: DeserializeOwned>(field: &str, json: &Value) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(json).map_err(|error| {
         let path = error.path();
-        let field = if path.iter().len() == 0 {
-            field.into()
-        } else {
-            format!("{field}.{path}")
+        let field = match path.iter().len() {
+            0 => field.into(),
+            _ => format!("{field}.{path}"),
         };
         Invalid::new(field, in_plain_words(error.inner().to_string()))
     })
@@ -80,23 +79,20 @@ fn sharpen(coarse: Invalid, spec: &Value) -> Invalid {
         decode::<Scalable>(field, block).err(),
         decode::<Scheduled>(field, block).err(),
     ];
-    attempts
-        .into_iter()
-        .flatten()
-        .find(|sharp| sharp.problem == coarse.problem)
-        .unwrap_or(coarse)
+    let mut errors = attempts.into_iter().flatten();
+    let sharp = errors.find(|sharp| sharp.problem == coarse.problem);
+    sharp.unwrap_or(coarse)
 }
 
 /// A null field is an unset one, except in options, which may be free JSON.
 fn drop_nulls(json: &mut Value) {
     match json {
-        Value::Object(fields) => {
-            fields.retain(|_, value| !value.is_null());
-            fields
-                .iter_mut()
-                .filter(|(name, _)| *name != "options")
-                .for_each(|(_, value)| drop_nulls(value));
-        }
+        Value::Object(fields) => fields.retain(|name, value| {
+            if name != "options" {
+                drop_nulls(value);
+            }
+            !value.is_null()
+        }),
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
     }

@@ -10,13 +10,14 @@ mod ingress;
 mod options;
 mod size;
 mod storage;
-mod surprises;
 mod text;
+mod warnings;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
 pub use self::{
-    common::{Common, first_of_each},
+    common::{Common, first_of_each, per_key},
     components::{FreeForm, MetricsStorage, Scalable, Server},
     duration::GoDuration,
     options::Options,
@@ -64,15 +65,17 @@ pub struct ConfigFile {
 }
 
 /// How Jaeger is split into Deployments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Strategy {
     AllInOne,
     Production,
     Streaming,
 }
 
-/// What one Deployment does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What one Deployment does. As text, it is the component in labels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Role {
     AllInOne,
     Collector,
@@ -83,12 +86,8 @@ pub enum Role {
 impl Spec {
     /// The strategy in effect. Storage inside the process cannot be shared, so it means all-in-one.
     pub fn strategy(&self) -> Strategy {
-        match self.strategy.or("").to_ascii_lowercase().as_str() {
-            _ if matches!(self.storage.kind, StorageType::Memory | StorageType::Badger) => {
-                Strategy::AllInOne
-            }
-            "production" => Strategy::Production,
-            "streaming" => Strategy::Streaming,
+        match self.strategy.or("").parse() {
+            Ok(strategy) if self.storage.kind.is_shared() => strategy,
             _ => Strategy::AllInOne,
         }
     }
@@ -151,6 +150,14 @@ impl Spec {
         }
     }
 
+    pub fn metrics_storage(&self, role: Role) -> Option<&MetricsStorage> {
+        match role {
+            Role::AllInOne => Some(&self.all_in_one.metrics_storage),
+            Role::Query => Some(&self.query.metrics_storage),
+            Role::Collector | Role::Ingester => None,
+        }
+    }
+
     /// Drops the labels that tie children to their instance from the blocks where the operator does.
     fn drop_reserved_labels(&mut self) {
         for common in [
@@ -186,13 +193,11 @@ impl Role {
         }
     }
 
-    /// The role's name in labels.
-    pub fn component(self) -> &'static str {
-        match self {
-            Self::AllInOne => "all-in-one",
-            Self::Collector => "collector",
-            Self::Query => "query",
-            Self::Ingester => "ingester",
-        }
+    pub fn receives_spans(self) -> bool {
+        matches!(self, Self::AllInOne | Self::Collector)
+    }
+
+    pub fn serves_queries(self) -> bool {
+        matches!(self, Self::AllInOne | Self::Query)
     }
 }

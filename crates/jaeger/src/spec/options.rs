@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::MAX_EXPANDED_BYTES;
+use super::{MAX_EXPANDED_BYTES, per_key};
 
 /// Options by their dotted names.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -58,13 +58,8 @@ impl Options {
 
     /// The first item of a list, or of a comma-separated value.
     pub fn first(&self, name: &str) -> Option<&str> {
-        self.0
-            .get(name)?
-            .values()
-            .first()?
-            .split(',')
-            .next()
-            .filter(|first| !first.is_empty())
+        let first = self.values(name).first()?.split(',').next();
+        first.filter(|first| !first.is_empty())
     }
 
     /// Sets an option, whatever the user has set it to.
@@ -74,14 +69,7 @@ impl Options {
 
     /// These options, completed from `fallback`.
     pub fn over(&self, fallback: &Self) -> Self {
-        Self(
-            fallback
-                .0
-                .clone()
-                .into_iter()
-                .chain(self.0.clone())
-                .collect(),
-        )
+        Self(per_key(&self.0, &fallback.0))
     }
 
     /// Sets an option that the user has not set.
@@ -94,10 +82,8 @@ impl Options {
     /// One `--name=value` for each value.
     pub fn flags(&self) -> impl Iterator<Item = String> {
         self.0.iter().flat_map(|(name, setting)| {
-            setting
-                .values()
-                .iter()
-                .map(move |value| format!("--{name}={value}"))
+            let values = setting.values().iter();
+            values.map(move |value| format!("--{name}={value}"))
         })
     }
 
@@ -105,10 +91,9 @@ impl Options {
     pub fn of_backend(&self, prefixes: &[&str]) -> Self {
         let mut options = self.clone();
         options.0.retain(|name, _| {
-            let backend = name
-                .split_once('.')
-                .map(|(backend, _)| backend.strip_suffix("-archive").unwrap_or(backend));
-            backend.is_some_and(|backend| prefixes.contains(&backend))
+            name.split_once('.').is_some_and(|(backend, _)| {
+                prefixes.contains(&backend.strip_suffix("-archive").unwrap_or(backend))
+            })
         });
         options
     }
@@ -119,18 +104,14 @@ impl Options {
         if self.0.keys().any(|name| name.ends_with(".tls.enabled")) {
             return;
         }
-        let prefixes = self
-            .0
-            .keys()
-            .filter_map(|name| match name.split_once(".tls.") {
+        for name in self.names().map(String::from).collect::<Vec<_>>() {
+            let prefix = match name.split_once(".tls.") {
                 Some((prefix, _)) => Some(prefix),
-                None => name.strip_suffix(".tls").filter(|_| self.is_true(name)),
-            });
-        let switches: Vec<String> = prefixes
-            .map(|prefix| format!("{prefix}.tls.enabled"))
-            .collect();
-        for switch in switches {
-            self.set_default(&switch, "true");
+                None => name.strip_suffix(".tls").filter(|_| self.is_true(&name)),
+            };
+            if let Some(prefix) = prefix {
+                self.set_default(&format!("{prefix}.tls.enabled"), "true");
+            }
         }
     }
 }

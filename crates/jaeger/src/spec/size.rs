@@ -4,17 +4,13 @@
 use fleetward_driver::Invalid;
 use serde_json::Value;
 
+use crate::json::items;
+
 const MAX_TYPED_VALUES: usize = 10_000;
 const MAX_FREE_FORM_VALUES: usize = 100_000;
 /// For text that a child repeats: an option's name in its flags, or the UI's path for each host. The
 /// API server would store little more.
 pub const MAX_EXPANDED_BYTES: usize = 1 << 20;
-
-#[derive(Default)]
-struct Count {
-    typed: usize,
-    free_form: usize,
-}
 
 /// Whether a field of this name may hold any JSON.
 pub fn is_free_form(name: &str) -> bool {
@@ -23,12 +19,11 @@ pub fn is_free_form(name: &str) -> bool {
 
 /// Refuses a spec that has too many values. Each map, list, item and field is one.
 pub fn check(spec: &Value) -> Result<(), Invalid> {
-    let mut count = Count::default();
-    count.add(spec, false);
-    for (found, limit, place) in [
-        (count.typed, MAX_TYPED_VALUES, "outside"),
-        (count.free_form, MAX_FREE_FORM_VALUES, "in"),
+    for (free_ones, limit, place) in [
+        (false, MAX_TYPED_VALUES, "outside"),
+        (true, MAX_FREE_FORM_VALUES, "in"),
     ] {
+        let found = count(spec, false, free_ones);
         if found > limit {
             let problem = format!(
                 "has {found} values {place} its options, and the limit is {limit}: shorten its \
@@ -40,21 +35,10 @@ pub fn check(spec: &Value) -> Result<(), Invalid> {
     Ok(())
 }
 
-impl Count {
-    fn add(&mut self, value: &Value, is_free: bool) {
-        if is_free {
-            self.free_form += 1;
-        } else {
-            self.typed += 1;
-        }
-        match value {
-            Value::Array(items) => items.iter().for_each(|item| self.add(item, is_free)),
-            Value::Object(fields) => {
-                for (name, field) in fields {
-                    self.add(field, is_free || is_free_form(name));
-                }
-            }
-            _ => {}
-        }
-    }
+/// How many values in `value` are free-form, or how many are not, as `free_ones` says.
+fn count(value: &Value, is_free: bool, free_ones: bool) -> usize {
+    let fields = value.as_object().into_iter().flatten();
+    let fields = fields.map(|(name, it)| count(it, is_free || is_free_form(name), free_ones));
+    let items = items(value).map(|item| count(item, is_free, free_ones));
+    usize::from(is_free == free_ones) + fields.chain(items).sum::<usize>()
 }

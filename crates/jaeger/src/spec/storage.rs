@@ -5,6 +5,7 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 use super::{Common, GoDuration, Options, Text, common::Resources};
 use crate::StringMap;
@@ -50,6 +51,8 @@ impl Storage {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "Text")]
+#[derive(Display, EnumString, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum StorageType {
     #[default]
     Memory,
@@ -62,26 +65,9 @@ pub enum StorageType {
 }
 
 impl StorageType {
-    const ALL: [Self; 7] = [
-        Self::Memory,
-        Self::Badger,
-        Self::Cassandra,
-        Self::Elasticsearch,
-        Self::Kafka,
-        Self::Grpc,
-        Self::GrpcPlugin,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Memory => "memory",
-            Self::Badger => "badger",
-            Self::Cassandra => "cassandra",
-            Self::Elasticsearch => "elasticsearch",
-            Self::Kafka => "kafka",
-            Self::Grpc => "grpc",
-            Self::GrpcPlugin => "grpc-plugin",
-        }
+    /// Whether pods can share it, which they cannot if it is inside the process.
+    pub fn is_shared(self) -> bool {
+        !matches!(self, Self::Memory | Self::Badger)
     }
 
     /// What the names of the backend's options start with.
@@ -90,7 +76,7 @@ impl StorageType {
             Self::Elasticsearch => vec!["es"],
             Self::Grpc => vec!["grpc-storage"],
             Self::GrpcPlugin => vec!["grpc-storage", "grpc-storage-plugin"],
-            _ => vec![self.name()],
+            _ => vec![self.into()],
         }
     }
 }
@@ -99,14 +85,9 @@ impl TryFrom<Text> for StorageType {
     type Error = String;
 
     fn try_from(text: Text) -> Result<Self, String> {
-        let name = text.or(Self::default().name());
-        let known = Self::ALL.into_iter().find(|kind| kind.name() == name);
-        known.ok_or_else(|| {
-            format!(
-                "{name:?} is not one of {}",
-                Self::ALL.map(Self::name).join(", ")
-            )
-        })
+        let name = text.or(Self::default().into());
+        let unknown = |_| format!("{name:?} is not one of {}", Self::VARIANTS.join(", "));
+        name.parse().map_err(unknown)
     }
 }
 

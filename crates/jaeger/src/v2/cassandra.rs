@@ -64,7 +64,7 @@ pub fn primary(options: &mut Options<'_>) -> Result<Value, Invalid> {
 }
 
 pub fn archive(options: &mut Options<'_>) -> Result<Value, Invalid> {
-    options.adoption(ARCHIVE, PRIMARY, INHERITED);
+    options.fall_back(ARCHIVE, PRIMARY, INHERITED);
     store(options, ARCHIVE)
 }
 

@@ -68,43 +68,27 @@ const INHERITED: &[&str] = &[
     "username",
 ];
 
-/// The aliases that stand for a store's indices.
-#[derive(Clone, Copy)]
-enum Rollover {
-    /// Moved by the rollover jobs.
-    Manual,
-    /// Moved by an index lifecycle policy.
-    Auto,
+/// The rotation of aliases that the rollover jobs move.
+const MANUAL: &str = "manual_rollover";
+/// The rotation of aliases that an index lifecycle policy moves.
+const AUTO: &str = "auto_rollover";
+
+/// The rotation of a store's indices, if aliases stand for them.
+fn rollover(options: &mut Options<'_>, prefix: &str) -> Result<Option<&'static str>, Invalid> {
+    let aliases = options.is_on(&format!("{prefix}use-aliases"))?;
+    let policy = options.is_on(&format!("{prefix}use-ilm"))?;
+    Ok(policy.then_some(AUTO).or(aliases.then_some(MANUAL)))
 }
 
-impl Rollover {
-    fn of(options: &mut Options<'_>, prefix: &str) -> Result<Option<Self>, Invalid> {
-        let aliases = options.is_on(&format!("{prefix}use-aliases"))?;
-        let policy = options.is_on(&format!("{prefix}use-ilm"))?;
-        Ok(match (policy, aliases) {
-            (true, _) => Some(Self::Auto),
-            (false, true) => Some(Self::Manual),
-            (false, false) => None,
-        })
-    }
-
-    fn key(self) -> &'static str {
-        match self {
-            Self::Manual => "manual_rollover",
-            Self::Auto => "auto_rollover",
-        }
-    }
-}
-
-pub fn primary(options: &mut Options<'_>, queries: bool) -> Result<Value, Invalid> {
-    let rollover = Rollover::of(options, PRIMARY)?;
-    let mut store = store(options, PRIMARY, rollover, queries)?;
+pub fn primary(options: &mut Options<'_>) -> Result<Value, Invalid> {
+    let rollover = rollover(options, PRIMARY)?;
+    let mut store = store(options, PRIMARY, rollover)?;
     let Some(rollover) = rollover else {
         name_by_date(options, &mut store)?;
         return Ok(store);
     };
     for index in INDICES {
-        store["indices"][index]["rotation"][rollover.key()] = json!({});
+        store["indices"][index]["rotation"][rollover] = json!({});
     }
     look_back_to_any_age(&mut store);
     Ok(store)
@@ -112,15 +96,15 @@ pub fn primary(options: &mut Options<'_>, queries: bool) -> Result<Value, Invali
 
 /// Jaeger 2 would give an archive dated indices like any store, so Jaeger 1's are named as aliases.
 pub fn archive(options: &mut Options<'_>) -> Result<Value, Invalid> {
-    options.adoption(ARCHIVE, PRIMARY, INHERITED);
-    let rollover = Rollover::of(options, ARCHIVE)?;
-    let mut store = store(options, ARCHIVE, rollover, true)?;
+    options.fall_back(ARCHIVE, PRIMARY, INHERITED);
+    let rollover = rollover(options, ARCHIVE)?;
+    let mut store = store(options, ARCHIVE, rollover)?;
 
     let mut prefix = options.text("es-archive.index-prefix").unwrap_or_default();
     if prefix.known() != Some("") && !prefix.ends_with('-') {
         prefix.push("-");
     }
-    let rotation = rollover.unwrap_or(Rollover::Manual).key();
+    let rotation = rollover.unwrap_or(MANUAL);
     for (index, base) in [("spans", "span"), ("services", "service")] {
         for access in ["read", "write"] {
             let mut alias = prefix.clone();
@@ -139,8 +123,7 @@ pub fn archive(options: &mut Options<'_>) -> Result<Value, Invalid> {
 fn store(
     options: &mut Options<'_>,
     prefix: &str,
-    rollover: Option<Rollover>,
-    queries: bool,
+    rollover: Option<&str>,
 ) -> Result<Value, Invalid> {
     let mut store = json!({});
     options.apply(prefix, ROWS, &mut store)?;
@@ -155,13 +138,13 @@ fn store(
     if let Some(version) = options.choice(&format!("{prefix}version"), &versions)? {
         store["version"] = version.into();
     }
-    if matches!(rollover, Some(Rollover::Auto)) {
+    if rollover == Some(AUTO) {
         // They would replace the templates that attach the policy, so Jaeger 1 made none either.
         store["create_mappings"] = false.into();
     }
     tls::http_client(options, prefix, &mut store)?;
 
-    let propagates = queries && options.is_on(PROPAGATION)?;
+    let propagates = options.container.role.serves_queries() && options.is_on(PROPAGATION)?;
     if propagates {
         store["auth"]["bearer_token"]["from_context"] = true.into();
     }

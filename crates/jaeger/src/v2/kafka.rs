@@ -56,14 +56,6 @@ const KERBEROS: &[Row] = &[
     ("kerberos.username",                 "username",                 Kind::Text),
 ];
 
-#[derive(Clone, Copy, PartialEq)]
-enum Authentication {
-    None,
-    Tls,
-    Sasl,
-    Kerberos,
-}
-
 pub fn exporter(options: &mut Options<'_>) -> Result<Value, Invalid> {
     const PREFIX: &str = "kafka.producer.";
     let mut kafka = client(options, PREFIX, &ENCODINGS)?;
@@ -97,30 +89,21 @@ fn client(
     let mut kafka = json!({ "traces": { "encoding": encoding.unwrap_or(encodings[0].1) } });
     options.apply(prefix, CLIENT, &mut kafka)?;
 
-    let methods = [
-        ("none", Authentication::None),
-        ("tls", Authentication::Tls),
-        ("plaintext", Authentication::Sasl),
-        ("kerberos", Authentication::Kerberos),
-    ];
+    let methods = ["none", "tls", "plaintext", "kerberos"].map(|word| (word, word));
     let method = options.choice(&format!("{prefix}authentication"), &methods)?;
-    match method {
-        Some(Authentication::Sasl) => {
-            kafka["auth"]["sasl"] = json!({ "mechanism": "PLAIN" });
-            options.apply(prefix, SASL, &mut kafka["auth"]["sasl"])?;
-        }
-        Some(Authentication::Kerberos) => {
-            kafka["auth"]["kerberos"] = json!({
-                "config_file": "/etc/krb5.conf",
-                "keytab_file": "/etc/security/kafka.keytab",
-                "service_name": "kafka",
-            });
-            options.apply(prefix, KERBEROS, &mut kafka["auth"]["kerberos"])?;
-        }
-        Some(Authentication::None | Authentication::Tls) | None => {}
+    if method == Some("plaintext") {
+        kafka["auth"]["sasl"] = json!({ "mechanism": "PLAIN" });
+        options.apply(prefix, SASL, &mut kafka["auth"]["sasl"])?;
+    } else if method == Some("kerberos") {
+        kafka["auth"]["kerberos"] = json!({
+            "config_file": "/etc/krb5.conf",
+            "keytab_file": "/etc/security/kafka.keytab",
+            "service_name": "kafka",
+        });
+        options.apply(prefix, KERBEROS, &mut kafka["auth"]["kerberos"])?;
     }
     // Without a `tls` block this client, unlike the others, uses plain text.
-    if tls::is_enabled(options, prefix)? || method == Some(Authentication::Tls) {
+    if tls::is_enabled(options, prefix)? || method == Some("tls") {
         tls::client(options, prefix, true, &mut kafka)?;
     }
     Ok(kafka)

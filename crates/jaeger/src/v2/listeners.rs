@@ -3,90 +3,44 @@
 use std::num::NonZeroU16;
 
 use fleetward_driver::Invalid;
-use k8s_openapi::api::core::v1::ContainerPort;
 use serde_json::{Value, json};
 
 use super::options::Options;
+use crate::ports::Port;
 
 /// The Collector's own default is `localhost`, which no Service reaches.
 pub const ANY_HOST: &str = "0.0.0.0";
 
-#[derive(Clone, Copy)]
-pub struct Listener {
-    name: &'static str,
-    port: u16,
-    protocol: &'static str,
-    /// The `host:port` option that moves it.
-    option: Option<&'static str>,
-}
-
-impl Listener {
-    pub const fn fixed(name: &'static str, port: u16) -> Self {
-        Self {
-            name,
-            port,
-            protocol: "TCP",
-            option: None,
-        }
-    }
-
-    pub const fn tcp(name: &'static str, port: u16, option: &'static str) -> Self {
-        Self {
-            option: Some(option),
-            ..Self::fixed(name, port)
-        }
-    }
-
-    pub const fn udp(name: &'static str, port: u16, option: &'static str) -> Self {
-        Self {
-            protocol: "UDP",
-            ..Self::tcp(name, port, option)
-        }
+/// Opens `port`, which the option `{prefix}host-port` moves, and starts its block of the file.
+pub fn open(options: &mut Options<'_>, port: Port, prefix: &str) -> Result<Value, Invalid> {
+    let option = format!("{prefix}host-port");
+    match options.parsed(&option, address)? {
+        Some((host, number)) => add(options, &host, Port { number, ..port }, Some(option)),
+        None => open_fixed(options, port),
     }
 }
 
-/// The listeners opened so far. Each knows its option only if that has moved it.
-#[derive(Default)]
-pub struct Listeners(Vec<Listener>);
+/// As [`open`], for a port that no option moves.
+pub fn open_fixed(options: &mut Options<'_>, port: Port) -> Result<Value, Invalid> {
+    add(options, ANY_HOST, port, None)
+}
 
-impl Listeners {
-    /// Adds a listener, and starts its block of the configuration.
-    pub fn open(
-        &mut self,
-        options: &mut Options<'_>,
-        mut listener: Listener,
-    ) -> Result<Value, Invalid> {
-        let address = match listener.option {
-            Some(option) => options.parsed(option, address)?,
-            None => None,
-        };
-        listener.option = listener.option.filter(|_| address.is_some());
-        let (host, port) = address.unwrap_or((ANY_HOST.into(), listener.port));
-        listener.port = port;
-
-        let same = |other: &&Listener| (other.port, other.protocol) == (port, listener.protocol);
-        if let Some(other) = self.0.iter().find(same)
-            && let Some(option) = listener.option.or(other.option)
-        {
-            let problem = format!(
-                "gives the ports {} and {} the same number",
-                other.name, listener.name
-            );
-            return Err(options.invalid(option, problem));
-        }
-        self.0.push(listener);
-        Ok(json!({ "endpoint": format!("{host}:{port}") }))
+fn add(
+    options: &mut Options<'_>,
+    host: &str,
+    port: Port,
+    option: Option<String>,
+) -> Result<Value, Invalid> {
+    let mut opened = options.ports.iter();
+    if let Some((other, its_option)) = opened.find(|(other, _)| other.collides_with(port))
+        && let Some(option) = option.as_ref().or(its_option.as_ref())
+    {
+        let (first, second) = (other.name, port.name);
+        let problem = format!("gives the ports {first} and {second} the same number");
+        return Err(options.invalid(option, problem));
     }
-
-    pub fn into_ports(self) -> Vec<ContainerPort> {
-        let ports = self.0.into_iter().map(|listener| ContainerPort {
-            name: Some(listener.name.into()),
-            container_port: listener.port.into(),
-            protocol: Some(listener.protocol.into()),
-            ..ContainerPort::default()
-        });
-        ports.collect()
-    }
+    options.ports.push((port, option));
+    Ok(json!({ "endpoint": format!("{host}:{}", port.number) }))
 }
 
 /// Reads `host:port`, `:port` or `port`.

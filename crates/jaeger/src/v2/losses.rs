@@ -3,8 +3,8 @@
 
 use fleetward_driver::Invalid;
 
-use super::{Jaeger1, Role, mapping, options::Options};
-use crate::spec::StorageType;
+use super::{Jaeger1, mapping, options::Options};
+use crate::spec::{Role, StorageType};
 
 struct Loss {
     option: &'static str,
@@ -42,7 +42,7 @@ const LOSSES: &[Loss] = &[
     },
     Loss {
         option: "es.sniffer-tls-enabled",
-        applies: |old| old.storage.kind == StorageType::Elasticsearch && !old.writes_to_kafka(),
+        applies: |old| old.storage.kind == StorageType::Elasticsearch && !old.writes_to_kafka,
         is_idle: is_off,
         consequence: "the nodes that it finds would be reached in plain text",
     },
@@ -55,11 +55,7 @@ const LOSSES: &[Loss] = &[
     Loss {
         option: "span-storage.type",
         // The container's own variable of this name hid a Secret's.
-        applies: |old| {
-            old.flags
-                .iter()
-                .any(|flag| flag.starts_with("--span-storage.type="))
-        },
+        applies: |old| (old.flags.iter()).any(|flag| flag.starts_with("--span-storage.type=")),
         is_idle: str::is_empty,
         consequence: "spec.storage.type alone would choose the store",
     },
@@ -72,16 +68,13 @@ const LOSSES: &[Loss] = &[
 ];
 
 /// Refuses a container that depends on one of these options.
-pub fn check(old: &Jaeger1<'_>, options: &mut Options<'_>) -> Result<(), Invalid> {
+pub fn check(options: &mut Options<'_>) -> Result<(), Invalid> {
+    let old = options.container;
     for loss in LOSSES.iter().filter(|loss| (loss.applies)(old)) {
         if let Some(text) = options.text(loss.option)
             && !text.known().is_some_and(loss.is_idle)
         {
-            let from = if text.known().is_some() {
-                ""
-            } else {
-                " from the Secret"
-            };
+            let from = text.known().map_or(" from the Secret", |_| "");
             let problem = format!(
                 "has no equivalent in Jaeger 2, where {}: remove it{from}, or stay on Jaeger 1",
                 loss.consequence

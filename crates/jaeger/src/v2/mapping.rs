@@ -38,14 +38,10 @@ impl Kind {
             }
             Self::Switch => switch(text).map(Value::from),
             Self::Count => count(text).map(Value::from),
-            Self::Integer => match text.parse::<i32>() {
-                Ok(number) => Ok(number.into()),
-                Err(_) => Err("must be a whole number".into()),
-            },
-            Self::Duration => match GoDuration::try_from(text.to_owned()) {
-                Ok(_) => Ok(text.into()),
-                Err(problem) => Err(problem.into()),
-            },
+            Self::Integer => {
+                (text.parse::<i32>().map(Value::from)).map_err(|_| "must be a whole number".into())
+            }
+            Self::Duration => Ok(GoDuration::try_from(text.to_owned()).map(|_| text.into())?),
             Self::OneOf(words) => {
                 choice(text, words.iter().map(|&word| (word, word))).map(Value::from)
             }

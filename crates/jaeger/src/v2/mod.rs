@@ -15,39 +15,31 @@ mod options;
 mod pipeline;
 mod query;
 mod receivers;
-mod role;
 mod storage;
 #[cfg(test)]
 mod tests;
 mod text;
 mod tls;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fleetward_driver::Invalid;
-use k8s_openapi::{
-    api::core::v1::{ContainerPort, EnvVar, HTTPGetAction},
-    apimachinery::pkg::util::intstr::IntOrString,
+
+use self::options::Options;
+pub use self::{
+    options::Jaeger1,
+    pipeline::{HEALTH, HEALTH_PATH, METRICS},
 };
-
-use self::{listeners::Listeners, options::Options};
-pub use self::{options::Jaeger1, role::Role};
-use crate::spec::StorageType;
-
-/// The port of Jaeger's own metrics, for `prometheus.io/port`.
-pub const METRICS_PORT: u16 = 8888;
-const HEALTH_PORT: u16 = 13133;
+use crate::ports::Port;
 
 /// The Jaeger 2 container that does the same. `env` can hold passwords, hence no `Debug`.
 pub struct Jaeger2 {
     /// The file for `--config`. It holds no password, and is read only at start.
     pub config: String,
     /// Variables that the file refers to, already escaped for the kubelet.
-    pub env: Vec<EnvVar>,
+    pub env: BTreeMap<String, String>,
     /// Data ports have the names that they have in Jaeger 1.
-    pub ports: Vec<ContainerPort>,
-    /// For the liveness and readiness probes.
-    pub health: HTTPGetAction,
+    pub ports: Vec<Port>,
     /// The names of the options, and of the variables that stood for options, that have no effect.
     pub without_equivalent: BTreeSet<String>,
 }
@@ -55,47 +47,15 @@ pub struct Jaeger2 {
 /// Translates one container. An error names the option at fault, and never its value.
 pub fn translate(old: &Jaeger1<'_>) -> Result<Jaeger2, Invalid> {
     let mut options = Options::of(old);
-    losses::check(old, &mut options)?;
-    let mut listeners = Listeners::default();
-    let config = pipeline::config(old, &mut options, &mut listeners)?;
+    losses::check(&mut options)?;
+    let config = pipeline::config(&mut options)?;
     // Unquoted, Go's parser would take a date layout for a time and a TLS version for a number.
     let style = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
     Ok(Jaeger2 {
         config: serde_saphyr::to_string_with_options(&config, style)
             .expect("JSON can be written as YAML"),
-        ports: listeners.into_ports(),
-        health: HTTPGetAction {
-            path: Some("/status".into()),
-            port: IntOrString::Int(HEALTH_PORT.into()),
-            ..HTTPGetAction::default()
-        },
+        ports: options.ports.iter().map(|(port, _)| *port).collect(),
         without_equivalent: options.unread(),
-        env: options.into_env(),
+        env: options.env,
     })
-}
-
-impl Jaeger1<'_> {
-    fn writes_to_kafka(&self) -> bool {
-        self.role == Role::StreamingCollector
-            || (self.role == Role::Collector && self.storage.kind == StorageType::Kafka)
-    }
-
-    /// What the names of the container's options start with.
-    fn option_families(&self) -> Vec<&'static str> {
-        let mut families = if self.writes_to_kafka() {
-            vec!["kafka.producer"]
-        } else {
-            self.storage.kind.option_prefixes()
-        };
-        if self.role.receives_spans() {
-            families.extend(["collector", "downsampling", "multi-tenancy", "sampling"]);
-        }
-        if self.role.serves_queries() {
-            families.extend(["prometheus", "query"]);
-        }
-        if self.role == Role::Ingester {
-            families.extend(["downsampling", "ingester", "kafka.consumer"]);
-        }
-        families
-    }
 }

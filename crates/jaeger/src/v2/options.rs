@@ -6,24 +6,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetward_driver::Invalid;
-use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::Value;
 
 use super::{
-    Role,
-    mapping::{
-        Kind, Row, {self},
-    },
+    mapping::{self, Kind, Row},
     text::Text,
 };
 use crate::{
     names::variable_of,
-    spec::{MetricsStorage, Storage},
+    ports::Port,
+    spec::{MetricsStorage, Role, Storage},
 };
 
 /// A Jaeger 1 container.
 pub struct Jaeger1<'a> {
     pub role: Role,
+    /// Whether it is a collector that writes to Kafka, as one that streams does with any storage.
+    pub writes_to_kafka: bool,
     /// Its `--name=value` arguments, the user's and generated ones, in their final order.
     pub flags: &'a [String],
     /// The names of the variables in its `envFrom` Secrets, which the Jaeger 2 container must keep.
@@ -37,15 +36,38 @@ pub struct Jaeger1<'a> {
     pub tracing_enabled: Option<bool>,
 }
 
+impl Jaeger1<'_> {
+    /// What the names of the container's options start with.
+    fn option_families(&self) -> Vec<&'static str> {
+        let mut families = if self.writes_to_kafka {
+            vec!["kafka.producer"]
+        } else {
+            self.storage.kind.option_prefixes()
+        };
+        if self.role.receives_spans() {
+            families.extend(["collector", "downsampling", "multi-tenancy", "sampling"]);
+        }
+        if self.role.serves_queries() {
+            families.extend(["prometheus", "query"]);
+        }
+        if self.role == Role::Ingester {
+            families.extend(["downsampling", "ingester", "kafka.consumer"]);
+        }
+        families
+    }
+}
+
 pub struct Options<'a> {
-    container: &'a Jaeger1<'a>,
+    pub container: &'a Jaeger1<'a>,
     flags: BTreeMap<&'a str, Vec<&'a str>>,
     /// For an option that is not set, the one whose value it takes.
     fallbacks: BTreeMap<String, String>,
     unread_flags: BTreeSet<&'a str>,
     unread_variables: BTreeSet<&'a str>,
     /// The values that reach the file through a variable.
-    env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
+    /// The ports opened so far, each with the option that has moved it.
+    pub ports: Vec<(Port, Option<String>)>,
 }
 
 impl<'a> Options<'a> {
@@ -70,6 +92,7 @@ impl<'a> Options<'a> {
             flags,
             fallbacks: BTreeMap::new(),
             env: BTreeMap::new(),
+            ports: Vec::new(),
         }
     }
 
@@ -98,9 +121,8 @@ impl<'a> Options<'a> {
         };
         let unknown = "must be written in the spec for Jaeger 2, not taken from a Secret";
         let parsed = text.known().map_or(Err(unknown.into()), parse);
-        parsed
-            .map(Some)
-            .map_err(|problem| self.invalid(name, problem))
+        let parsed = parsed.map_err(|problem| self.invalid(name, problem))?;
+        Ok(Some(parsed))
     }
 
     pub fn switch(&mut self, name: &str) -> Result<Option<bool>, Invalid> {
@@ -172,11 +194,11 @@ impl<'a> Options<'a> {
     }
 
     /// Lets each of an archive's `options` that is not set take the value of the primary store's.
-    pub fn adoption(&mut self, archive: &str, primary: &str, options: &[&str]) {
-        let pairs = options
-            .iter()
-            .map(|option| (format!("{archive}{option}"), format!("{primary}{option}")));
-        self.fallbacks.extend(pairs);
+    pub fn fall_back(&mut self, archive: &str, primary: &str, options: &[&str]) {
+        for option in options {
+            self.fallbacks
+                .insert(format!("{archive}{option}"), format!("{primary}{option}"));
+        }
     }
 
     /// Passes over the options that start with `prefix`, which are another container's to translate.
@@ -212,15 +234,6 @@ impl<'a> Options<'a> {
     pub fn unread(&self) -> BTreeSet<String> {
         let names = self.unread_flags.union(&self.unread_variables);
         names.map(|&name| name.into()).collect()
-    }
-
-    pub fn into_env(self) -> Vec<EnvVar> {
-        let variables = self.env.into_iter().map(|(name, value)| EnvVar {
-            name,
-            value: Some(value),
-            value_from: None,
-        });
-        variables.collect()
     }
 
     /// The option that gives `name` its value.

@@ -4,15 +4,19 @@ use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{
-    HEALTH_PORT, Jaeger1, METRICS_PORT, Role, kafka,
-    listeners::{ANY_HOST, Listener, Listeners},
+    kafka,
+    listeners::{self, ANY_HOST},
     mapping::{Kind, Row},
     options::Options,
     query, receivers, storage,
 };
+use crate::{ports::Port, spec::Role};
 
-const HEALTH: Listener = Listener::fixed("health", HEALTH_PORT);
-const METRICS: Listener = Listener::fixed("metrics", METRICS_PORT);
+/// For the liveness and readiness probes.
+pub const HEALTH: Port = Port::tcp("health", 13133);
+pub const HEALTH_PATH: &str = "/status";
+/// The port of Jaeger's own metrics, for `prometheus.io/port`.
+pub const METRICS: Port = Port::tcp("metrics", 8888);
 
 #[rustfmt::skip]
 const LOGS: &[Row] = &[
@@ -21,22 +25,19 @@ const LOGS: &[Row] = &[
 ];
 
 /// The whole configuration.
-pub fn config(
-    old: &Jaeger1<'_>,
-    options: &mut Options<'_>,
-    listeners: &mut Listeners,
-) -> Result<Value, Invalid> {
+pub fn config(options: &mut Options<'_>) -> Result<Value, Invalid> {
+    let old = options.container;
     let receivers = match old.role {
         Role::Query => json!({ "nop": {} }),
         Role::Ingester => json!({ "kafka": kafka::receiver(options)? }),
-        _ => receivers::of_spans(options, listeners)?,
+        _ => receivers::of_spans(options)?,
     };
     let exporters = match old.role {
         Role::Query => json!({ "nop": {} }),
-        _ if old.writes_to_kafka() => json!({ "kafka": kafka::exporter(options)? }),
+        _ if old.writes_to_kafka => json!({ "kafka": kafka::exporter(options)? }),
         _ => json!({ "jaeger_storage_exporter": { "trace_storage": storage::PRIMARY } }),
     };
-    let extensions = extensions(old, options, listeners)?;
+    let extensions = extensions(options)?;
     let traces = json!({
         "receivers": names(&receivers),
         "processors": ["batch"],
@@ -46,7 +47,7 @@ pub fn config(
         "service": {
             "extensions": names(&extensions),
             "pipelines": { "traces": traces },
-            "telemetry": telemetry(options, listeners)?,
+            "telemetry": telemetry(options)?,
         },
         "extensions": extensions,
         "receivers": receivers,
@@ -56,33 +57,30 @@ pub fn config(
 }
 
 /// The extensions. The Collector starts them in the order of their dependencies.
-fn extensions(
-    old: &Jaeger1<'_>,
-    options: &mut Options<'_>,
-    listeners: &mut Listeners,
-) -> Result<Value, Invalid> {
+fn extensions(options: &mut Options<'_>) -> Result<Value, Invalid> {
+    let old = options.container;
     let mut extensions = json!({});
-    if !old.writes_to_kafka() {
-        let stores = storage::stores(old, options)?;
+    if !old.writes_to_kafka {
+        let (extension, stores) = storage::extension(options)?;
         if old.role.serves_queries() {
-            extensions["jaeger_query"] = query::extension(old, options, listeners, &stores.names)?;
+            extensions["jaeger_query"] = query::extension(options, &stores)?;
         }
-        extensions["jaeger_storage"] = stores.extension;
+        extensions["jaeger_storage"] = extension;
     }
     if old.role.receives_spans() {
-        extensions["remote_sampling"] = receivers::sampling(options, listeners)?;
+        extensions["remote_sampling"] = receivers::sampling(options)?;
     }
     extensions["healthcheckv2"] =
-        json!({ "use_v2": true, "http": listeners.open(options, HEALTH)? });
+        json!({ "use_v2": true, "http": listeners::open_fixed(options, HEALTH)? });
     Ok(extensions)
 }
 
-fn telemetry(options: &mut Options<'_>, listeners: &mut Listeners) -> Result<Value, Invalid> {
+fn telemetry(options: &mut Options<'_>) -> Result<Value, Invalid> {
     // Jaeger 2's default is `console`.
     let mut logs = json!({ "encoding": "json" });
     options.apply("", LOGS, &mut logs)?;
-    listeners.open(options, METRICS)?;
-    let exporter = json!({ "prometheus": { "host": ANY_HOST, "port": METRICS_PORT } });
+    listeners::open_fixed(options, METRICS)?;
+    let exporter = json!({ "prometheus": { "host": ANY_HOST, "port": METRICS.number } });
     Ok(json!({ "logs": logs, "metrics": { "readers": [{ "pull": { "exporter": exporter } }] } }))
 }
 

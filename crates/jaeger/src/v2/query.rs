@@ -6,15 +6,12 @@ use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{
-    Jaeger1,
-    listeners::{Listener, Listeners},
+    listeners,
     mapping::{Kind, Row},
     options::Options,
     tls,
 };
-
-const HTTP: Listener = Listener::tcp("query", 16686, "query.http-server.host-port");
-const GRPC: Listener = Listener::tcp("grpc-query", 16685, "query.grpc-server.host-port");
+use crate::ports;
 
 const HEADERS: &str = "query.additional-headers";
 
@@ -37,18 +34,13 @@ pub const TENANCY: &[Row] = &[
 ];
 
 /// The extension, reading from the stores that `storage` names.
-pub fn extension(
-    old: &Jaeger1<'_>,
-    options: &mut Options<'_>,
-    listeners: &mut Listeners,
-    storage: &Value,
-) -> Result<Value, Invalid> {
+pub fn extension(options: &mut Options<'_>, storage: &Value) -> Result<Value, Invalid> {
     let mut query = json!({
         "storage": storage,
-        "http": listeners.open(options, HTTP)?,
-        "grpc": listeners.open(options, GRPC)?,
+        "http": listeners::open(options, ports::QUERY_HTTP, "query.http-server.")?,
+        "grpc": listeners::open(options, ports::QUERY_GRPC, "query.grpc-server.")?,
     });
-    if let Some(enabled) = old.tracing_enabled {
+    if let Some(enabled) = options.container.tracing_enabled {
         query["enable_tracing"] = enabled.into();
     }
     options.apply("query.", QUERY, &mut query)?;

@@ -4,7 +4,7 @@ use fleetward_driver::Invalid;
 use serde_json::{Value, json};
 
 use super::{
-    Jaeger1, cassandra, elasticsearch,
+    cassandra, elasticsearch,
     mapping::{Kind, Row},
     options::Options,
     query, tls,
@@ -48,13 +48,9 @@ const PROMETHEUS: &[Row] = &[
     ("token-override-from-context", "token_override_from_context", Kind::Switch),
 ];
 
-pub struct Stores {
-    pub extension: Value,
-    /// The `storage` block of `jaeger_query`.
-    pub names: Value,
-}
-
-pub fn stores(old: &Jaeger1<'_>, options: &mut Options<'_>) -> Result<Stores, Invalid> {
+/// The extension, and the `storage` block by which `jaeger_query` names its stores.
+pub fn extension(options: &mut Options<'_>) -> Result<(Value, Value), Invalid> {
+    let old = options.container;
     let queries = old.role.serves_queries();
     let mut has_archive = |prefix: &str| {
         if !queries {
@@ -65,7 +61,7 @@ pub fn stores(old: &Jaeger1<'_>, options: &mut Options<'_>) -> Result<Stores, In
     let (kind, archive, primary) = match old.storage.kind {
         StorageType::Memory => ("memory", None, memory(options)?),
         StorageType::Badger => ("badger", None, badger(options)?),
-        StorageType::Grpc | StorageType::GrpcPlugin => ("grpc", None, grpc(options, queries)?),
+        StorageType::Grpc | StorageType::GrpcPlugin => ("grpc", None, grpc(options)?),
         StorageType::Cassandra => {
             let archive = has_archive(cassandra::ARCHIVE)?.then(|| cassandra::archive(options));
             ("cassandra", archive, cassandra::primary(options)?)
@@ -73,8 +69,7 @@ pub fn stores(old: &Jaeger1<'_>, options: &mut Options<'_>) -> Result<Stores, In
         StorageType::Elasticsearch => {
             let archive =
                 has_archive(elasticsearch::ARCHIVE)?.then(|| elasticsearch::archive(options));
-            let primary = elasticsearch::primary(options, queries)?;
-            ("elasticsearch", archive, primary)
+            ("elasticsearch", archive, elasticsearch::primary(options)?)
         }
         StorageType::Kafka => {
             let problem = "Jaeger 2 cannot use Kafka as a store; use the streaming strategy";
@@ -88,11 +83,11 @@ pub fn stores(old: &Jaeger1<'_>, options: &mut Options<'_>) -> Result<Stores, In
         extension["backends"][ARCHIVE][kind] = archive?;
         names["traces_archive"] = ARCHIVE.into();
     }
-    if queries && let Some(prometheus) = metrics(old, options)? {
+    if queries && let Some(prometheus) = metrics(options)? {
         extension["metric_backends"][METRICS]["prometheus"] = prometheus;
         names["metrics"] = METRICS.into();
     }
-    Ok(Stores { extension, names })
+    Ok((extension, names))
 }
 
 fn memory(options: &mut Options<'_>) -> Result<Value, Invalid> {
@@ -117,7 +112,7 @@ fn badger(options: &mut Options<'_>) -> Result<Value, Invalid> {
     Ok(badger)
 }
 
-fn grpc(options: &mut Options<'_>, queries: bool) -> Result<Value, Invalid> {
+fn grpc(options: &mut Options<'_>) -> Result<Value, Invalid> {
     const PREFIX: &str = "grpc-storage.";
     let mut grpc = json!({});
     options.apply(PREFIX, GRPC, &mut grpc)?;
@@ -125,7 +120,7 @@ fn grpc(options: &mut Options<'_>, queries: bool) -> Result<Value, Invalid> {
         let problem = "is required, since Jaeger 2 runs no storage plugins";
         return Err(options.invalid("grpc-storage.server", problem));
     }
-    if queries {
+    if options.container.role.serves_queries() {
         options.apply("", query::TENANCY, &mut grpc)?;
     }
     let secure = tls::is_enabled(options, PREFIX)?;
@@ -133,18 +128,15 @@ fn grpc(options: &mut Options<'_>, queries: bool) -> Result<Value, Invalid> {
     Ok(grpc)
 }
 
-fn metrics(old: &Jaeger1<'_>, options: &mut Options<'_>) -> Result<Option<Value>, Invalid> {
+fn metrics(options: &mut Options<'_>) -> Result<Option<Value>, Invalid> {
     const URL: &str = "prometheus.server-url";
-    let Some(metrics) = old.metrics else {
+    let old = options.container;
+    let Some(metrics) = old.metrics.filter(|it| it.kind.get().is_some()) else {
         return Ok(None);
     };
-    match metrics.kind.get() {
-        None => return Ok(None),
-        Some("prometheus") => {}
-        Some(_) => {
-            let field = format!("{}.metricsStorage.type", old.role.field());
-            return Err(Invalid::new(field, "must be prometheus"));
-        }
+    if metrics.kind.get() != Some("prometheus") {
+        let field = format!("{}.metricsStorage.type", old.role.field());
+        return Err(Invalid::new(field, "must be prometheus"));
     }
     let mut prometheus = json!({ "token_override_from_context": true });
     // The field was a variable of the container: below a flag, and above a Secret's variable.

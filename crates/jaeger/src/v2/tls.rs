@@ -59,6 +59,8 @@ pub fn http_client(
 }
 
 pub fn server(options: &mut Options<'_>, prefix: &str, block: &mut Value) -> Result<(), Invalid> {
+    // The TLS options of `collector.grpc-server.` are those of `collector.grpc.`.
+    let prefix = &prefix.replace("-server.", ".");
     if !is_enabled(options, prefix)? {
         return Ok(());
     }

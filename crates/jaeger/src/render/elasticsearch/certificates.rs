@@ -13,9 +13,7 @@ use serde_json::{Value, json};
 use super::{Client, Elasticsearch};
 use crate::{
     StringMap, kinds,
-    pki::{
-        AlternativeName, Signer, Subject, {self},
-    },
+    pki::{self, AlternativeName, Subject},
     render::{Blueprint, digests, manifest::Head, stores},
 };
 
@@ -50,10 +48,7 @@ struct Data(StringMap);
 
 impl Data {
     fn text(&self, entry: &str) -> String {
-        let bytes = self
-            .0
-            .get(entry)
-            .and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let bytes = BASE64_STANDARD.decode(self.0.get(entry).map_or("", String::as_str));
         String::from_utf8(bytes.unwrap_or_default()).unwrap_or_default()
     }
 
@@ -80,7 +75,7 @@ impl Certificates {
         }
         let mut issuance = Issuance {
             blueprint,
-            signer: Signer { now: context.now },
+            now: context.now,
             authority: None,
             result: Self::default(),
         };
@@ -102,7 +97,7 @@ impl Certificates {
 /// Works out the Secrets, starting with the authority's.
 struct Issuance<'a> {
     blueprint: &'a Blueprint<'a>,
-    signer: Signer,
+    now: Timestamp,
     /// The authority's certificate and key, once the cluster has them. Nothing is signed by an
     /// authority that might never be stored.
     authority: Option<(String, String)>,
@@ -115,12 +110,9 @@ impl Issuance<'_> {
         let data = match self.find(&head)? {
             Found::Unclaimed(data) => Some(data),
             Found::Nothing => self.new_key(&head, "ca-key")?.and_then(|key| {
-                let certificate = self.signer.self_sign(&key, None)?;
-                Some(
-                    Data::default()
-                        .with("ca", &certificate)
-                        .with("ca-key", &key),
-                )
+                let certificate = pki::self_sign(self.now, &key, None)?;
+                let data = Data::default().with("ca", &certificate);
+                Some(data.with("ca-key", &key))
             }),
             Found::Ours(data) => Some(self.keep_authority(data)),
         };
@@ -131,11 +123,11 @@ impl Issuance<'_> {
     fn keep_authority(&mut self, data: Data) -> Data {
         let (certificate, key) = (data.text("ca"), data.text("ca-key"));
         match pki::renewal_time(&certificate) {
-            Some(time) if time > self.signer.now => {
+            Some(time) if time > self.now => {
                 self.note_renewal(time);
                 self.authority = Some((certificate, key));
             }
-            Some(_) if let Some(renewed) = self.signer.self_sign(&key, Some(&certificate)) => {
+            Some(_) if let Some(renewed) = pki::self_sign(self.now, &key, Some(&certificate)) => {
                 return data.with("ca", &renewed);
             }
             _ => self.note_unreadable_authority(),
@@ -162,7 +154,7 @@ impl Issuance<'_> {
             pki::renewal_time(&data.text(certificate)).filter(|_| !data.text(key).is_empty())
         });
         match times.min().flatten() {
-            Some(time) if time > self.signer.now && data.text(bundle.authority) == *authority => {
+            Some(time) if time > self.now && data.text(bundle.authority) == *authority => {
                 self.note_renewal(time);
                 false
             }
@@ -182,9 +174,8 @@ impl Issuance<'_> {
         };
         let mut data = Data::default().with(bundle.authority, &authority);
         for ((certificate_entry, key_entry, subject), key) in bundle.leaves.iter().zip(keys) {
-            let Some(certificate) = self
-                .signer
-                .issue((&authority, &authority_key), subject, &key)
+            let Some(certificate) =
+                pki::issue(self.now, (&authority, &authority_key), subject, &key)
             else {
                 self.note_unreadable_authority();
                 return Ok(None);
@@ -220,10 +211,8 @@ impl Issuance<'_> {
     fn add(&mut self, head: Head, data: Option<&Data>) -> Result<(), Halt> {
         let result = &mut self.result;
         if let Some(Data(data)) = data {
-            let body = json!({ "type": "Opaque", "data": data });
-            result
-                .secrets
-                .push(stores::kept(self.blueprint, head.child(body)?)?);
+            let secret = head.child(json!({ "type": "Opaque", "data": data }))?;
+            result.secrets.push(stores::kept(self.blueprint, secret)?);
         } else if result.blocker.is_none() {
             let secret = head.reference();
             result.blocker = Some(if result.warning.is_some() {
@@ -287,12 +276,9 @@ fn server_bundle(blueprint: &Blueprint<'_>, cluster: &Elasticsearch) -> Bundle {
         }
     };
     let mut node = server("elasticsearch");
-    let peers = hosts(&format!("{}-cluster", cluster.name));
-    node.alternative_names.extend(
-        peers
-            .into_iter()
-            .chain([AlternativeName::RegisteredId(NODE_ID)]),
-    );
+    let names = &mut node.alternative_names;
+    names.extend(hosts(&format!("{}-cluster", cluster.name)));
+    names.push(AlternativeName::RegisteredId(NODE_ID));
     Bundle {
         head: secret_head(blueprint, &cluster.name),
         authority: "admin-ca",
@@ -306,7 +292,7 @@ fn server_bundle(blueprint: &Blueprint<'_>, cluster: &Elasticsearch) -> Bundle {
 
 fn client_bundle(blueprint: &Blueprint<'_>, cluster: &Elasticsearch, client: Client) -> Bundle {
     Bundle {
-        head: secret_head(blueprint, &cluster.secret(blueprint, client)),
+        head: secret_head(blueprint, &cluster.secret(client)),
         authority: "ca",
         leaves: vec![("cert", "key", user(client.common_name()))],
     }

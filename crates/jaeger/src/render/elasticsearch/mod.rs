@@ -3,13 +3,12 @@
 
 mod certificates;
 mod resource;
-mod secrets;
 
 use fleetward_driver::{Context, Halt, Invalid};
 use serde_json::Value;
 
 pub use self::{certificates::Certificates, resource::stage};
-use super::Env;
+use super::{Env, volumes::Mount};
 use crate::{
     kinds, names,
     spec::{Options, Spec},
@@ -22,6 +21,8 @@ const DEFAULT_NODES: u32 = 3;
 /// A provisioned Elasticsearch, with the spec's defaults filled in.
 pub struct Elasticsearch {
     name: String,
+    /// The name of the instance that it is for.
+    instance: String,
     pub url: String,
     nodes: u32,
     redundancy: String,
@@ -76,6 +77,7 @@ impl Elasticsearch {
         let namespace = namespace.unwrap_or_default();
         Ok(Some(Self {
             name: name.into(),
+            instance: context.instance.name().into(),
             url: format!("https://{name}.{namespace}.svc.cluster.local:9200"),
             nodes,
             redundancy: redundancy.into(),
@@ -87,11 +89,9 @@ impl Elasticsearch {
     /// The flags that follow the sorted ones of a container with these `options`.
     pub fn flags(&self, options: &Options) -> Vec<String> {
         let [ca, cert, key] = self.files();
-        let archive = options
-            .is_true("es-archive.enabled")
-            .then_some("es-archive");
+        let archive = options.is_true("es-archive.enabled");
         let mut flags = Vec::new();
-        for prefix in ["es"].into_iter().chain(archive) {
+        for prefix in ["es"].into_iter().chain(archive.then_some("es-archive")) {
             let is_given = |option: &&str| options.has(&format!("{prefix}.{option}"));
             let mut add = |option: &str, value: &dyn ToString, unless: &[&str]| {
                 if !unless.iter().any(is_given) {
@@ -120,6 +120,22 @@ impl Elasticsearch {
             .set("ES_TLS_CERT", cert)
             .set("SHARDS", self.nodes.to_string())
             .set("REPLICAS", self.replicas.to_string())
+    }
+
+    pub fn mount(&self, client: Client) -> Mount {
+        let volume = names::CERTIFICATE_VOLUME.into();
+        Mount::secret(volume, self.secret(client), DIRECTORY)
+    }
+
+    /// The name of the Secret with the certificate of `client`.
+    fn secret(&self, client: Client) -> String {
+        let Self { name, instance, .. } = self;
+        match (client, self.operator_certifies) {
+            (Client::Jaeger, true) => format!("jaeger-{name}"),
+            (Client::Curator, true) => format!("curator-{name}"),
+            (Client::Jaeger, false) => format!("{instance}-jaeger-{name}"),
+            (Client::Curator, false) => format!("{instance}-curator"),
+        }
     }
 
     /// Where a client finds the authority's certificate, its own, and its key.

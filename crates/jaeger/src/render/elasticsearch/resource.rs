@@ -1,15 +1,12 @@
 //! The `Elasticsearch` resource, and the wait for its nodes.
 
-use fleetward_driver::{
-    Child, Halt, Invalid, MetadataQuery, ObjectRef, Policy, Readiness, Reason, Removal, Stage,
-    State, Update,
-};
+use fleetward_driver::{Child, Halt, Invalid, MetadataQuery, ObjectRef, Readiness, Stage};
 use serde_json::{Value, json};
 
 use super::{Client, Elasticsearch};
 use crate::{
     kinds, names,
-    render::{Blueprint, stores, workload},
+    render::{Blueprint, blueprint::waiting_for, stores},
     spec::Role,
 };
 
@@ -35,16 +32,11 @@ pub fn stage(blueprint: &Blueprint<'_>, cluster: &Elasticsearch) -> Result<Stage
     }
     Ok(if context.child(&reference)?.is_some() {
         // The spec still needs the one that we made, so it is left as it is and not released.
-        let frozen = Policy {
-            update: Update::Never,
-            removal: Removal::Release,
-            ..Policy::default()
-        };
-        Stage::new(STAGE, vec![child.with_policy(frozen)])
+        Stage::new(STAGE, vec![stores::frozen(child)])
     } else {
         let is_absent = context.input(reference.clone())?.is_none();
         let why = "it does not exist, and doNotProvision is set";
-        Stage::new(STAGE, Vec::new()).awaiting(is_absent.then(|| waiting(&reference, why)))
+        Stage::new(STAGE, Vec::new()).awaiting(is_absent.then(|| waiting_for(&reference, why)))
     })
 }
 
@@ -58,7 +50,7 @@ fn resource(blueprint: &Blueprint<'_>, cluster: &Elasticsearch) -> Result<Child,
         head.annotations
             .insert(format!("{PREFIX}-management"), "true".into());
         for client in [Client::Jaeger, Client::Curator] {
-            let key = format!("{PREFIX}.{}", cluster.secret(blueprint, client));
+            let key = format!("{PREFIX}.{}", cluster.secret(client));
             if !names::is_label_key(&key) {
                 let problem = format!("is too long for the annotation {key}");
                 return Err(Invalid::new(format!("{}.name", super::FIELD), problem));
@@ -111,8 +103,8 @@ fn missing_nodes(
     cluster: &Elasticsearch,
     reference: &ObjectRef,
 ) -> Result<Option<Readiness>, Halt> {
-    let query = blueprint.live(&workload::deployment_head(blueprint, Role::Query))?;
-    if query.elasticsearch_secret == Some(cluster.secret(blueprint, Client::Jaeger)) {
+    let query = blueprint.live_deployment(Role::Query)?;
+    if query.elasticsearch_secret == Some(cluster.secret(Client::Jaeger)) {
         return Ok(None);
     }
     let mut ready = 0_u64;
@@ -131,7 +123,7 @@ fn missing_nodes(
         }
     }
     let progress = format!("{ready} of {} nodes are ready", cluster.nodes);
-    Ok((ready < cluster.nodes.into()).then(|| waiting(reference, &progress)))
+    Ok((ready < cluster.nodes.into()).then(|| waiting_for(reference, &progress)))
 }
 
 /// A Deployment is one node, and a StatefulSet has several.
@@ -143,9 +135,4 @@ fn ready_nodes(workload: &ObjectRef, object: &Value) -> u64 {
         // A new Deployment has 0 of 0 available.
         u64::from(count("replicas") > 0 && count("availableReplicas") == count("replicas"))
     }
-}
-
-fn waiting(reference: &ObjectRef, why: &str) -> Readiness {
-    let message = format!("waiting for {reference}: {why}");
-    Readiness::new(State::Progressing, Reason::Waiting, message)
 }

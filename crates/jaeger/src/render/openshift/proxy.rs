@@ -11,9 +11,10 @@ use super::{
     trust::Bundle,
 };
 use crate::{
-    images, kinds, names,
-    names::{COOKIE_FLAG, PROXY_CONTAINER},
-    render::{Blueprint, pod, ports, volumes::Mount, workload, workload::Workload},
+    images, kinds,
+    names::{self, COOKIE_FLAG, PROXY_CONTAINER},
+    ports,
+    render::{Blueprint, pod, volumes::Mount, workload::Workload},
     spec::{Common, FreeForm, Role, Text},
 };
 
@@ -49,18 +50,9 @@ pub fn account(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Invalid> {
 
 /// The binding that lets the proxy check the bearer tokens of requests to `delegateUrls`.
 pub fn delegation(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Invalid> {
-    let Blueprint {
-        name, namespace, ..
-    } = blueprint;
-    if !is_wanted(blueprint)
-        || blueprint
-            .spec
-            .ingress
-            .openshift
-            .delegate_urls
-            .get()
-            .is_none()
-    {
+    let (name, namespace) = (blueprint.name, blueprint.namespace);
+    let urls = &blueprint.spec.ingress.openshift.delegate_urls;
+    if !is_wanted(blueprint) || urls.get().is_none() {
         return Ok(None);
     }
     let name = names::to_dns(&format!("{namespace}-{name}-oauth-proxy-auth-delegator"));
@@ -75,11 +67,7 @@ pub fn delegation(blueprint: &Blueprint<'_>) -> Result<Option<Child>, Invalid> {
 /// Ends the menu in the UI's configuration with a way to log out, unless it has one.
 pub fn offer_logout(blueprint: &Blueprint<'_>, ui: &mut FreeForm) {
     let block = &blueprint.spec.ingress;
-    let logs_out = |entry: &Value| {
-        entry["url"]
-            .as_str()
-            .is_some_and(|url| url.contains(SIGN_IN_PATH))
-    };
+    let logs_out = |it: &Value| (it["url"].as_str()).is_some_and(|url| url.contains(SIGN_IN_PATH));
     if is_wanted(blueprint)
         && block.is_enabled()
         && !block.openshift.skip_logout
@@ -98,15 +86,12 @@ pub fn add_to(blueprint: &Blueprint<'_>, workload: &mut Workload) -> Result<(), 
     let (top, block) = (&blueprint.spec.common, &blueprint.spec.ingress);
     let name = certificate_name(blueprint);
     let certificate = Mount::secret(name.clone(), name, TLS_DIRECTORY).writable();
+    let trusted = Bundle::Trusted.mount(blueprint).map(|it| it.mount);
     let mut common = Common {
         resources: block.common.over(top).resources,
-        volume_mounts: vec![certificate.mount],
+        volume_mounts: [certificate.mount].into_iter().chain(trusted).collect(),
         ..Common::default()
     };
-    let trusted = Bundle::Trusted.mount(blueprint);
-    common
-        .volume_mounts
-        .extend(trusted.map(|trusted| trusted.mount));
     if block.openshift.htpasswd_file.get().is_some() {
         common.volume_mounts.extend_from_slice(&top.volume_mounts);
     }
@@ -123,10 +108,8 @@ pub fn add_to(blueprint: &Blueprint<'_>, workload: &mut Workload) -> Result<(), 
 }
 
 fn flags(blueprint: &Blueprint<'_>) -> Result<Vec<String>, Halt> {
-    let (options, block) = (
-        &blueprint.spec.ingress.options,
-        &blueprint.spec.ingress.openshift,
-    );
+    let ingress = &blueprint.spec.ingress;
+    let (options, block) = (&ingress.options, &ingress.openshift);
     let mut flags = vec![
         format!("--https-address=:{}", ports::OAUTH_PROXY.number),
         format!("--openshift-service-account={}", account_name(blueprint)),
@@ -142,22 +125,19 @@ fn flags(blueprint: &Blueprint<'_>) -> Result<Vec<String>, Halt> {
         let namespace = blueprint.namespace;
         format!(r#"{{"namespace": "{namespace}", "resource": "pods", "verb": "get"}}"#)
     });
-    let htpasswd = block.htpasswd_file.cloned();
-    let configured = [
-        ("upstream-timeout", block.timeout.canonical()),
-        (
-            "openshift-sar",
-            Some(review).filter(|review| !review.trim().is_empty()),
-        ),
-        ("openshift-delegate-urls", block.delegate_urls.cloned()),
-        (
-            "display-htpasswd-form",
-            htpasswd.as_ref().map(|_| "false".into()),
-        ),
-        ("htpasswd-file", htpasswd),
-    ];
-    let flag = |(name, value): (&str, Option<String>)| Some(format!("--{name}={}", value?));
-    flags.extend(configured.into_iter().filter_map(flag));
+    if !review.trim().is_empty() {
+        flags.push(format!("--openshift-sar={review}"));
+    }
+    if let Some(timeout) = block.timeout.canonical() {
+        flags.push(format!("--upstream-timeout={timeout}"));
+    }
+    if let Some(urls) = block.delegate_urls.get() {
+        flags.push(format!("--openshift-delegate-urls={urls}"));
+    }
+    if let Some(file) = block.htpasswd_file.get() {
+        flags.push("--display-htpasswd-form=false".into());
+        flags.push(format!("--htpasswd-file={file}"));
+    }
     flags.extend(options.flags());
     flags.sort();
     Ok(flags)
@@ -165,15 +145,9 @@ fn flags(blueprint: &Blueprint<'_>) -> Result<Vec<String>, Halt> {
 
 /// The live secret, so that pods do not restart and sessions outlast a change of strategy.
 fn cookie_secret(blueprint: &Blueprint<'_>) -> Result<String, Halt> {
-    for role in [
-        blueprint.spec.acting(Role::Query),
-        Role::AllInOne,
-        Role::Query,
-    ] {
-        if let Some(secret) = blueprint
-            .live(&workload::deployment_head(blueprint, role))?
-            .cookie_secret
-        {
+    let current = blueprint.spec.acting(Role::Query);
+    for role in [current, Role::AllInOne, Role::Query] {
+        if let Some(secret) = blueprint.live_deployment(role)?.cookie_secret {
             return Ok(secret);
         }
     }

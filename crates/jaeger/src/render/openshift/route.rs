@@ -54,11 +54,8 @@ pub fn name(blueprint: &Blueprint<'_>) -> String {
 
 fn console_link(blueprint: &Blueprint<'_>, host: &str) -> Result<Child, Invalid> {
     let (name, namespace) = (blueprint.name, blueprint.namespace);
-    let mut head = blueprint.head(
-        kinds::CONSOLE_LINK,
-        &format!("jaeger-{namespace}-{name}"),
-        "",
-    );
+    let link = format!("jaeger-{namespace}-{name}");
+    let mut head = blueprint.head(kinds::CONSOLE_LINK, &link, "");
     head.labels.remove("app.kubernetes.io/component");
     head.child(json!({ "spec": {
         "location": "NamespaceDashboard",

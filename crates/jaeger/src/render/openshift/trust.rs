@@ -10,6 +10,8 @@ use crate::{
 };
 
 const COLLECTOR_DIRECTORY: &str = "/etc/tls-config";
+const TRUSTED_REQUEST: &str = "config.openshift.io/inject-trusted-cabundle";
+const SERVICE_REQUEST: &str = "service.beta.openshift.io/inject-cabundle";
 
 /// A ConfigMap that OpenShift fills with certificates of authorities.
 #[derive(Clone, Copy)]
@@ -32,26 +34,19 @@ impl Bundle {
         if !self.is_wanted(blueprint) {
             return Ok(None);
         }
-        let component = match self {
-            Self::Trusted => "ca-configmap",
-            Self::Service => "service-ca-configmap",
-        };
         let name = blueprint.suffixed(self.suffix());
+        let (component, body) = match self {
+            Self::Trusted => ("ca-configmap", json!({ "data": { "ca-bundle.crt": "" } })),
+            Self::Service => ("service-ca-configmap", json!({})),
+        };
         let mut head = blueprint.head(kinds::CONFIG_MAP, &name, component);
         head.namespace = Some(namespace.into());
-        let (marks, request, body) = match self {
-            Self::Trusted => (
-                &mut head.labels,
-                "config.openshift.io/inject-trusted-cabundle",
-                json!({ "data": { "ca-bundle.crt": "" } }),
-            ),
-            Self::Service => (
-                &mut head.annotations,
-                "service.beta.openshift.io/inject-cabundle",
-                json!({}),
-            ),
+        match self {
+            Self::Trusted => head.labels.insert(TRUSTED_REQUEST.into(), "true".into()),
+            Self::Service => head
+                .annotations
+                .insert(SERVICE_REQUEST.into(), "true".into()),
         };
-        marks.insert(request.into(), "true".into());
         // The operator gave these no owner, since it also copied them to other namespaces.
         Ok(Some(head.child(body)?.with_policy(Policy {
             link: Link::None,

@@ -50,7 +50,6 @@ fn roles() -> impl Strategy<Value = Role> {
     select(vec![
         Role::AllInOne,
         Role::Collector,
-        Role::StreamingCollector,
         Role::Ingester,
         Role::Query,
     ])
@@ -108,6 +107,7 @@ proptest! {
     #[test]
     fn jaeger_2_sees_what_jaeger_1_saw_or_the_option_is_listed(
         role in roles(),
+        streams in any::<bool>(),
         storage in select(vec!["memory", "badger", "cassandra", "elasticsearch"]),
         authentication in select(vec!["none", "plaintext", "kerberos"]),
         options in btree_map(select(OPTIONS), texts(), 0..OPTIONS.len()),
@@ -117,7 +117,8 @@ proptest! {
         for side in ["producer", "consumer"] {
             flags.push(format!("kafka.{side}.authentication={authentication}"));
         }
-        let case = Case::new(role, storage, &flags).with_variables(&["A", "b-c"]);
+        let case = Case::new(role, storage, &flags).streaming(streams);
+        let case = case.with_variables(&["A", "b-c"]);
         let new = case.translate().unwrap();
         // Go's parser refuses these, or takes them for line breaks.
         let unsafe_in_yaml = ['\r', '\u{7}', '\u{85}', '\u{2028}', '\u{feff}'];
@@ -125,8 +126,8 @@ proptest! {
 
         let secret = Env::from([("A".into(), "first".into()), ("b-c".into(), "second".into())]);
         let mut env = secret.clone();
-        for variable in new.env {
-            env.insert(variable.name, kubelet(&variable.value.unwrap(), &secret));
+        for (name, value) in new.env {
+            env.insert(name, kubelet(&value, &secret));
         }
         let config: Value = serde_saphyr::from_str(&new.config).unwrap();
         let written = strings(&config);

@@ -1,14 +1,16 @@
 mod generated;
 mod values;
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::spec::{MetricsStorage, Storage};
+use crate::spec::{MetricsStorage, Role, Storage};
 
 /// A container to translate. Its flags are written without their dashes.
 struct Case {
     role: Role,
+    writes_to_kafka: bool,
     storage: Box<Storage>,
     flags: Vec<String>,
     variables: BTreeSet<String>,
@@ -21,12 +23,18 @@ impl Case {
         let flags = flags.iter().map(|flag| format!("--{}", flag.as_ref()));
         Self {
             role,
+            writes_to_kafka: role == Role::Collector && storage == "kafka",
             storage: serde_json::from_value(json!({ "type": storage })).unwrap(),
             flags: flags.collect(),
             variables: BTreeSet::new(),
             metrics: None,
             tracing_enabled: None,
         }
+    }
+
+    fn streaming(mut self, streams: bool) -> Self {
+        self.writes_to_kafka |= streams && self.role == Role::Collector;
+        self
     }
 
     fn with_variables(mut self, names: &[&str]) -> Self {
@@ -42,6 +50,7 @@ impl Case {
     fn translate(&self) -> Result<Jaeger2, Invalid> {
         translate(&Jaeger1 {
             role: self.role,
+            writes_to_kafka: self.writes_to_kafka,
             flags: &self.flags,
             variables: &self.variables,
             storage: &self.storage,
@@ -73,21 +82,15 @@ impl Case {
 
     fn summary(&self) -> String {
         let new = self.translate().unwrap();
-        let ports = new.ports.into_iter().map(|port| {
-            let (name, protocol) = (port.name.unwrap(), port.protocol.unwrap());
-            format!("{name} {}/{protocol}", port.container_port)
-        });
-        let env = new
-            .env
-            .into_iter()
-            .map(|variable| (variable.name, variable.value.unwrap()));
+        let ports =
+            (new.ports.iter()).map(|it| format!("{} {}/{}", it.name, it.number, it.protocol));
         format!(
             "{}# ports: {}\n# health: {:?} {}\n# env: {:?}\n# without equivalent: {:?}",
             new.config,
             ports.collect::<Vec<_>>().join(", "),
-            new.health.port,
-            new.health.path.unwrap(),
-            env.collect::<Vec<_>>(),
+            IntOrString::Int(HEALTH.number.into()),
+            HEALTH_PATH,
+            Vec::from_iter(new.env),
             new.without_equivalent,
         )
     }

@@ -15,11 +15,13 @@ fn a_streaming_collector_writes_what_a_jaeger_1_ingester_reads() {
         "kafka.producer.required-acks=all",
         "kafka.producer.tls.enabled=true",
     ];
-    let case = Case::new(Role::StreamingCollector, "elasticsearch", &flags).with_variables(&[
-        "ES_PASSWORD",
-        "KAFKA_CONSUMER_PLAINTEXT_PASSWORD",
-        "KAFKA_PRODUCER_PLAINTEXT_PASSWORD",
-    ]);
+    let case = Case::new(Role::Collector, "elasticsearch", &flags)
+        .streaming(true)
+        .with_variables(&[
+            "ES_PASSWORD",
+            "KAFKA_CONSUMER_PLAINTEXT_PASSWORD",
+            "KAFKA_PRODUCER_PLAINTEXT_PASSWORD",
+        ]);
     let kafka = json!({
         "auth": { "sasl": {
             "mechanism": "SCRAM-SHA-512",
@@ -67,7 +69,7 @@ fn listeners_follow_their_options() {
         json!(["jaeger"])
     );
     let ports = case.translate().unwrap().ports;
-    let numbers: Vec<_> = ports.iter().map(|port| port.container_port).collect();
+    let numbers: Vec<_> = ports.iter().map(|port| port.number).collect();
     assert_eq!(numbers, [15250, 15268, 6831, 6832, 5778, 5779, 13133, 8888]);
 }
 
@@ -207,7 +209,7 @@ fn queries_keep_their_guards() {
 fn an_option_whose_loss_would_cost_spans_or_protection_is_refused_unless_it_is_idle() {
     for (role, option, active, idle) in [
         (Role::AllInOne, "multi-tenancy.enabled", "true", "false"),
-        (Role::StreamingCollector, "multi-tenancy.enabled", "1", "0"),
+        (Role::Collector, "multi-tenancy.enabled", "1", "0"),
         (Role::Collector, "downsampling.ratio", "0.1", "1.0"),
         (Role::Ingester, "downsampling.ratio", "0", "1"),
         (Role::Collector, "collector.tags", "region=eu", ""),
@@ -222,7 +224,10 @@ fn an_option_whose_loss_would_cost_spans_or_protection_is_refused_unless_it_is_i
         (Role::Collector, "span-storage.type", "kafka", ""),
         (Role::Query, "config-file", "/etc/jaeger.yaml", ""),
     ] {
-        let case = |value| Case::new(role, "elasticsearch", &[format!("{option}={value}")]);
+        let case = |value| {
+            Case::new(role, "elasticsearch", &[format!("{option}={value}")])
+                .streaming(option == "multi-tenancy.enabled")
+        };
         let refusal = case(active).refusal();
         assert!(
             refusal.contains(&format!(".options.{option}: has no equivalent")),
@@ -286,9 +291,9 @@ fn credentials_stay_out_of_the_file() {
         .unwrap();
     assert!(!new.config.contains("hunter2"), "{}", new.config);
     assert_eq!(new.env.len(), 3);
-    for variable in new.env {
-        assert!(variable.value.unwrap().contains("hunter2"));
-        assert!(new.config.contains(&format!("${{env:{}}}", variable.name)));
+    for (name, value) in &new.env {
+        assert!(value.contains("hunter2"));
+        assert!(new.config.contains(&format!("${{env:{name}}}")));
     }
 }
 

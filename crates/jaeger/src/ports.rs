@@ -37,7 +37,7 @@ pub const QUERY_ADMIN: Port = Port::tcp("admin-http", 16687);
 pub const OTLP_SWITCH: &str = "collector.otlp.enabled";
 
 impl Port {
-    const fn tcp(name: &'static str, number: u16) -> Self {
+    pub const fn tcp(name: &'static str, number: u16) -> Self {
         Self {
             name,
             number,
@@ -46,11 +46,9 @@ impl Port {
     }
 
     const fn udp(name: &'static str, number: u16) -> Self {
-        Self {
-            name,
-            number,
-            protocol: "UDP",
-        }
+        let mut port = Self::tcp(name, number);
+        port.protocol = "UDP";
+        port
     }
 
     pub fn named(self, name: &'static str) -> Self {
@@ -58,14 +56,11 @@ impl Port {
     }
 
     /// The port, moved to the one in the `host:port` option `name` if that is set.
-    pub fn following(self, options: &Options, name: &str) -> Self {
-        let number = options
-            .get(name)
-            .and_then(|address| address.rsplit_once(':')?.1.parse().ok());
-        Self {
-            number: number.map_or(self.number, NonZeroU16::get),
-            ..self
-        }
+    pub fn following(mut self, options: &Options, name: &str) -> Self {
+        let port_of = |address: &str| address.rsplit_once(':')?.1.parse().ok();
+        let number = options.get(name).and_then(port_of);
+        self.number = number.map_or(self.number, NonZeroU16::get);
+        self
     }
 
     /// This admin port, moved to where `options` put it.
@@ -78,6 +73,10 @@ impl Port {
     pub fn is_retired(self) -> bool {
         self.name == COLLECTOR_ADMIN.name
             || [ZIPKIN_COMPACT.number, COLLECTOR_TCHANNEL.number].contains(&self.number)
+    }
+
+    pub fn collides_with(self, other: Self) -> bool {
+        (self.number, self.protocol) == (other.number, other.protocol)
     }
 
     pub fn of_container(self) -> ContainerPort {
@@ -102,13 +101,9 @@ pub fn otlp(options: &Options) -> &'static [Port] {
 /// Refuses `ports` if the options of the block `field` have moved one onto another.
 pub fn check_distinct(ports: &[Port], field: &str) -> Result<(), Invalid> {
     for (index, port) in ports.iter().enumerate() {
-        let collides =
-            |other: &&Port| (other.number, other.protocol) == (port.number, port.protocol);
-        if let Some(other) = ports[..index].iter().find(collides) {
-            let problem = format!(
-                "the ports {} and {} have the same number",
-                other.name, port.name
-            );
+        if let Some(other) = ports[..index].iter().find(|it| it.collides_with(*port)) {
+            let (first, second) = (other.name, port.name);
+            let problem = format!("the ports {first} and {second} have the same number");
             return Err(Invalid::new(format!("{field}.options"), problem));
         }
     }

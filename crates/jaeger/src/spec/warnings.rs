@@ -2,28 +2,24 @@
 
 use fleetward_driver::{Reason, Warning};
 
-use super::{GoDuration, Spec, Strategy};
+use super::{GoDuration, Spec, Strategy, Text};
 
 impl Spec {
     /// A warning for each kind of thing that is written and not done.
-    pub fn surprises(&self) -> impl Iterator<Item = Warning> {
-        let strategy = self
-            .why_strategy_is_ignored()
-            .map(|cause| format!("spec.strategy: {cause}, so the instance runs as allInOne"));
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        let cause = self.why_strategy_is_ignored();
+        let strategy =
+            cause.map(|it| format!("spec.strategy: {it}, so the instance runs as allInOne"));
         let schema = &self.storage.cassandra_create_schema;
+        let trace_ttl = ignored_duration("traceTTL", &schema.trace_ttl);
+        let timeout = ignored_duration("timeout", &schema.timeout);
         let found = [
             (Reason::UnknownField, self.ignored_fields()),
             (Reason::StrategyIgnored, strategy),
             (Reason::FieldIgnored, self.ignored_storage_options()),
             (Reason::FieldIgnored, self.ignored_agent_strategy()),
-            (
-                Reason::FieldIgnored,
-                ignored_duration("traceTTL", schema.trace_ttl.get()),
-            ),
-            (
-                Reason::FieldIgnored,
-                ignored_duration("timeout", schema.timeout.get()),
-            ),
+            (Reason::FieldIgnored, trace_ttl),
+            (Reason::FieldIgnored, timeout),
         ];
         found
             .into_iter()
@@ -32,18 +28,13 @@ impl Spec {
 
     /// Why the instance runs as all-in-one, if `strategy` says something else.
     pub fn why_strategy_is_ignored(&self) -> Option<String> {
-        let given = self.strategy.get()?;
-        match given.to_ascii_lowercase().as_str() {
-            _ if self.strategy() != Strategy::AllInOne => None,
-            "allinone" => None,
-            "production" | "streaming" => Some(format!(
-                "{given} needs storage that pods can share, which {} is not",
-                self.storage.kind.name()
-            )),
-            _ => Some(format!(
-                "{given:?} is not one of allInOne, production, streaming"
-            )),
-        }
+        let (given, kind) = (self.strategy.get()?, self.storage.kind);
+        let cause = match given.parse::<Strategy>() {
+            Ok(strategy) if strategy == self.strategy() => return None,
+            Ok(_) => format!("{given} needs storage that pods can share, which {kind} is not"),
+            Err(_) => format!("{given:?} is not one of allInOne, production, streaming"),
+        };
+        Some(cause)
     }
 
     fn ignored_fields(&self) -> Option<String> {
@@ -59,10 +50,9 @@ impl Spec {
         let names = storage.options.names();
         let unused = names.filter(|name| !used.has(name) && *name != "skip-dependencies");
         let unused = unused.collect::<Vec<_>>().join(", ");
-        (!unused.is_empty()).then(|| {
-            let kind = storage.kind.name();
-            format!("spec.storage.options: {kind} storage ignores {unused}")
-        })
+        let kind = storage.kind;
+        (!unused.is_empty())
+            .then(|| format!("spec.storage.options: {kind} storage ignores {unused}"))
     }
 
     fn ignored_agent_strategy(&self) -> Option<String> {
@@ -76,8 +66,8 @@ impl Spec {
     }
 }
 
-fn ignored_duration(field: &str, given: Option<&str>) -> Option<String> {
-    let problem = GoDuration::try_from(given?.to_owned()).err()?;
+fn ignored_duration(field: &str, given: &Text) -> Option<String> {
+    let problem = GoDuration::try_from(given.cloned()?).err()?;
     Some(format!(
         "spec.storage.cassandraCreateSchema.{field}: {problem}, so the default is used"
     ))
