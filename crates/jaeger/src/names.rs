@@ -6,6 +6,9 @@ pub const CERTIFICATE_VOLUME: &str = "certs";
 /// On the query Service: has OpenShift make the Secret that it names.
 pub const CERTIFICATE_REQUEST: &str = "service.alpha.openshift.io/serving-cert-secret-name";
 
+/// Ends the name of a Secret with escaped copies of variables. No other Secret's name can end so.
+pub const ESCAPED_SUFFIX: &str = ".escaped";
+
 pub const PROXY_CONTAINER: &str = "oauth-proxy";
 
 /// What the flag with the secret that signs session cookies starts with.

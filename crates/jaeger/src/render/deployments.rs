@@ -16,7 +16,7 @@ use super::{
         trust::{self, Bundle},
     },
     rollout,
-    secrets::Credentials,
+    secrets::{self, Credentials},
     volumes::Mount,
     workload::{self, Workload},
 };
@@ -28,8 +28,8 @@ use crate::{
 /// One role's Deployment, and what comes with it.
 pub struct Deployment {
     pub child: Child,
-    /// Jaeger 2's ConfigMap.
-    pub configuration: Option<Child>,
+    /// Jaeger 2's ConfigMap, and its Secret if it needs one.
+    pub configuration: Vec<Child>,
     /// The options that Jaeger 2 goes without.
     pub without_equivalent: BTreeSet<String>,
     /// A Secret that has gone, and without which Jaeger 2's configuration would be wrong.
@@ -45,11 +45,22 @@ pub fn render(
     let spec = blueprint.spec;
     let replicas = replicas(blueprint, role)?;
     let (flags, mounts) = settings(blueprint, role);
-    let credentials = Credentials::of(blueprint.context, spec, role)?;
+    let mut credentials = Credentials::of(blueprint.context, spec, role)?;
     let translate = || jaeger_2::translate(blueprint, role, &flags, &credentials);
     let new = spec.runs_jaeger_2.then(translate).transpose()?;
 
     let mut workload = assemble(blueprint, role, flags, mounts, new.as_ref())?;
+    let mut configuration = Vec::new();
+    if let Some(new) = &new {
+        configuration.push(jaeger_2::config_map(blueprint, role, new)?);
+        if let Some(secret) = jaeger_2::escaped_secret(blueprint, role, new, &credentials)? {
+            // It comes last, so its variables replace the originals.
+            credentials
+                .env_from
+                .push(secrets::source(&secret.reference().name));
+            configuration.push(secret);
+        }
+    }
     let has_secrets = !credentials.env_from.is_empty();
     workload.pod.containers[0].env_from = Some(credentials.env_from);
     place(blueprint, role, &mut workload);
@@ -62,12 +73,12 @@ pub fn render(
         .missing
         .filter(|_| running.is_some() && spec.runs_jaeger_2);
     let certificate = certificate.filter(|_| elasticsearch(blueprint, role).is_some());
-    let configuration = new.as_ref().map(|new| digests::of(&new.config));
+    let file = new.as_ref().map(|new| digests::of(&new.config));
     for (annotation, digest) in [
         (SECRET_DIGEST, credentials.digest.or(running)),
         (SAMPLING_DIGEST, sampling_digest(blueprint, role)),
         (CERTIFICATE_DIGEST, certificate.map(Into::into)),
-        (CONFIGURATION_DIGEST, configuration),
+        (CONFIGURATION_DIGEST, file),
     ] {
         let entry = digest.map(|digest| (annotation.into(), digest));
         workload.pod_annotations.extend(entry);
@@ -75,10 +86,9 @@ pub fn render(
 
     let has_credentials = has_secrets || elasticsearch(blueprint, role).is_some();
     let strategy = rollout::strategy(blueprint, role, &workload.pod, has_credentials)?;
-    let config_map = |new| jaeger_2::config_map(blueprint, role, new);
     Ok(Deployment {
         child: workload.child(json!({ "replicas": replicas, "strategy": strategy }))?,
-        configuration: new.as_ref().map(config_map).transpose()?,
+        configuration,
         without_equivalent: new.map(|new| new.without_equivalent).unwrap_or_default(),
         lost_secret,
     })

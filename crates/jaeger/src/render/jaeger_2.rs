@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use fleetward_driver::{Child, Invalid, Reason, Warning};
 use k8s_openapi::api::core::v1::Container;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Blueprint, Env, jaeger_1, pod, secrets::Credentials, services, volumes::Mount, workload,
@@ -29,11 +30,14 @@ pub fn translate(
     credentials: &Credentials,
 ) -> Result<Jaeger2, Invalid> {
     let (spec, storage) = (blueprint.spec, &blueprint.spec.storage);
+    let mut needing_escape: BTreeSet<_> = credentials.entries.keys().cloned().collect();
+    needing_escape.retain(|name| v2::needs_escaping(&credentials.entries[name].value));
     let mut new = v2::translate(&Jaeger1 {
         role,
         writes_to_kafka: role == Role::Collector && spec.backend(role) == StorageType::Kafka,
         flags,
         variables: &credentials.entries.keys().cloned().collect(),
+        needing_escape: &needing_escape,
         storage,
         metrics: spec.metrics_storage(role),
         tracing_enabled: spec.tracing_enabled(role),
@@ -48,6 +52,25 @@ pub fn config_map(blueprint: &Blueprint<'_>, role: Role, new: &Jaeger2) -> Resul
     let name = config_map_name(blueprint, role);
     let head = blueprint.head(kinds::CONFIG_MAP, &name, "configuration");
     head.child(json!({ "data": { FILE: new.config } }))
+}
+
+/// A Secret with escaped copies of the variables that Jaeger 2 would otherwise misread, if there are
+/// any. The Collector has no way to take a value as it is, and the jobs need the originals.
+pub fn escaped_secret(
+    blueprint: &Blueprint<'_>,
+    role: Role,
+    new: &Jaeger2,
+    credentials: &Credentials,
+) -> Result<Option<Child>, Invalid> {
+    if new.escaped.is_empty() {
+        return Ok(None);
+    }
+    let copy = |name| BASE64_STANDARD.encode(v2::escape(&credentials.entries[name].value));
+    let data: Value = new.escaped.iter().map(|name| (name, copy(name))).collect();
+    let name = blueprint.deployment_head(role).name + names::ESCAPED_SUFFIX;
+    let head = blueprint.head(kinds::SECRET, &name, "configuration");
+    head.child(json!({ "type": "Opaque", "data": data }))
+        .map(Some)
 }
 
 pub fn mount(blueprint: &Blueprint<'_>, role: Role) -> Option<Mount> {

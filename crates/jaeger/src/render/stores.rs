@@ -3,7 +3,7 @@
 use fleetward_driver::{Child, Halt, ObjectRef, Policy, Prune, Removal, Resource, Update};
 
 use super::Blueprint;
-use crate::kinds;
+use crate::{kinds, names::ESCAPED_SUFFIX};
 
 const KEPT: &[Resource] = &[
     kinds::ELASTICSEARCH,
@@ -46,9 +46,10 @@ pub fn frozen(child: Child) -> Child {
 }
 
 /// Also spares the stores that are not marked as kept: those that the operator made, and that
-/// nothing has updated since.
+/// nothing has updated since. A copy of the user's passwords opens nothing that they do not.
 pub fn prune(child: &ObjectRef) -> Prune {
-    if KEPT.iter().any(|kept| kept.kind == child.kind) {
+    let is_copy = child.kind == kinds::SECRET.kind && child.name.ends_with(ESCAPED_SUFFIX);
+    if !is_copy && KEPT.iter().any(|kept| kept.kind == child.kind) {
         Prune::Release
     } else {
         Prune::DELETE

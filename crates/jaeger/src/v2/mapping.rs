@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::text::escape;
 use crate::spec::GoDuration;
 
 /// An option's name after its prefix, the dotted path of its key, and the key's type.
@@ -31,10 +32,10 @@ impl Kind {
     /// The value of the key for `text`, or what is wrong with it.
     pub fn parse(self, text: &str) -> Result<Value, String> {
         match self {
-            Self::Text | Self::Password | Self::Url => Ok(escaped(text)),
+            Self::Text | Self::Password | Self::Url => Ok(escape(text).into()),
             Self::List | Self::Urls => {
                 let items = text.split(',').map(str::trim);
-                Ok(items.filter(|item| !item.is_empty()).map(escaped).collect())
+                Ok(items.filter(|item| !item.is_empty()).map(escape).collect())
             }
             Self::Switch => switch(text).map(Value::from),
             Self::Count => count(text).map(Value::from),
@@ -56,10 +57,6 @@ impl Kind {
             _ => false,
         }
     }
-}
-
-fn escaped(text: &str) -> Value {
-    text.replace('$', "$$").into()
 }
 
 /// Reads a boolean as Go does.

@@ -29,6 +29,7 @@ use self::options::Options;
 pub use self::{
     options::Jaeger1,
     pipeline::{HEALTH, HEALTH_PATH, METRICS},
+    text::{escape, needs_escaping},
 };
 use crate::ports::Port;
 
@@ -38,6 +39,8 @@ pub struct Jaeger2 {
     pub config: String,
     /// Variables that the file refers to, already escaped for the kubelet.
     pub env: BTreeMap<String, String>,
+    /// The Secrets' variables that the container must be given [escaped](escape).
+    pub escaped: BTreeSet<String>,
     /// Data ports have the names that they have in Jaeger 1.
     pub ports: Vec<Port>,
     /// The names of the options, and of the variables that stood for options, that have no effect.
@@ -57,5 +60,6 @@ pub fn translate(old: &Jaeger1<'_>) -> Result<Jaeger2, Invalid> {
         ports: options.ports.iter().map(|(port, _)| *port).collect(),
         without_equivalent: options.unread(),
         env: options.env,
+        escaped: options.escaped,
     })
 }

@@ -27,6 +27,8 @@ pub struct Jaeger1<'a> {
     pub flags: &'a [String],
     /// The names of the variables in its `envFrom` Secrets, which the Jaeger 2 container must keep.
     pub variables: &'a BTreeSet<String>,
+    /// Those of the `variables` whose values the Collector would change.
+    pub needing_escape: &'a BTreeSet<String>,
     /// Gives the type, and tells errors which block an option is in. Options come from `flags`.
     pub storage: &'a Storage,
     /// The role's `metricsStorage`, if it has that field.
@@ -66,6 +68,8 @@ pub struct Options<'a> {
     unread_variables: BTreeSet<&'a str>,
     /// The values that reach the file through a variable.
     pub env: BTreeMap<String, String>,
+    /// The variables that the file refers to, and whose values must be escaped for it.
+    pub escaped: BTreeSet<String>,
     /// The ports opened so far, each with the option that has moved it.
     pub ports: Vec<(Port, Option<String>)>,
 }
@@ -92,6 +96,7 @@ impl<'a> Options<'a> {
             flags,
             fallbacks: BTreeMap::new(),
             env: BTreeMap::new(),
+            escaped: BTreeSet::new(),
             ports: Vec::new(),
         }
     }
@@ -176,8 +181,13 @@ impl<'a> Options<'a> {
     /// Text from a variable goes unchecked. The Collector gives it the key's type, and splits a
     /// list at its commas.
     pub fn value(&mut self, name: &str, text: &Text, kind: Kind) -> Result<Value, Invalid> {
+        let needs_escape = |variable: &&str| self.container.needing_escape.contains(*variable);
+        let escaped: Vec<_> = text.variables().filter(needs_escape).collect();
+        // The Collector expands nothing after an escaped `${...}`, so the kubelet joins the pieces.
+        let is_joined = !escaped.is_empty() && text.variables().count() > 1;
+        self.escaped.extend(escaped.into_iter().map(String::from));
         let concealed = text.literals().any(|literal| kind.conceals(literal));
-        if !concealed {
+        if !concealed && !is_joined {
             if let Some(known) = text.known() {
                 return kind
                     .parse(known)

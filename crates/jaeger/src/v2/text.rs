@@ -3,6 +3,17 @@
 
 use std::collections::BTreeSet;
 
+/// Whether the Collector would change a variable's `value`, which it expands like the file itself.
+pub fn needs_escaping(value: &str) -> bool {
+    let reference = value.split_once("${");
+    value.contains("$$") || reference.is_some_and(|(_, rest)| rest.contains('}'))
+}
+
+/// What the Collector expands to `text`.
+pub fn escape(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
 /// An option's value as Jaeger 1 saw it, with holes where the kubelet put a variable's value.
 #[derive(Clone, Default)]
 pub struct Text(Vec<Piece>);

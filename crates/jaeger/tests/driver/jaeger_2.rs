@@ -1,5 +1,6 @@
 //! Instances that run Jaeger 2.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use fleetward_driver::{Health, State};
 use serde_json::{Value, json};
 
@@ -123,6 +124,34 @@ fn the_file_refers_to_a_secrets_variables_and_outlasts_its_loss() {
         rig.0.readiness().message,
         "waiting for Secret shop/absent: it does not exist"
     );
+}
+
+#[test]
+fn a_secrets_value_that_jaeger_2_would_expand_reaches_it_escaped() {
+    let with = |secret| production(json!({ "storage": { "secretName": secret } }));
+    let secret = |name, password| {
+        let metadata = json!({ "namespace": "shop", "name": name });
+        let data = json!({ "ES_USERNAME": "m$e", "ES_PASSWORD": password, "OTHER": "$$" });
+        json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data })
+    };
+    let sources = |rig: &Rig| column(&rig.container(QUERY)["envFrom"], "secretRef");
+    let mut rig = annotated("2", with("odd"))
+        .beside(&secret("odd", "a$$b${c}"))
+        .beside(&secret("plain", "a$b"))
+        .reconciled();
+    let escaped = BASE64_STANDARD.encode("a$$$$b$${c}");
+    assert_eq!(
+        rig.get("Secret/traces-query.escaped")["data"],
+        json!({ "ES_PASSWORD": escaped })
+    );
+    assert_eq!(
+        sources(&rig),
+        json!([{ "name": "odd" }, { "name": "traces-query.escaped" }])
+    );
+
+    let writes = rig.edit(with("plain"));
+    assert!(writes.contains(&"delete Secret/traces-query.escaped".into()));
+    assert_eq!(sources(&rig), json!([{ "name": "plain" }]));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use proptest::{
 };
 use serde_json::Value;
 
-use super::{Case, Role};
+use super::{Case, Role, escape, needs_escaping};
 
 type Env = BTreeMap<String, String>;
 
@@ -111,6 +111,8 @@ proptest! {
         storage in select(vec!["memory", "badger", "cassandra", "elasticsearch"]),
         authentication in select(vec!["none", "plaintext", "kerberos"]),
         options in btree_map(select(OPTIONS), texts(), 0..OPTIONS.len()),
+        first in select(vec!["first", "fir$t", "f$$t", "f$$$t", "${env:A}", "f$${x}t", "$(b-c)"]),
+        second in select(vec!["second", "$$", "${x}"]),
     ) {
         let flags = options.iter().map(|(name, text)| format!("{name}={text}"));
         let mut flags: Vec<_> = flags.collect();
@@ -118,16 +120,20 @@ proptest! {
             flags.push(format!("kafka.{side}.authentication={authentication}"));
         }
         let case = Case::new(role, storage, &flags).streaming(streams);
-        let case = case.with_variables(&["A", "b-c"]);
+        let mut case = case.with_variables(&["A", "b-c"]);
+        let secret = Env::from([("A".into(), first.into()), ("b-c".into(), second.into())]);
+        let misread = secret.keys().filter(|name| needs_escaping(&secret[*name]));
+        case.needing_escape = misread.cloned().collect();
         let new = case.translate().unwrap();
         // Go's parser refuses these, or takes them for line breaks.
         let unsafe_in_yaml = ['\r', '\u{7}', '\u{85}', '\u{2028}', '\u{feff}'];
         prop_assert!(!new.config.contains(unsafe_in_yaml), "{:?}", new.config);
 
-        let secret = Env::from([("A".into(), "first".into()), ("b-c".into(), "second".into())]);
-        let mut env = secret.clone();
+        let mut from_secrets = secret.clone();
+        from_secrets.extend(new.escaped.iter().map(|name| (name.clone(), escape(&secret[name]))));
+        let mut env = from_secrets.clone();
         for (name, value) in new.env {
-            env.insert(name, kubelet(&value, &secret));
+            env.insert(name, kubelet(&value, &from_secrets));
         }
         let config: Value = serde_saphyr::from_str(&new.config).unwrap();
         let written = strings(&config);

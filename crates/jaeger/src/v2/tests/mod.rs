@@ -14,6 +14,7 @@ struct Case {
     storage: Box<Storage>,
     flags: Vec<String>,
     variables: BTreeSet<String>,
+    needing_escape: BTreeSet<String>,
     metrics: Option<MetricsStorage>,
     tracing_enabled: Option<bool>,
 }
@@ -27,6 +28,7 @@ impl Case {
             storage: serde_json::from_value(json!({ "type": storage })).unwrap(),
             flags: flags.collect(),
             variables: BTreeSet::new(),
+            needing_escape: BTreeSet::new(),
             metrics: None,
             tracing_enabled: None,
         }
@@ -53,6 +55,7 @@ impl Case {
             writes_to_kafka: self.writes_to_kafka,
             flags: &self.flags,
             variables: &self.variables,
+            needing_escape: &self.needing_escape,
             storage: &self.storage,
             metrics: self.metrics.as_ref(),
             tracing_enabled: self.tracing_enabled,
