@@ -1,9 +1,9 @@
-//! What one rendering may spend. Work is counted and never timed, so a verdict is the same on
+//! What one rendering may spend. Work is counted and never timed, so the outcome is the same on
 //! every machine.
 
 use std::cell::Cell;
 
-use crate::template::error::Outcome;
+use super::error::Outcome;
 
 /// Branches, loops, parentheses and calls of templates, inside one another.
 pub(super) const MAX_DEPTH: usize = 150;

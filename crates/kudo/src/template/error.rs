@@ -13,6 +13,20 @@ pub struct TemplateError {
 }
 
 impl TemplateError {
+    /// A problem on a line of the template at hand, which has yet to be [named](Self::in_template).
+    pub(super) fn new(line: usize, problem: impl Into<String>) -> Self {
+        Self {
+            template: String::new(),
+            line,
+            problem: problem.into(),
+        }
+    }
+
+    pub(super) fn in_template(mut self, name: &str) -> Self {
+        self.template = name.into();
+        self
+    }
+
     /// The same error with none of `secrets`, even where they overlap or where its text is cut.
     #[must_use]
     pub fn hiding(mut self, secrets: &[&str]) -> Self {
@@ -42,26 +56,3 @@ fn shown(problem: &str) -> &str {
 
 /// The outcome of work that does not know its place in the template.
 pub(super) type Outcome<T> = Result<T, String>;
-
-/// A problem on a line of the template at hand.
-pub(super) struct Fault {
-    pub line: usize,
-    pub problem: String,
-}
-
-impl Fault {
-    pub fn new(line: usize, problem: impl Into<String>) -> Self {
-        Self {
-            line,
-            problem: problem.into(),
-        }
-    }
-
-    pub fn of(self, template: &str) -> TemplateError {
-        TemplateError {
-            template: template.to_owned(),
-            line: self.line,
-            problem: self.problem,
-        }
-    }
-}

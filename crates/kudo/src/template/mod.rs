@@ -5,7 +5,7 @@
 //! dictionary in place.
 
 mod budget;
-mod environment;
+
 mod error;
 mod functions;
 mod outline;
@@ -16,9 +16,9 @@ mod tests;
 mod value;
 
 pub use budget::Cost;
-pub use environment::Environment;
 pub use error::TemplateError;
 use program::Program;
+pub use run::Environment;
 pub use value::go_text;
 
 /// Renders the template `text`, with `data` as its dot. A missing key is an error.
@@ -41,12 +41,11 @@ pub fn render_counting(
 ) -> Result<String, TemplateError> {
     Program::parse(text)
         .and_then(|program| run::run(&program, name, data, environment, cost))
-        .map_err(|fault| fault.of(name))
+        .map_err(|error| error.in_template(name))
 }
 
 /// Finds what would fail whatever the data: bad syntax and unknown functions.
 pub fn check(name: &str, text: &str) -> Result<(), TemplateError> {
-    Program::parse(text)
-        .map(drop)
-        .map_err(|fault| fault.of(name))
+    let parsed = Program::parse(text).map(drop);
+    parsed.map_err(|error| error.in_template(name))
 }

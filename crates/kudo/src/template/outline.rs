@@ -3,7 +3,7 @@
 //! That parser recurses without limit on `else if`, copies the body of each `block`, accepts a
 //! missing `end`, drops all that follows a stray one, and trims both sides of `{{- /* */}}`.
 
-use crate::template::error::{Fault, Outcome};
+use super::error::{Outcome, TemplateError};
 
 const MAX_TEXT: usize = 2 << 20;
 /// Of the text inside actions, whose tree is some hundred times as large.
@@ -26,24 +26,24 @@ struct Outline<'a> {
 }
 
 /// Checks the size and the nesting of `text`, and returns what to parse, with the same lines.
-pub(super) fn prepare(text: &str) -> Result<String, Fault> {
+pub(super) fn prepare(text: &str) -> Result<String, TemplateError> {
     if text.len() > MAX_TEXT {
         let problem = format!("is larger than {} MiB", MAX_TEXT >> 20);
-        return Err(Fault::new(1, problem));
+        return Err(TemplateError::new(1, problem));
     }
     let mut prepared = String::with_capacity(text.len());
     let mut outline = Outline::default();
     let (mut rest, mut line) = (text, 1);
     while let Some((before, inside)) = rest.split_once("{{") {
         line += before.matches('\n').count();
-        let length = action_length(inside).map_err(|problem| Fault::new(line, problem))?;
+        let length = action_length(inside).map_err(|problem| TemplateError::new(line, problem))?;
         let action = &inside[..length];
         let newlines = action.matches('\n').count();
         prepared.extend([before, "{{"]);
         // A comment costs the parser as much as an empty action.
         let is_comment = code(action).starts_with("/*");
         let taken = outline.take(if is_comment { "" } else { code(action) }, line);
-        taken.map_err(|problem| Fault::new(line, problem))?;
+        taken.map_err(|problem| TemplateError::new(line, problem))?;
         if is_comment && action.starts_with('-') && action.ends_with("*/") {
             prepared.extend(["- ``", &"\n".repeat(newlines)]);
         } else {
@@ -54,7 +54,9 @@ pub(super) fn prepare(text: &str) -> Result<String, Fault> {
         rest = &inside[length + 2..];
     }
     match outline.open.pop() {
-        Some(Open { keyword, line, .. }) => Err(Fault::new(line, format!("{keyword} has no end"))),
+        Some(Open { keyword, line, .. }) => {
+            Err(TemplateError::new(line, format!("{keyword} has no end")))
+        }
         None => Ok(prepared + rest),
     }
 }

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use gotmpl::parse::{Expr, ListNode, Node, Parser, PipeNode, SmolStr};
 
-use super::{functions, outline};
-use crate::template::error::Fault;
+use super::{error::TemplateError, functions, outline};
 
 pub(super) struct Program {
     pub(super) body: ListNode,
@@ -14,15 +13,15 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub(super) fn parse(text: &str) -> Result<Self, Fault> {
+    pub(super) fn parse(text: &str) -> Result<Self, TemplateError> {
         let text = outline::prepare(text)?;
         let parsed = Parser::new(&text, "{{", "}}").and_then(Parser::parse);
         let (body, defines) = parsed.map_err(|error| match error {
             gotmpl::TemplateError::Lex { line, message, .. }
             | gotmpl::TemplateError::Parse { line, message, .. } => {
-                Fault::new(line.max(1), message)
+                TemplateError::new(line.max(1), message)
             }
-            other => Fault::new(1, other.to_string()),
+            other => TemplateError::new(1, other.to_string()),
         })?;
         check_functions(&body)?;
 
@@ -34,7 +33,7 @@ impl Program {
                 definitions.insert(define.name, define.body);
             } else if !define.body.is_empty_tree() {
                 let problem = format!("{:?} is defined twice", define.name);
-                return Err(Fault::new(define.pos.line, problem));
+                return Err(TemplateError::new(define.pos.line, problem));
             }
         }
         Ok(Self { body, definitions })
@@ -42,7 +41,7 @@ impl Program {
 }
 
 /// As in Go, an unknown function is an error even in a branch that is not taken.
-fn check_functions(list: &ListNode) -> Result<(), Fault> {
+fn check_functions(list: &ListNode) -> Result<(), TemplateError> {
     list.nodes.iter().try_for_each(|node| match node {
         Node::Action(action) => check_pipeline(&action.pipe),
         Node::Template(call) => call.pipe.iter().try_for_each(check_pipeline),
@@ -55,16 +54,16 @@ fn check_functions(list: &ListNode) -> Result<(), Fault> {
     })
 }
 
-fn check_pipeline(pipe: &PipeNode) -> Result<(), Fault> {
+fn check_pipeline(pipe: &PipeNode) -> Result<(), TemplateError> {
     let mut terms = pipe.commands.iter().flat_map(|command| &command.args);
     terms.try_for_each(check_term)
 }
 
-fn check_term(term: &Expr) -> Result<(), Fault> {
+fn check_term(term: &Expr) -> Result<(), TemplateError> {
     match term {
         Expr::Identifier(at, name) => match functions::find(name) {
             Ok(_) => Ok(()),
-            Err(problem) => Err(Fault::new(at.line, problem)),
+            Err(problem) => Err(TemplateError::new(at.line, problem)),
         },
         Expr::Pipe(_, pipe) => check_pipeline(pipe),
         Expr::Chain(_, inner, _) => check_term(inner),

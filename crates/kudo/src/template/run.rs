@@ -3,19 +3,25 @@
 use std::{collections::BTreeMap, mem};
 
 use gotmpl::parse::{BranchNode, Expr, ListNode, Node, Number, PipeNode, SmolStr, TemplateNode};
+use jiff::Timestamp;
 
 use super::{
-    Cost, Environment,
-    budget::{
-        MAX_DEPTH, {self},
-    },
-    functions::{
-        World, {self},
-    },
+    budget::{self, Cost, MAX_DEPTH},
+    error::{Outcome, TemplateError},
+    functions::{self, Call, Random},
     program::Program,
     value::{Heap, Value},
 };
-use crate::template::error::{Fault, Outcome};
+
+/// All that a template can learn of the world, so that the same input renders the same text.
+#[derive(Clone, Copy)]
+pub struct Environment {
+    /// Decides `randAlphaNum` and its like, together with the template's name. Whoever knows it
+    /// can work out the passwords that they make.
+    pub seed: [u8; 32],
+    /// What `now` gives.
+    pub now: Timestamp,
+}
 
 type Scope<'a> = BTreeMap<&'a str, Value>;
 
@@ -29,7 +35,8 @@ enum Flow {
 struct Run<'a> {
     program: &'a Program,
     heap: &'a Heap,
-    world: World,
+    now: Timestamp,
+    random: Random,
     scopes: Vec<Scope<'a>>,
     depth: usize,
     /// Where the run is, and so where it has stopped after an error.
@@ -43,12 +50,13 @@ pub(super) fn run(
     data: &serde_json::Value,
     environment: &Environment,
     cost: &mut Cost,
-) -> Result<String, Fault> {
+) -> Result<String, TemplateError> {
     let heap = Heap::default();
     let mut run = Run {
         program,
         heap: &heap,
-        world: World::new(environment, name),
+        now: environment.now,
+        random: Random::new(&environment.seed, name),
         scopes: Vec::new(),
         depth: 0,
         line: 1,
@@ -59,7 +67,7 @@ pub(super) fn run(
     heap.budget.add_to(cost);
     match outcome {
         Ok(()) => Ok(run.output),
-        Err(problem) => Err(Fault::new(run.line, problem)),
+        Err(problem) => Err(TemplateError::new(run.line, problem)),
     }
 }
 
@@ -237,7 +245,12 @@ impl<'a> Run<'a> {
         }
         arguments.extend(piped);
         self.line = line;
-        functions::find(name)?.call(&arguments, self.heap, &self.world)
+        functions::find(name)?.call(&Call {
+            arguments: &arguments,
+            heap: self.heap,
+            now: self.now,
+            random: &self.random,
+        })
     }
 
     fn term(&mut self, term: &'a Expr, dot: &Value) -> Outcome<Value> {

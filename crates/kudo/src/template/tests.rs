@@ -246,7 +246,10 @@ fn any_function_refuses_or_takes_any_arguments_without_showing_them() {
         }
         lists.extend(values.map(|value| format!("{}\t{value}", lists[index])));
     }
-    for (name, arity) in functions::all().filter(|(name, _)| *name != "fail") {
+    let all = functions::BY_NAME
+        .iter()
+        .map(|(name, it)| (*name, it.1.clone()));
+    for (name, arity) in all.filter(|(name, _)| *name != "fail") {
         let fits = |list: &&String| arity.contains(&list.matches('\t').count());
         for arguments in lists.iter().filter(fits) {
             if let Err(message) = rendered(&format!("{{{{$_ := {name}{arguments}}}}}")) {

@@ -5,10 +5,11 @@ use std::{cell::RefCell, collections::BTreeMap, ops::Deref, rc::Rc};
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use super::budget::{
-    Budget, ITEM, {self},
+use super::{
+    budget::{self, Budget, ITEM},
+    error::Outcome,
 };
-use crate::{template::error::Outcome, yaml};
+use crate::yaml;
 
 const MAX_NESTING: usize = 100;
 

@@ -8,9 +8,7 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle
 
 use super::{
     YamlError,
-    scalar::{
-        Plain, {self},
-    },
+    scalar::{self, Plain},
     weight,
 };
 
@@ -61,23 +59,18 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// Reads `text`, which starts on line `first_line` of what the user wrote.
-    pub(super) fn document(&mut self, text: &str, first_line: usize) -> Result<Value, YamlError> {
-        let refusal = |problem| {
-            Err(YamlError {
-                line: first_line,
-                problem,
-            })
-        };
+    /// Reads `text`, which starts on that `line` of what the user wrote.
+    pub(super) fn document(&mut self, text: &str, line: usize) -> Result<Value, YamlError> {
+        let refusal = |problem| Err(YamlError { line, problem });
         if text.len() > MAX_BYTES {
             return refusal(format!("larger than {} MiB", MAX_BYTES >> 20));
         }
         self.copied = 0;
         let mut text = Cow::Borrowed(text);
-        let mut outcome = self.attempt(&text, first_line);
+        let mut outcome = self.attempt(&text, line);
         for _ in 0..MAX_REPAIRS {
-            let line = outcome.as_ref().err().map(|error| error.line - first_line);
-            let Some(repaired) = line.and_then(|line| indent_block_header(&text, line)) else {
+            let index = outcome.as_ref().err().map(|error| error.line - line);
+            let Some(repaired) = index.and_then(|index| indent_block_header(&text, index)) else {
                 break;
             };
             self.bytes_read_again += text.len();
@@ -85,7 +78,7 @@ impl Reader {
                 break;
             }
             text = repaired.into();
-            outcome = self.attempt(&text, first_line);
+            outcome = self.attempt(&text, line);
         }
         let document = outcome?;
         // Callers pay for the text and for the result, so neither may hide much work.
@@ -141,9 +134,8 @@ impl Reader {
             },
             Event::Alias(anchor) => {
                 let node = self.anchors.get(&anchor);
-                self.copied += self
-                    .charge(node.ok_or("an anchor contains itself")?.size)?
-                    .values;
+                let size = node.ok_or("an anchor contains itself")?.size;
+                self.copied += self.charge(size)?.values;
                 self.place(self.anchors[&anchor].clone(), 0)
             }
             _ => Ok(()),
@@ -171,12 +163,10 @@ impl Reader {
             self.copied += self.charge(node.size)?.values;
             self.anchors.insert(anchor, node.clone());
         }
-        let Some(Open {
-            node: parent, key, ..
-        }) = self.open.last_mut()
-        else {
+        let Some(open) = self.open.last_mut() else {
             return self.finish(node.value);
         };
+        let (parent, key) = (&mut open.node, &mut open.key);
         parent.size.values += node.size.values;
         parent.size.bytes += node.size.bytes;
         parent.size.depth = parent.size.depth.max(node.size.depth + 1);

@@ -12,11 +12,7 @@ const MAX_SIMPLE_KEY: usize = 128;
 
 /// The text that Go's `toYaml` gives, with its final newline.
 pub fn to_yaml(value: &Value) -> String {
-    let mut writer = Writer {
-        text: String::new(),
-        column: 0,
-        only_markers: true,
-    };
+    let mut writer = Writer::default();
     writer.value(value, None, false);
     writer.start_line(0);
     writer.text
@@ -30,11 +26,12 @@ enum Style {
     Literal,
 }
 
+#[derive(Default)]
 struct Writer {
     text: String,
     column: usize,
-    /// The line holds nothing but indentation and the markers `-`, `?` and `:`.
-    only_markers: bool,
+    /// The line holds more than indentation and the markers `-`, `?` and `:`.
+    has_content: bool,
 }
 
 impl Writer {
@@ -54,17 +51,13 @@ impl Writer {
                     self.field(key, value, indent);
                 }
             }
-            Value::String(text) => {
+            scalar => {
                 self.separate();
-                self.string(text, indent.max(INDENT), true);
-            }
-            Value::Number(number) => {
-                self.separate();
-                self.push_str(&number_text(number));
-            }
-            other => {
-                self.separate();
-                self.push_str(&other.to_string());
+                match scalar {
+                    Value::String(text) => self.string(text, indent.max(INDENT), true),
+                    Value::Number(number) => self.push_str(&number_text(number)),
+                    other => self.push_str(&other.to_string()),
+                }
             }
         }
     }
@@ -147,12 +140,12 @@ impl Writer {
     fn marker(&mut self, marker: char, indent: usize) {
         self.start_line(indent);
         self.push(marker);
-        self.only_markers = true;
+        self.has_content = false;
     }
 
     /// Moves to column `indent`, on this line if only markers come before it.
     fn start_line(&mut self, indent: usize) {
-        if !self.only_markers || self.column > indent {
+        if self.has_content || self.column > indent {
             self.push('\n');
         }
         self.text.push_str(&" ".repeat(indent - self.column));
@@ -171,7 +164,7 @@ impl Writer {
 
     fn push(&mut self, c: char) {
         self.text.push(c);
-        self.only_markers = is_break(c);
+        self.has_content = !is_break(c);
         self.column = if is_break(c) { 0 } else { self.column + 1 };
     }
 }

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Call, Function, MANY, Value, length, printf};
-use crate::template::{budget, error::Outcome, value::go_type};
+use super::{Call, Function, MANY, Outcome, Value, length, printf};
+use crate::template::{budget, value::go_type};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     // An argument that decides `and` or `or` ends the call before it gets here.

@@ -2,11 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Call, Function, Value};
-use crate::template::error::Outcome;
+use super::{Call, Function, Outcome, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function("now", 0..=0, |c| Ok(Value::Time(c.world.now))),
+    Function("now", 0..=0, |c| Ok(Value::Time(c.now))),
     Function("date", 2..=2, |c| format(c, c.text(0)?, time(c, 1)?)),
     Function("htmlDate", 1..=1, |c| format(c, "2006-01-02", time(c, 0)?)),
     Function("dateInZone", 3..=3, |c| match c.text(2)? {
@@ -67,7 +66,7 @@ fn time(call: &Call<'_>, index: usize) -> Outcome<Timestamp> {
         Value::Int(seconds) => {
             Timestamp::from_second(seconds).map_err(|_| "the time is out of range".into())
         }
-        _ => Ok(call.world.now),
+        _ => Ok(call.now),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Call, Dict, Function, Heap, MANY, Value};
-use crate::template::{error::Outcome, value::deeper};
+use super::{Call, Dict, Function, Heap, MANY, Outcome, Value};
+use crate::template::value::deeper;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("dict", 0..=MANY, |c| {
@@ -32,12 +32,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function("keys", 0..=MANY, |c| {
         let dicts = c.rest(0, |c, index| c.heap.entries(&readable(c, index)?))?;
-        (c.heap).list(
-            dicts
-                .into_iter()
-                .flatten()
-                .map(|(key, _)| Ok(Value::Text(key))),
-        )
+        let keys = dicts.into_iter().flatten().map(|(key, _)| Value::Text(key));
+        c.heap.list(keys.map(Ok))
     }),
     Function("values", 1..=1, |c| {
         c.new_list(readable(c, 0)?.borrow().values())

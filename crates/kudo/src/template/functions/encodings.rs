@@ -1,17 +1,12 @@
 //! Encodings and digests.
 
-use std::fmt::Write;
-
 use data_encoding::{BASE32, BASE64, Encoding, HEXLOWER};
 use serde_json::Value as Json;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::{Call, Function, Value};
-use crate::{
-    template::{budget, error::Outcome},
-    yaml,
-};
+use super::{Call, Function, Outcome, Value};
+use crate::{template::budget, yaml};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("b64enc", 1..=1, |c| {
@@ -35,10 +30,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         c.new_text(yaml::to_yaml(&document(c)?))
     }),
     Function("toJson", 1..=1, |c| {
-        c.new_text(safe_in_html(&document(c)?.to_string()))
+        c.new_text(safe_in_html(document(c)?.to_string()))
     }),
     Function("toPrettyJson", 1..=1, |c| {
-        c.new_text(safe_in_html(&format!("{:#}", document(c)?)))
+        c.new_text(safe_in_html(format!("{:#}", document(c)?)))
     }),
 ];
 
@@ -93,14 +88,7 @@ fn breaks(text: &str, margin: usize) -> usize {
     text.matches(is_break).count()
 }
 
-fn safe_in_html(json: &str) -> String {
-    let mut safe = String::with_capacity(json.len());
-    for c in json.chars() {
-        if matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}') {
-            let _ = write!(safe, "\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
+fn safe_in_html(json: String) -> String {
+    let escape = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", u32::from(c)));
+    "<>&\u{2028}\u{2029}".chars().fold(json, escape)
 }

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Call, Function, MANY, Value};
-use crate::template::error::Outcome;
+use super::{Call, Function, MANY, Outcome, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("list", 0..=MANY, |c| c.new_list(c.arguments)),

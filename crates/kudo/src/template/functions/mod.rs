@@ -16,12 +16,12 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::LazyLock};
 
 use jiff::Timestamp;
 
+pub(super) use self::random::Random;
 use super::{
-    Environment,
     budget::ITEM,
+    error::Outcome,
     value::{Dict, Heap, Value},
 };
-use crate::template::error::Outcome;
 
 /// No upper limit on the number of arguments.
 const MANY: usize = usize::MAX;
@@ -29,11 +29,11 @@ const MANY: usize = usize::MAX;
 /// A name, how many arguments it takes, and what it does.
 pub(super) struct Function(
     &'static str,
-    RangeInclusive<usize>,
+    pub(super) RangeInclusive<usize>,
     fn(&Call<'_>) -> Outcome<Value>,
 );
 
-static BY_NAME: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
+pub(super) static BY_NAME: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
     let groups = [
         builtins::FUNCTIONS,
         dates::FUNCTIONS,
@@ -53,57 +53,33 @@ pub(super) fn find(name: &str) -> Outcome<&'static Function> {
     (BY_NAME.get(name).copied()).ok_or_else(|| format!("unknown function {name:?}"))
 }
 
-#[cfg(test)]
-pub(super) fn all() -> impl Iterator<Item = (&'static str, RangeInclusive<usize>)> {
-    BY_NAME.values().map(|it| (it.0, it.1.clone()))
-}
-
 impl Function {
-    pub(super) fn call(&self, arguments: &[Value], heap: &Heap, world: &World) -> Outcome<Value> {
-        let Self(name, arity, body) = self;
-        if !arity.contains(&arguments.len()) {
+    pub(super) fn call(&self, call: &Call<'_>) -> Outcome<Value> {
+        let (Self(name, arity, body), given) = (self, call.arguments.len());
+        if !arity.contains(&given) {
             let wanted = match (*arity.start(), *arity.end()) {
                 (least, MANY) => format!("at least {least}"),
                 (least, most) if least == most => least.to_string(),
                 (least, most) => format!("{least} to {most}"),
             };
-            let given = arguments.len();
+
             return Err(format!("{name}: wants {wanted} arguments, and has {given}"));
         }
-        let call = Call {
-            arguments,
-            heap,
-            world,
-        };
-        let texts = arguments.iter().map(|argument| match argument {
+        let texts = call.arguments.iter().map(|argument| match argument {
             Value::Text(text) => text.len(),
             _ => 0,
         });
-        let result = heap.budget.spend(texts.sum()).and_then(|()| body(&call));
+        let result = (call.heap.budget.spend(texts.sum())).and_then(|()| body(call));
         result.map_err(|problem| format!("{name}: {problem}"))
     }
 }
 
-/// The time and the randomness of one rendering.
-pub(super) struct World {
-    now: Timestamp,
-    dice: random::Dice,
-}
-
-impl World {
-    pub(super) fn new(environment: &Environment, template: &str) -> Self {
-        Self {
-            now: environment.now,
-            dice: random::Dice::new(&environment.seed, template),
-        }
-    }
-}
-
 /// One call of a function. Reading its strings once is paid for already.
-struct Call<'a> {
-    arguments: &'a [Value],
-    heap: &'a Heap,
-    world: &'a World,
+pub(super) struct Call<'a> {
+    pub arguments: &'a [Value],
+    pub heap: &'a Heap,
+    pub now: Timestamp,
+    pub random: &'a Random,
 }
 
 impl<'a> Call<'a> {

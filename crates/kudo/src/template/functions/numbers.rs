@@ -2,8 +2,7 @@
 
 use std::iter::successors;
 
-use super::{Call, Function, MANY, Value};
-use crate::template::error::Outcome;
+use super::{Call, Function, MANY, Outcome, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("int", 1..=1, |c| Ok(Value::Int(int(&c.arguments[0])))),
@@ -11,9 +10,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function("atoi", 1..=1, |c| {
         Ok(Value::Int(c.text(0)?.parse().unwrap_or(0)))
     }),
-    Function("float64", 1..=1, |c| {
-        Ok(Value::Float(float(&c.arguments[0])))
-    }),
+    Function("float64", 1..=1, |c| Ok(as_float(c, |it| it))),
     Function("toDecimal", 1..=1, |c| {
         let octal = c.heap.show(&c.arguments[0])?;
         Ok(Value::Int(i64::from_str_radix(&octal, 8).unwrap_or(0)))
@@ -29,12 +26,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function("min", 1..=MANY, |c| Ok(fold(c, i64::min))),
     Function("max", 1..=MANY, |c| Ok(fold(c, i64::max))),
     Function("biggest", 1..=MANY, |c| Ok(fold(c, i64::max))),
-    Function("floor", 1..=1, |c| {
-        Ok(Value::Float(float(&c.arguments[0]).floor()))
-    }),
-    Function("ceil", 1..=1, |c| {
-        Ok(Value::Float(float(&c.arguments[0]).ceil()))
-    }),
+    Function("floor", 1..=1, |c| Ok(as_float(c, f64::floor))),
+    Function("ceil", 1..=1, |c| Ok(as_float(c, f64::ceil))),
     Function("round", 2..=3, round),
     Function("until", 1..=1, |c| {
         sequence(c, 0, c.int(0)?, c.int(0)?.signum())
@@ -64,6 +57,10 @@ fn float(value: &Value) -> f64 {
     }
 }
 
+fn as_float(call: &Call<'_>, map: fn(f64) -> f64) -> Value {
+    Value::Float(map(float(&call.arguments[0])))
+}
+
 fn fold(call: &Call<'_>, combine: fn(i64, i64) -> i64) -> Value {
     Value::Int(call.arguments.iter().map(int).reduce(combine).unwrap_or(0))
 }
@@ -80,9 +77,8 @@ fn round(call: &Call<'_>) -> Outcome<Value> {
     let scale = 10_f64.powf(float(&Value::Int(call.int(1)?)));
     let scaled = float(&call.arguments[0]) * scale;
     let up = scaled.fract() >= call.arguments.get(2).map_or(0.5, float);
-    Ok(Value::Float(
-        if up { scaled.ceil() } else { scaled.floor() } / scale,
-    ))
+    let rounded = if up { scaled.ceil() } else { scaled.floor() };
+    Ok(Value::Float(rounded / scale))
 }
 
 fn sequence(call: &Call<'_>, start: i64, stop: i64, step: i64) -> Outcome<Value> {

@@ -2,8 +2,8 @@
 
 use regex_lite::{Captures, Regex, RegexBuilder};
 
-use super::{Call, Function, Value};
-use crate::template::{budget, error::Outcome};
+use super::{Call, Function, Outcome, Value};
+use crate::template::budget;
 
 /// The sizes that a compiled pattern may have. The first that fits sets the price of a search.
 const SIZES: [usize; 5] = [1 << 9, 1 << 11, 1 << 13, 1 << 15, 1 << 17];

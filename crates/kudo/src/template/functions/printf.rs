@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use gotmpl::{Template, tmap};
+use gotmpl::{Template, Value as Operand, tmap};
 use regex_lite::Regex;
 
-use super::{Heap, Value};
-use crate::template::{budget, error::Outcome, value::go_type};
+use super::{Heap, Outcome, Value};
+use crate::template::{budget, value::go_type};
 
 /// What a verb costs beside its text.
 const VERB_COST: usize = 256;
@@ -82,40 +82,27 @@ fn padded(heap: &Heap, options: &str, verb: &str, argument: &Value) -> Outcome<S
     let width = layout.trim_start_matches(['-', '+', '#', ' ', '0']);
     let flags = &layout[..layout.len() - width.len()];
     if matches!(argument, Value::Float(_)) && precision.starts_with(|c: char| c.is_ascii_digit()) {
-        let digits = precision
-            .parse()
-            .ok()
-            .filter(|it| *it <= MAX_FLOAT_PRECISION);
-        let digits: usize = digits
-            .ok_or_else(|| format!("a float takes a precision of at most {MAX_FLOAT_PRECISION}"))?;
+        let digits = precision.parse().unwrap_or(usize::MAX);
+        if digits > MAX_FLOAT_PRECISION {
+            return Err(format!(
+                "a float takes a precision of at most {MAX_FLOAT_PRECISION}"
+            ));
+        }
         heap.budget.spend(digits * DIGIT_COST)?;
     }
     match (argument, precision.parse::<u16>()) {
         (Value::Int(number), Ok(digits)) if "bdovxX".contains(verb) => {
             let is_signed = *number < 0 || flags.contains(['+', ' ']);
             let least = usize::from(digits) + usize::from(is_signed);
-            let text = one(
-                heap,
-                &format!("{}0{least}", flags.replace('-', "")),
-                verb,
-                argument,
-            )?;
+            let with_zeros = format!("{}0{least}", flags.replace('-', ""));
+            let text = Value::Text(one(heap, &with_zeros, verb, argument)?.into());
             let side = if flags.contains('-') { "-" } else { "" };
-            one(
-                heap,
-                &format!("{side}{width}"),
-                "s",
-                &Value::Text(text.into()),
-            )
+            one(heap, &format!("{side}{width}"), "s", &text)
         }
         (Value::Float(_), Ok(_)) if verb == "v" => one(heap, options, "g", argument),
         (Value::Text(_), _) if flags.contains('0') && !flags.contains('-') => {
-            let text = one(
-                heap,
-                &format!("{flags}{}", &options[layout.len()..]),
-                verb,
-                argument,
-            )?;
+            let without_width = format!("{flags}{}", &options[layout.len()..]);
+            let text = one(heap, &without_width, verb, argument)?;
             let width = usize::from(width.parse::<u16>().unwrap_or(0));
             heap.budget.spend(width)?;
             Ok(format!("{text:0>width$}"))
@@ -130,19 +117,15 @@ fn one(heap: &Heap, options: &str, verb: &str, argument: &Value) -> Outcome<Stri
             .expect("the template is well formed")
     });
     let (verb, operand) = match (argument, verb) {
-        (Value::Bool(truth), "t" | "v") => (verb, gotmpl::Value::Bool(*truth)),
-        (Value::Int(number), "v") => ("d", gotmpl::Value::Int(*number)),
+        (Value::Bool(truth), "t" | "v") => (verb, Operand::Bool(*truth)),
+        (Value::Int(number), "v") => ("d", Operand::Int(*number)),
         (Value::Int(number), "b" | "c" | "d" | "o" | "q" | "x" | "X" | "U") => {
-            (verb, gotmpl::Value::Int(*number))
+            (verb, Operand::Int(*number))
         }
-        (Value::Float(number), "e" | "E" | "f" | "g" | "G") => {
-            (verb, gotmpl::Value::Float(*number))
-        }
-        (Value::Text(text), "s" | "q" | "x" | "X") => {
-            (verb, gotmpl::Value::String((**text).into()))
-        }
+        (Value::Float(number), "e" | "E" | "f" | "g" | "G") => (verb, Operand::Float(*number)),
+        (Value::Text(text), "s" | "q" | "x" | "X") => (verb, Operand::String((**text).into())),
         (_, "v") | (Value::List(_) | Value::Dict(_) | Value::Time(_), "s") => {
-            ("s", gotmpl::Value::String((*heap.show(argument)?).into()))
+            ("s", Operand::String((*heap.show(argument)?).into()))
         }
         (_, "T") => return Ok(go_type(argument).1.into()),
         (Value::List(_) | Value::Dict(_) | Value::Time(_), _) => {

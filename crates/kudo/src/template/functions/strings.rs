@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, rc::Rc};
 
-use super::{Call, Function, MANY, Value, printf};
-use crate::template::{budget, error::Outcome};
+use super::{Call, Function, MANY, Outcome, Value, printf};
+use crate::template::budget;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function("toString", 1..=1, |c| {

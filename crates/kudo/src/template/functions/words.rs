@@ -1,39 +1,14 @@
 //! Sprig's functions on the case of letters, and on words.
 
-use super::{Call, Function, Value};
-use crate::template::{budget, error::Outcome};
+use super::{Call, Function, Outcome, Value};
+use crate::template::budget;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function("upper", 1..=1, |c| recase(c, |_, it| upper(it))),
-    Function("lower", 1..=1, |c| recase(c, |_, it| lower(it))),
-    Function("title", 1..=1, |c| {
-        recase(c, |before, it| {
-            let inside = before.is_alphanumeric() || before == '_' || !before.is_ascii();
-            if inside && !before.is_whitespace() {
-                it
-            } else {
-                upper(it)
-            }
-        })
-    }),
-    Function("untitle", 1..=1, |c| {
-        recase(c, |before, it| {
-            if before.is_whitespace() {
-                lower(it)
-            } else {
-                it
-            }
-        })
-    }),
-    Function("swapcase", 1..=1, |c| {
-        recase(c, |_, it| {
-            if it.is_uppercase() {
-                lower(it)
-            } else {
-                upper(it)
-            }
-        })
-    }),
+    Function("upper", 1..=1, |c| recase(c, |_| true, upper)),
+    Function("lower", 1..=1, |c| recase(c, |_| true, lower)),
+    Function("swapcase", 1..=1, |c| recase(c, |_| true, swap)),
+    Function("title", 1..=1, |c| recase(c, is_separator, upper)),
+    Function("untitle", 1..=1, |c| recase(c, char::is_whitespace, lower)),
     Function("initials", 1..=1, |c| {
         let words = c.text(0)?.split_whitespace();
         c.new_text(words.filter_map(|it| it.chars().next()).collect::<String>())
@@ -55,15 +30,21 @@ fn lower(letter: char) -> char {
     letter.to_lowercase().next().unwrap_or(letter)
 }
 
-/// Maps each character, given the one before it.
-fn recase(call: &Call<'_>, map: fn(char, char) -> char) -> Outcome<Value> {
+fn swap(letter: char) -> char {
+    let map = if letter.is_uppercase() { lower } else { upper };
+    map(letter)
+}
+
+/// Maps each character that comes `after` one of a kind. The first counts as coming after a space.
+fn recase(call: &Call<'_>, after: fn(char) -> bool, map: fn(char) -> char) -> Outcome<Value> {
     let text = call.text(0)?;
     let pairs = std::iter::once(' ').chain(text.chars()).zip(text.chars());
-    call.new_text(
-        pairs
-            .map(|(before, it)| map(before, it))
-            .collect::<String>(),
-    )
+    let mapped = pairs.map(|(before, it)| if after(before) { map(it) } else { it });
+    call.new_text(mapped.collect::<String>())
+}
+
+fn is_separator(c: char) -> bool {
+    c.is_whitespace() || c.is_ascii() && !c.is_alphanumeric() && c != '_'
 }
 
 fn is_connector(c: char) -> bool {
@@ -125,19 +106,17 @@ fn wrap(call: &Call<'_>, text: &str, newline: &str, splits_words: bool) -> Outco
             continue;
         }
         let last_space = rest.as_bytes()[..=width].iter().rposition(|&it| it == b' ');
-        let (end, next) = match last_space {
-            None if splits_words => {
-                let end = rest.ceil_char_boundary(width);
-                (end, end)
-            }
-            _ => match last_space.or_else(|| rest.find(' ')) {
-                Some(space) => (space, space + 1),
+        let (end, skipped) = match last_space {
+            Some(space) => (space, 1),
+            None if splits_words => (rest.ceil_char_boundary(width), 0),
+            None => match rest.find(' ') {
+                Some(space) => (space, 1),
                 None => break,
             },
         };
         wrapped.push_str(&rest[..end]);
         budget::append(&mut wrapped, newline)?;
-        rest = &rest[next..];
+        rest = &rest[end + skipped..];
     }
     call.new_text(wrapped + rest)
 }
