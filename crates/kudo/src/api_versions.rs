@@ -29,9 +29,7 @@ pub fn equivalent(
     kind: &GroupKind,
     manifest: &Value,
 ) -> Result<Option<String>, Halt> {
-    let found = EQUIVALENTS
-        .iter()
-        .find(|(old, _)| *old == written(manifest));
+    let found = EQUIVALENTS.iter().find(|it| it.0 == written(manifest));
     Ok(match found {
         Some((_, new)) if context.serves_kind(kind, new)? => Some(format!("{}/{new}", kind.group)),
         _ => None,

@@ -6,7 +6,12 @@ use fleetward_driver::{
 };
 use serde_json::Value;
 
-use crate::{api_versions, decorate, kinds, spec::INSTANCE};
+use crate::{
+    api_versions,
+    decorate::{self, LAST_APPLIED, RUN},
+    kinds,
+    spec::INSTANCE,
+};
 
 /// A longer annotation would crowd out the object's own, or have it refused.
 const MAX_LAST_APPLIED_BYTES: usize = 192 * 1024;
@@ -40,17 +45,13 @@ pub fn child(
 
     let mut manifest = manifest.clone();
     api_versions::convert(context, &reference.kind, &mut manifest)?;
-    if reference.kind == INSTANCE.kind && decorate::annotation(&manifest, decorate::RUN).is_none() {
+    if reference.kind == INSTANCE.kind && decorate::annotation(&manifest, RUN).is_none() {
         policy.link = Link::Owner;
     } else {
         let text = manifest.to_string();
         if text.len() <= MAX_LAST_APPLIED_BYTES {
             // A manifest whose annotations are no map is refused below.
-            let _ = decorate::set(
-                &mut manifest,
-                "annotations",
-                &[(decorate::LAST_APPLIED, &text)],
-            );
+            let _ = decorate::set(&mut manifest, "annotations", &[(LAST_APPLIED, &text)]);
         }
     }
     Ok(Child::new(manifest)?.with_policy(policy))
@@ -58,7 +59,7 @@ pub fn child(
 
 /// What the engine must keep of a child for [`run_of`].
 pub fn facts(child: &Value) -> Value {
-    decorate::annotation(child, decorate::RUN).into()
+    decorate::annotation(child, RUN).into()
 }
 
 /// The run that last applied a Job or a Pod.

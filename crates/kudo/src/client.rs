@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_driver::{Invalid, Record};
+use fleetward_driver::{Invalid, Record, conditions};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,8 +13,8 @@ use crate::{
     memory::{Accepted, Memory},
     schedule::{Refusal, Schedule},
     spec::{
-        InstanceSpec, InstanceStatus, OPERATOR_VERSION, OperatorVersionSpec, PlanStatus, Reference,
-        Status,
+        InstanceSpec, OPERATOR_VERSION, OperatorVersionSpec, PlanStatus, Reference, Status,
+        plans_in,
     },
     status,
     version::Version,
@@ -67,7 +67,7 @@ pub fn foresee(
 
 /// The latest run of each plan, as the Instance's status shows it, in the order of their progress.
 pub fn plans(instance: &Value) -> Vec<PlanStatus> {
-    let mut plans: Vec<_> = status_of(instance).plan_status.into_values().collect();
+    let mut plans: Vec<_> = plans_in(&instance["status"]).into_values().collect();
     plans.sort_by_key(|plan| plan.last_updated_timestamp);
     plans
 }
@@ -81,13 +81,7 @@ pub fn finished_runs(instance: &Value) -> BTreeSet<String> {
 
 /// How far the Instance has come, taking no run among `superseded` for an answer.
 pub fn outcome(instance: &Value, superseded: &BTreeSet<String>) -> Outcome {
-    let mut conditions = instance["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let ready = conditions
-        .find(|it| it["type"] == "Ready")
-        .unwrap_or(&Value::Null);
+    let ready = conditions::find(&instance["status"], "Ready");
     let message = ready["message"].as_str().filter(|it| !it.is_empty());
     let is_current = ready["observedGeneration"] == instance["metadata"]["generation"];
     if is_current && ready["reason"] == "InvalidSpec" {
@@ -97,7 +91,7 @@ pub fn outcome(instance: &Value, superseded: &BTreeSet<String>) -> Outcome {
     let memory = memory(instance);
     // Status is written after the record, and is what the caller's next command reads.
     let is_settled =
-        memory.is_at_rest(&spec_of(instance)) && memory.plans == status_of(instance).plan_status;
+        memory.is_at_rest(&spec_of(instance)) && memory.plans == plans_in(&instance["status"]);
     match memory.latest() {
         Some(plan) if is_settled && !superseded.contains(&plan.uid) => match status::failed(plan) {
             Some(readiness) => Outcome::Failed(readiness.message),
@@ -112,7 +106,7 @@ const UNTOUCHED: &str = "no plan has begun; see `fleetward get instances`";
 /// The driver's memory. One that has not managed the Instance would take it over as it stands.
 fn memory(instance: &Value) -> Memory {
     let mut memory = Record::on(instance).state::<Memory>();
-    let history = status_of(instance).plan_status;
+    let history = plans_in(&instance["status"]);
     if memory.accepted.is_none() && history.values().any(|it| it.status != Status::NeverRun) {
         memory.accepted = Some(Accepted::of(&spec_of(instance)));
         memory.plans = history;
@@ -122,8 +116,4 @@ fn memory(instance: &Value) -> Memory {
 
 fn spec_of(instance: &Value) -> InstanceSpec {
     InstanceSpec::deserialize(&instance["spec"]).unwrap_or_default()
-}
-
-fn status_of(instance: &Value) -> InstanceStatus {
-    InstanceStatus::deserialize(&instance["status"]).unwrap_or_default()
 }

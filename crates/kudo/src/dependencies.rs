@@ -39,23 +39,17 @@ impl Search<'_> {
         for task in &version.spec.tasks {
             let spec = &task.spec;
             // A task that lacks a field fails when it runs, with a better explanation.
-            if TaskKind::named(&task.kind) != Some(TaskKind::KudoOperator)
+            if task.kind() != Some(TaskKind::KudoOperator)
                 || spec.package.is_empty()
                 || spec.operator_version.is_empty()
             {
                 continue;
             }
-            let name = OperatorVersionSpec::name_of(
-                &spec.package,
-                &spec.app_version,
-                &spec.operator_version,
-            );
+            let name = OperatorVersionSpec::name_in(spec);
             if self.path.contains(&name) {
-                let cycle = format!("{} -> {name}", self.path.join(" -> "));
-                return Err(TaskError::fatal(
-                    REASON,
-                    format!("the dependencies form a cycle: {cycle}"),
-                ));
+                let path = self.path.join(" -> ");
+                let problem = format!("the dependencies form a cycle: {path} -> {name}");
+                return Err(TaskError::Fatal(REASON, problem));
             }
             let reference = OPERATOR_VERSION.kind.object(namespace, &name);
             if !self.seen.insert(reference.clone()) {
@@ -63,22 +57,20 @@ impl Search<'_> {
             }
             if self.seen.len() > MAX_VERSIONS {
                 let problem = format!("there are more than {MAX_VERSIONS} dependencies");
-                return Err(TaskError::fatal(REASON, problem));
+                return Err(TaskError::Fatal(REASON, problem));
             }
             let operator = OPERATOR.kind.object(namespace, &spec.package);
             let missing = match Version::read(self.context, reference)? {
                 Ok(dependency) => {
                     self.visit(&dependency)?;
-                    let found = self.context.input(operator.clone())?;
-                    found
-                        .is_none()
-                        .then(|| format!("{operator} does not exist"))
+                    let is_missing = self.context.input(operator.clone())?.is_none();
+                    is_missing.then(|| format!("{operator} does not exist"))
                 }
                 Err(why) => Some(why),
             };
             if let Some(why) = missing.filter(|_| self.is_root) {
                 let problem = format!("task {} of {}: {why}", task.name, version.reference.name);
-                return Err(TaskError::missing(REASON, problem));
+                return Err(TaskError::Missing(REASON, problem));
             }
         }
         self.path.pop();

@@ -3,10 +3,11 @@
 //! It equals the KUDO manager's, byte for byte: any other value would restart pods at takeover.
 
 use data_encoding::HEXLOWER;
+use fleetward_driver::ObjectRef;
 use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
-use crate::yaml;
+use crate::{kinds, yaml};
 
 const SKIP_ANNOTATION: &str = "kudo.dev/skip-hash-calculation";
 const VOLATILE_METADATA: [&str; 7] = [
@@ -19,49 +20,29 @@ const VOLATILE_METADATA: [&str; 7] = [
     "uid",
 ];
 
-/// The kinds that a pod can depend on, in the order in which they are hashed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum DependencyKind {
-    /// A ConfigMap.
-    ConfigMap,
-    /// A Secret.
-    Secret,
-}
-
-/// An object in the pod's namespace whose content the pod depends on.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Dependency {
-    /// Its kind.
-    pub kind: DependencyKind,
-    /// Its name.
-    pub name: String,
-}
-
-/// The pull secrets and the ConfigMap and Secret volumes of a pod, sorted, with duplicates kept.
-pub fn dependencies(pod_spec: &Value) -> Vec<Dependency> {
+/// The pull secrets and the ConfigMap and Secret volumes of a pod, with duplicates kept, in the
+/// order in which they are hashed: by kind, and then by name.
+pub fn dependencies(pod_spec: &Value, namespace: Option<&str>) -> Vec<ObjectRef> {
     let references = [
-        (DependencyKind::Secret, "imagePullSecrets", "/name"),
-        (DependencyKind::ConfigMap, "volumes", "/configMap/name"),
-        (DependencyKind::Secret, "volumes", "/secret/secretName"),
+        (kinds::SECRET, "imagePullSecrets", "/name"),
+        (kinds::CONFIG_MAP, "volumes", "/configMap/name"),
+        (kinds::SECRET, "volumes", "/secret/secretName"),
     ];
     let mut found = Vec::new();
     for (kind, list, pointer) in references {
         let items = pod_spec[list].as_array().into_iter().flatten();
         let names = items.filter_map(|item| item.pointer(pointer)?.as_str());
-        found.extend(names.map(|name| Dependency {
-            kind,
-            name: name.to_owned(),
-        }));
+        found.extend(names.map(|name| kind.clone().object(namespace, name)));
     }
     found.sort();
     found
 }
 
 /// The annotation's value, from the object of each of [`dependencies`], or `None` if it is missing.
-pub fn hash(objects: &[Option<&Value>]) -> String {
+pub fn hash(objects: &[Option<Value>]) -> String {
     let mut total = Md5::new();
     for object in objects {
-        total.update(object.and_then(digest).unwrap_or_default());
+        total.update(object.as_ref().and_then(digest).unwrap_or_default());
     }
     HEXLOWER.encode(&total.finalize())
 }
@@ -116,7 +97,7 @@ mod tests {
     #[test]
     fn the_hash_is_the_one_that_the_kudo_manager_writes() {
         assert_eq!(
-            hash(&[Some(&config_map())]),
+            hash(&[Some(config_map())]),
             "6fa812afe527bdb6c9a5fbfcba8193bb"
         );
     }
@@ -127,7 +108,7 @@ mod tests {
         skipped["metadata"]["annotations"][SKIP_ANNOTATION] = "".into();
         let zeros = HEXLOWER.encode(&Md5::digest([0; 16]));
         assert_eq!(hash(&[None]), zeros);
-        assert_eq!(hash(&[Some(&skipped)]), zeros);
+        assert_eq!(hash(&[Some(skipped)]), zeros);
     }
 
     #[test]
@@ -142,9 +123,9 @@ mod tests {
                 {"configMap": {"name": "z"}},
             ],
         });
-        let found: Vec<_> = dependencies(&pod)
+        let found: Vec<_> = dependencies(&pod, None)
             .iter()
-            .map(|it| format!("{:?} {}", it.kind, it.name))
+            .map(|it| format!("{} {}", it.kind.kind, it.name))
             .collect();
         assert_eq!(found, ["ConfigMap z", "Secret a", "Secret b", "Secret b"]);
     }

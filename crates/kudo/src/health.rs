@@ -1,15 +1,10 @@
 //! When an object that a plan has applied does its job.
 
-use fleetward_driver::{GroupKind, Health, Reason, Record};
+use fleetward_driver::{GroupKind, Health, Reason, Record, conditions};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    kinds,
-    memory::Memory,
-    spec::InstanceSpec,
-    status::{self},
-};
+use crate::{kinds, memory::Memory, spec::InstanceSpec};
 
 /// Only a Job fails, and an Instance whose spec is refused. Anything else may yet come right.
 pub fn of(kind: &GroupKind, object: &Value) -> Health {
@@ -25,8 +20,7 @@ pub fn of(kind: &GroupKind, object: &Value) -> Health {
             when(is_true(object, "Established"), "it is not established")
         }
         ("apps", "ReplicaSet") => when(
-            status["readyReplicas"].as_i64().unwrap_or(0)
-                >= object["spec"]["replicas"].as_i64().unwrap_or(1),
+            reaches(object, "readyReplicas", &object["spec"]["replicas"]),
             "not all of its replicas are ready",
         ),
         ("apps", "StatefulSet") if goes_by_revisions(object) => when(
@@ -48,13 +42,10 @@ pub fn holds_up_step(kind: &GroupKind) -> bool {
 
 /// Whether the health of this kind decides `Ready` between plans.
 pub fn decides_readiness(kind: &GroupKind) -> bool {
-    matches!(
-        kinds::parts(kind),
-        (
-            "apps",
-            "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet"
-        ) | ("", "Pod")
-    )
+    match kinds::parts(kind) {
+        ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet") => true,
+        _ => *kind == kinds::POD,
+    }
 }
 
 fn when(is_healthy: bool, otherwise: &str) -> Health {
@@ -66,11 +57,7 @@ fn when(is_healthy: bool, otherwise: &str) -> Health {
 }
 
 fn is_true(object: &Value, condition: &str) -> bool {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions.any(|it| it["type"] == condition && it["status"] == "True")
+    conditions::find(&object["status"], condition)["status"] == "True"
 }
 
 fn has_address(service: &Value) -> bool {
@@ -89,13 +76,13 @@ fn goes_by_revisions(set: &Value) -> bool {
 }
 
 fn has_rolled_out(set: &Value) -> bool {
-    let status = &set["status"];
-    let reaches = |field: &str, wanted: &Value| {
-        status[field].as_i64().unwrap_or(0) >= wanted.as_i64().unwrap_or(1)
-    };
-    reaches("observedGeneration", &set["metadata"]["generation"])
-        && reaches("readyReplicas", &set["spec"]["replicas"])
-        && status["currentRevision"] == status["updateRevision"]
+    reaches(set, "observedGeneration", &set["metadata"]["generation"])
+        && reaches(set, "readyReplicas", &set["spec"]["replicas"])
+        && set["status"]["currentRevision"] == set["status"]["updateRevision"]
+}
+
+fn reaches(object: &Value, field: &str, wanted: &Value) -> bool {
+    object["status"][field].as_i64().unwrap_or(0) >= wanted.as_i64().unwrap_or(1)
 }
 
 /// An Instance whose worker has yet to see its spec would otherwise look finished.
@@ -105,11 +92,17 @@ fn instance(object: &Value) -> Health {
     if memory.is_at_rest(&spec) {
         return Health::Healthy;
     }
-    match (status::complaint(object), &memory.running) {
-        (Some((reason, why)), _) if reason == Reason::InvalidSpec.as_str() => {
+    let ready = conditions::find(&object["status"], "Ready");
+    let generation = object["metadata"]["generation"].as_i64();
+    let is_current = generation.is_none_or(|it| ready["observedGeneration"] == it);
+    let is_false_for = |reason: Reason| {
+        is_current && ready["status"] == "False" && ready["reason"] == reason.as_str()
+    };
+    match (ready["message"].as_str(), &memory.running) {
+        (Some(why), _) if is_false_for(Reason::InvalidSpec) => {
             Health::Failed(format!("its spec is invalid: {why}"))
         }
-        (Some((reason, why)), _) if reason == Reason::InvalidOperatorVersion.as_str() => {
+        (Some(why), _) if is_false_for(Reason::InvalidOperatorVersion) => {
             Health::Waiting(why.into())
         }
         (_, Some(run)) => Health::Waiting(format!("its plan {} is running", run.plan)),

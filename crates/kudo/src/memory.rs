@@ -3,14 +3,14 @@
 //! The record and the spec change in one write, and status only mirrors the record. So whatever in
 //! the spec disagrees with the record is a user's doing, and a worker can die between any two writes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use fleetward_driver::{Invalid, Record};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::spec::{InstanceSpec, PlanStatus, Reference, Values, is_default};
+use crate::spec::{InstanceSpec, PlanStatus, Plans, Reference, Values, is_default};
 
 /// All of an object's annotations must fit in 256 KiB.
 const MAX_BYTES: usize = 160 * 1024;
@@ -29,7 +29,7 @@ pub struct Memory {
     pub queue: Vec<Request>,
     /// What `status.planStatus` shows.
     #[serde(skip_serializing_if = "is_default")]
-    pub plans: BTreeMap<String, PlanStatus>,
+    pub plans: Plans,
     /// The revision that the inventory has reached. An earlier one is not to be trusted.
     #[serde(skip_serializing_if = "is_default")]
     pub inventory: u64,
@@ -92,10 +92,7 @@ impl Memory {
 
     /// Whether `spec` is the one that plans render from.
     pub fn has_accepted(&self, spec: &InstanceSpec) -> bool {
-        self.accepted.as_ref().is_some_and(|accepted| {
-            accepted.operator_version == spec.operator_version
-                && accepted.parameters == spec.parameters
-        })
+        self.accepted == Some(Accepted::of(spec))
     }
 
     /// Whether no plan runs, and `spec` asks for none.
@@ -104,6 +101,10 @@ impl Memory {
             && self.running.is_none()
             && self.queue.is_empty()
             && spec.plan_execution.plan_name.is_empty()
+    }
+
+    pub fn is_running(&self, plan: &str) -> bool {
+        self.running.as_ref().is_some_and(|run| run.plan == plan)
     }
 
     /// The plan that made progress last.

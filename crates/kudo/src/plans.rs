@@ -4,38 +4,24 @@ use std::cmp::Reverse;
 
 use fleetward_driver::{Instance, PlanProgress, State};
 
-use crate::spec::{InstanceStatus, PhaseStatus, PlanStatus, Status, StepStatus};
+use crate::spec::{PhaseStatus, PlanStatus, Status, StepStatus, plans_in};
 
 /// The plans that have run, the latest first. They come from the status and not from the record,
 /// so that an Instance which KUDO's own manager runs has them too.
 pub fn of(instance: &Instance) -> Vec<PlanProgress> {
-    let status: InstanceStatus = serde_json::from_value(instance.status()).unwrap_or_default();
-    let mut plans: Vec<_> = status.plan_status.into_values().collect();
+    let mut plans: Vec<_> = plans_in(&instance.status()).into_values().collect();
     plans.retain(|plan| plan.status != Status::NeverRun);
     // Timestamps have whole seconds, so they alone could put a finished plan before a running one.
-    plans.sort_by_key(|plan| {
-        (
-            plan.status.is_terminal(),
-            Reverse(plan.last_updated_timestamp),
-        )
-    });
+    plans.sort_by_key(|it| (it.status.is_terminal(), Reverse(it.last_updated_timestamp)));
 
-    let step = |it: StepStatus| progress(it.name, it.status, it.message, []);
+    let step = |it: StepStatus| progress(it.name, it.status, it.message, Vec::new());
     let phase = |it: PhaseStatus| {
-        progress(
-            it.name,
-            it.status,
-            it.message,
-            it.steps.into_iter().map(step),
-        )
+        let steps = it.steps.into_iter().map(step);
+        progress(it.name, it.status, it.message, steps.collect())
     };
     let plan = |it: PlanStatus| {
-        progress(
-            it.name,
-            it.status,
-            it.message,
-            it.phases.into_iter().map(phase),
-        )
+        let phases = it.phases.into_iter().map(phase);
+        progress(it.name, it.status, it.message, phases.collect())
     };
     plans.into_iter().map(plan).collect()
 }
@@ -44,7 +30,7 @@ fn progress(
     name: String,
     status: Status,
     message: String,
-    parts: impl IntoIterator<Item = PlanProgress>,
+    parts: Vec<PlanProgress>,
 ) -> PlanProgress {
     let state = match status {
         Status::NeverRun | Status::Pending => State::Pending,
@@ -57,6 +43,6 @@ fn progress(
         status: status.to_string(),
         state,
         message,
-        parts: parts.into_iter().collect(),
+        parts,
     }
 }

@@ -1,6 +1,9 @@
 //! The statuses of a plan's phases and steps, and which steps they let run.
 
-use crate::spec::{Phase, PhaseStatus, Plan, PlanStatus, Status, StepStatus};
+use crate::spec::{PhaseStatus, Plan, PlanStatus, Status, StepStatus};
+
+/// Any other strategy is parallel, even none.
+const SERIAL: &str = "serial";
 
 /// A step, by the index of its phase and its own.
 pub type Position = (usize, usize);
@@ -53,27 +56,21 @@ pub fn advance(status: &mut PlanStatus, plan: &Plan) -> Vec<Position> {
     let mut running = Vec::new();
     for (index, (phase, phase_status)) in plan.phases.iter().zip(&mut status.phases).enumerate() {
         if phase_status.status != Status::Complete {
-            let steps = advance_phase(phase_status, phase);
-            running.extend(steps.into_iter().map(|step| (index, step)));
+            let steps = phase_status.steps.iter().map(|step| step.status);
+            phase_status.status = sum(steps.clone());
+            for (step, _) in steps.enumerate().filter(|(_, it)| *it != Status::Complete) {
+                running.push((index, step));
+                if phase.strategy == SERIAL {
+                    break;
+                }
+            }
         }
-        if plan.strategy.is_serial() && phase_status.status != Status::Complete {
+        if plan.strategy == SERIAL && phase_status.status != Status::Complete {
             break;
         }
     }
     status.status = sum(status.phases.iter().map(|phase| phase.status));
     running
-}
-
-fn advance_phase(status: &mut PhaseStatus, phase: &Phase) -> Vec<usize> {
-    status.status = sum(status.steps.iter().map(|step| step.status));
-    let unfinished =
-        (0..phase.steps.len()).filter(|&it| status.steps[it].status != Status::Complete);
-    let at_once = if phase.strategy.is_serial() {
-        1
-    } else {
-        usize::MAX
-    };
-    unfinished.take(at_once).collect()
 }
 
 /// The status of a whole that has begun, from those of its parts.
@@ -92,10 +89,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::spec::{Step, Strategy};
+    use crate::spec::{Phase, Step};
 
-    fn strategy(serial: bool) -> Strategy {
-        Strategy(if serial { "serial" } else { "" }.into())
+    fn strategy(serial: bool) -> String {
+        if serial { "serial" } else { "" }.into()
     }
 
     proptest! {

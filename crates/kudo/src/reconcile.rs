@@ -7,25 +7,20 @@ use fleetward_driver::{
 };
 use jiff::Timestamp;
 use rand::RngExt;
-use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::{
     decorate,
     execution::RunningSteps,
-    inventory::{
-        Inventory, Stored, {self},
-    },
+    inventory::{self, Inventory, Stored},
     memory::Run,
     progress,
     schedule::{CLEANUP, DEPLOY, Refusal, Schedule},
     secrets,
-    spec::{InstanceSpec, InstanceStatus, Status},
+    spec::{InstanceSpec, Status, plans_in},
     status,
-    tasks::{
-        RenderContext, {self},
-    },
+    tasks::{self, RenderContext},
     version::{Lookup, Version},
 };
 
@@ -51,15 +46,10 @@ impl<'a> InstanceReconcile<'a> {
             let refusal = Readiness::new(State::Failed, Reason::Unsupported, why);
             return Ok(Desired::unchanged(context, refusal));
         };
-        let memory = context.record.state();
         let live_spec: InstanceSpec = context.instance.spec()?;
-        let mut schedule = Schedule::new(
-            live_spec.clone(),
-            memory,
-            context.now,
-            context.rng().random(),
-        );
-        let history = InstanceStatus::deserialize(context.instance.status()).unwrap_or_default();
+        let (memory, random) = (context.record.state(), context.rng().random());
+        let mut schedule = Schedule::new(live_spec.clone(), memory, context.now, random);
+        let history = plans_in(&context.instance.status());
         let accepted = stored.as_ref().and_then(|it| it.inventory.accepted.clone());
         if schedule.take_over(history, accepted) {
             // Plans have run, so an inventory is due.
@@ -89,11 +79,10 @@ impl<'a> InstanceReconcile<'a> {
             }
             _ => None,
         };
-        let followed = self
-            .schedule
-            .follow_spec(&wanted, before.as_ref().unwrap_or(&wanted));
+        let current = before.as_ref().unwrap_or(&wanted);
+        let followed = self.schedule.follow_spec(&wanted, current);
         let is_accepted = self.schedule.memory.has_accepted(&self.schedule.spec);
-        let version = before.as_ref().filter(|_| !is_accepted).unwrap_or(&wanted);
+        let version = if is_accepted { &wanted } else { current };
 
         if self.schedule.memory.accepted.is_some() {
             if let Ok(version) = version {
@@ -178,10 +167,9 @@ impl<'a> InstanceReconcile<'a> {
             self.look_ahead(version)?;
             return Ok(self.between_runs());
         }
-        let Some(mut inventory) = self.inventory(version)? else {
-            return Ok(status::no_version(
-                version.as_ref().err().map_or("", |why| why),
-            ));
+        let mut inventory = match self.inventory(version)? {
+            Ok(inventory) => inventory,
+            Err(why) => return Ok(status::no_version(&why)),
         };
         match (self.schedule.memory.running.clone(), version) {
             (Some(run), Ok(version)) => self.execute(version, &run, &mut inventory),
@@ -242,33 +230,27 @@ impl<'a> InstanceReconcile<'a> {
         let before = memory.plans.get(&run.plan).cloned().unwrap_or_default();
         // A plan that stays in bounds is how an Instance goes on once its tenant has been narrowed.
         inventory.objects.retain(|it, _| context.may_touch(it));
-        let pass = RunningSteps::prepare(context, version, &values, run, &before, inventory)?;
-        context.admit(pass.objects())?;
+        let steps = RunningSteps::prepare(context, version, &values, run, &before, inventory)?;
+        context.admit(steps.objects())?;
         if run.plan == DEPLOY
             && context.record.predecessors.is_empty()
-            && let Some((uid, restored)) = inventory::restored::find(context, pass.objects())?
+            && let Some((uid, mut restored)) = inventory::restored::find(context, steps.objects())?
         {
-            let revision = inventory.revision;
-            return self.succeed(
-                uid,
-                Inventory {
-                    revision,
-                    ..restored
-                },
-            );
+            restored.revision = inventory.revision;
+            return self.succeed(uid, restored);
         }
         if let Some(blocker) = self.save(inventory)? {
             return Ok(blocker);
         }
 
         // What earlier plans applied may be in this one's way, so it waits until that has ended.
-        let busy: BTreeSet<ObjectRef> = pass.objects().cloned().collect();
+        let busy: BTreeSet<ObjectRef> = steps.objects().cloned().collect();
         let done = inventory.objects.iter().filter(|(reference, manifest)| {
             let is_of_run = decorate::annotation(manifest, decorate::RUN) == Some(&run.uid);
             is_of_run && !busy.contains(reference) && !context.instance.is_terminating()
         });
         let mut status = before.clone();
-        let detail = pass.carry_on(&mut status, &mut self.desired)?;
+        let detail = steps.execute(&mut status, &mut self.desired)?;
         inventory::repair(context, done, &mut self.desired)?;
         secrets::hide_in(&mut status, context.instance, &values);
         if status != before {
@@ -317,8 +299,8 @@ impl<'a> InstanceReconcile<'a> {
         Ok(failure.unwrap_or(readiness))
     }
 
-    /// The inventory, rebuilt if it is missing or behind. `None` if that takes the missing `version`.
-    fn inventory(&self, version: &Lookup) -> Result<Option<Inventory>, Halt> {
+    /// The inventory, rebuilt if it is missing or behind. That may take the missing `version`.
+    fn inventory(&self, version: &Lookup) -> Result<Result<Inventory, String>, Halt> {
         let (context, memory) = (self.context, &self.schedule.memory);
         let stored = self.stored.as_ref().map(|stored| stored.inventory.clone());
         let mut inventory = stored.unwrap_or_else(|| Inventory::new(context));
@@ -333,12 +315,12 @@ impl<'a> InstanceReconcile<'a> {
             let candidates = match version {
                 _ if !context.record.children.is_empty() => context.record.children.clone(),
                 Ok(version) => self.traces(version)?,
-                Err(_) => return Ok(None),
+                Err(why) => return Ok(Err(why.clone())),
             };
             inventory.objects = inventory::recover(context, candidates)?;
             inventory.revision = memory.inventory;
         }
-        Ok(Some(inventory))
+        Ok(Ok(inventory))
     }
 
     /// The objects that the plans which have run may have left.
@@ -370,13 +352,12 @@ impl<'a> InstanceReconcile<'a> {
         }
         self.context.admit(inventory.objects.keys())?;
         let secret = inventory.secret(self.context, self.stored.as_ref(), known);
-        let mut state = self.desired.want(self.context, &secret)?;
-        if let (ChildState::Done, Some(uid)) = (&state, self.context.record.predecessors.last()) {
-            let earlier = inventory::secret_of(self.context, uid);
-            if self.desired.record.children.contains(&earlier) {
-                state = self
-                    .desired
-                    .want_gone(self.context, &earlier, Propagation::Background)?;
+        let (context, desired) = (self.context, &mut self.desired);
+        let mut state = desired.want(context, &secret)?;
+        if let (ChildState::Done, Some(uid)) = (&state, context.record.predecessors.last()) {
+            let earlier = inventory::secret_of(context, uid);
+            if desired.record.children.contains(&earlier) {
+                state = desired.want_gone(context, &earlier, Propagation::Background)?;
             }
         }
         Ok(match state {

@@ -10,7 +10,7 @@ use crate::{
 
 /// Shorter values are likely to be ordinary words of a message, so they are hidden only if their
 /// parameters are named like secrets.
-const MIN_HIDDEN_BYTES: usize = 6;
+pub const MIN_HIDDEN_BYTES: usize = 6;
 
 /// Adds the values in the spec, and those that plans still run with.
 pub fn find(instance: &Instance, record: &Record, secrets: &mut Secrets) {
@@ -24,13 +24,10 @@ pub fn find(instance: &Instance, record: &Record, secrets: &mut Secrets) {
 pub fn hide_in(plan: &mut PlanStatus, instance: &Instance, values: &Values) {
     let mut secrets = Secrets::default();
     add(instance, values, &mut secrets);
-    let steps = plan.phases.iter_mut().flat_map(|phase| &mut phase.steps);
-    for message in steps
-        .map(|step| &mut step.message)
-        .chain([&mut plan.message])
-    {
-        *message = secrets.hide(message);
+    for step in plan.phases.iter_mut().flat_map(|phase| &mut phase.steps) {
+        step.message = secrets.hide(&step.message);
     }
+    plan.message = secrets.hide(&plan.message);
 }
 
 fn add(instance: &Instance, values: &Values, secrets: &mut Secrets) {

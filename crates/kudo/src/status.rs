@@ -30,11 +30,8 @@ pub fn failed(plan: &PlanStatus) -> Option<Readiness> {
     let mut steps = plan.phases.iter().flat_map(|phase| &phase.steps);
     let step = steps.find(|step| step.status == Status::FatalError);
     let why = step.map_or(&plan.message, |step| &step.message);
-    let readiness = Readiness::new(
-        State::Failed,
-        Reason::PlanInFatalError,
-        format!("plan {} failed: {why}", plan.name),
-    );
+    let message = format!("plan {} failed: {why}", plan.name);
+    let readiness = Readiness::new(State::Failed, Reason::PlanInFatalError, message);
     (plan.status == Status::FatalError).then_some(readiness)
 }
 
@@ -43,15 +40,6 @@ pub fn no_version(why: &str) -> Readiness {
     let mut readiness = Readiness::new(State::Progressing, Reason::InvalidOperatorVersion, "");
     readiness.warn(Reason::InvalidOperatorVersion, why);
     readiness
-}
-
-/// The reason and message of an Instance's `Ready` condition, if that is False of its present spec.
-pub fn complaint(instance: &Value) -> Option<(&str, &str)> {
-    let ready = conditions::find(&instance["status"], "Ready");
-    let generation = instance["metadata"]["generation"].as_i64();
-    let is_current = generation.is_none_or(|it| ready["observedGeneration"] == it);
-    let complaint = ready["reason"].as_str().zip(ready["message"].as_str());
-    complaint.filter(|_| is_current && ready["status"] == "False")
 }
 
 /// The whole status after a reconcile that ended in `readiness`.
@@ -76,12 +64,8 @@ pub fn after(instance: &Instance, record: &Record, readiness: &Readiness, now: T
     let is_judged = judgements.iter().any(|it| before == it.as_str());
     if !(readiness.reason == Reason::OtherPlanInProgress && is_judged) {
         let mut ready = Condition::ready(readiness, instance.generation());
-        if [
-            Reason::PlanInProgress,
-            Reason::OtherPlanInProgress,
-            Reason::PlanInFatalError,
-        ]
-        .contains(&readiness.reason)
+        if let Reason::PlanInProgress | Reason::OtherPlanInProgress | Reason::PlanInFatalError =
+            readiness.reason
         {
             ready.status = None;
         }

@@ -22,10 +22,8 @@ impl Version {
         }
         let namespace = Some(&*reference.namespace).filter(|it| !it.is_empty());
         let namespace = namespace.or(context.instance.namespace());
-        Self::read(
-            context,
-            OPERATOR_VERSION.kind.object(namespace, &reference.name),
-        )
+        let reference = OPERATOR_VERSION.kind.object(namespace, &reference.name);
+        Self::read(context, reference)
     }
 
     pub fn read(context: &Context<'_>, reference: ObjectRef) -> Result<Lookup, Halt> {
@@ -36,11 +34,9 @@ impl Version {
         let Some(object) = context.input(reference.clone())? else {
             return Ok(Err(format!("{reference} does not exist")));
         };
-        Ok(match object.decode::<WithSpec>() {
-            Ok(WithSpec { spec }) => Ok(Self {
-                reference,
-                spec: spec.unwrap_or_default(),
-            }),
+        let spec = object.decode().map(|it: WithSpec| it.spec);
+        Ok(match spec.map(Option::unwrap_or_default) {
+            Ok(spec) => Ok(Self { reference, spec }),
             Err(error) => Err(format!("{reference} is malformed at {}", error.field)),
         })
     }

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_driver::{Context, Halt, ObjectRef};
+use fleetward_driver::{Child, Context, Halt, ObjectRef};
 use serde_json::Value;
 
 use crate::{
-    decorate,
-    dependency_hash::{
-        Dependency, DependencyKind, {self},
-    },
+    decorate, dependency_hash,
     inventory::Manifests,
     kinds,
     spec::{INSTANCE, Reference},
@@ -26,10 +23,8 @@ impl Effects {
     pub fn add(&mut self, work: &Work) {
         match work {
             Work::Apply(objects) | Work::Deliver(objects, _) => {
-                for object in objects {
-                    self.0
-                        .insert(object.reference().clone(), Some(object.manifest().clone()));
-                }
+                let entry = |it: &Child| (it.reference().clone(), Some(it.manifest().clone()));
+                self.0.extend(objects.iter().map(entry));
             }
             Work::Delete(objects) => self.0.extend(objects.iter().map(|it| (it.clone(), None))),
             Work::Produce(_) => {}
@@ -49,11 +44,8 @@ impl Effects {
         }
         self.enter(inventory);
         for (reference, manifest) in &mut self.0 {
-            let path = kinds::pod_template(&reference.kind);
-            if let Some(pod) = manifest
-                .as_mut()
-                .zip(path)
-                .and_then(|(it, path)| it.pointer_mut(path))
+            if let Some(path) = kinds::pod_template(&reference.kind)
+                && let Some(pod) = manifest.as_mut().and_then(|it| it.pointer_mut(path))
                 && let Some(hash) = hash(context, &pod["spec"], inventory)?
             {
                 pod["metadata"]["annotations"][decorate::DEPENDENCIES_HASH] = hash.into();
@@ -94,18 +86,8 @@ fn keep_parameters(context: &Context<'_>, child: &mut Value, earlier: &Value) ->
 }
 
 fn hash(context: &Context<'_>, pod: &Value, inventory: &Manifests) -> Result<Option<String>, Halt> {
-    let name = |Dependency { kind, name }| {
-        let kind = match kind {
-            DependencyKind::ConfigMap => kinds::CONFIG_MAP,
-            DependencyKind::Secret => kinds::SECRET,
-        };
-        kind.object(context.instance.namespace(), &name)
-    };
+    let references = dependency_hash::dependencies(pod, context.instance.namespace());
     let applied = |reference: &ObjectRef| inventory.get(reference).filter(|it| !it.is_null());
-    let references: Vec<_> = dependency_hash::dependencies(pod)
-        .into_iter()
-        .map(name)
-        .collect();
     // The API server will say what is wrong with a name that is none.
     let is_readable = |it: &&ObjectRef| applied(it).is_none() && is_name(&it.name);
     context.load_inputs(references.iter().filter(is_readable).cloned())?;
@@ -113,15 +95,14 @@ fn hash(context: &Context<'_>, pod: &Value, inventory: &Manifests) -> Result<Opt
     let mut objects = Vec::new();
     for reference in &references {
         objects.push(if is_readable(&reference) {
-            let live = context
-                .input(reference.clone())?
-                .and_then(|it| it.decode().ok());
+            let live = context.input(reference.clone())?;
+            let live = live.and_then(|it| it.decode().ok());
             live.map(|live| decorate::last_applied(&live).unwrap_or(live))
         } else {
             applied(reference).cloned()
         });
     }
-    let objects: Vec<Option<&Value>> = objects.iter().map(Option::as_ref).collect();
+
     Ok((!objects.is_empty()).then(|| dependency_hash::hash(&objects)))
 }
 

@@ -17,14 +17,10 @@ use crate::{
     api_versions, dependencies,
     inventory::Inventory,
     memory::Run,
-    progress::{
-        Position, {self},
-    },
+    progress::{self, Position},
     schedule::CLEANUP,
-    spec::{Plan, PlanStatus, Status, StepStatus, Values},
-    tasks::{
-        Failure, Place, RenderContext, TaskError, Work, {self},
-    },
+    spec::{Place, Plan, PlanStatus, Status, StepStatus, Values},
+    tasks::{self, RenderContext, TaskError, Work},
     version::Version,
 };
 
@@ -47,7 +43,7 @@ pub struct RunningSteps<'a> {
     context: &'a Context<'a>,
     run: &'a Run,
     /// The plan and its tasks that run, up to a fatal one; or what keeps the plan from running.
-    agenda: Result<(&'a Plan, Vec<RunningStep>), Outcome>,
+    rendered: Result<(&'a Plan, Vec<RunningStep>), Outcome>,
     effects: Effects,
     grace_ends: Timestamp,
     is_in_grace: bool,
@@ -64,65 +60,55 @@ impl<'a> RunningSteps<'a> {
         inventory: &mut Inventory,
     ) -> Result<Self, Halt> {
         let since = status.last_updated_timestamp.unwrap_or(run.started);
-        let mut pass = Self {
+        let mut running = Self {
             context,
             run,
-            agenda: Err(Outcome::Done),
+            rendered: Err(Outcome::Done),
             effects: Effects::default(),
             grace_ends: since.min(context.now) + GRACE,
             is_in_grace: false,
         };
-        let (plan, rendering) =
-            match Self::render_context(context, version, values, run, inventory.seed) {
-                Ok(set) => set,
-                Err(error) => {
-                    pass.agenda = Err(pass.outcome_of(error)?);
-                    return Ok(pass);
-                }
-            };
+        running.rendered = match running.render(version, values, status, inventory) {
+            Ok(rendered) => Ok(rendered),
+            Err(error) => Err(running.outcome_of(error)?),
+        };
+        Ok(running)
+    }
+
+    fn render(
+        &mut self,
+        version: &'a Version,
+        values: &Values,
+        status: &PlanStatus,
+        inventory: &mut Inventory,
+    ) -> Result<(&'a Plan, Vec<RunningStep>), TaskError> {
+        let (context, run) = (self.context, self.run);
+        let Some(plan) = version.spec.plans.get(&run.plan) else {
+            let problem = format!("{} has no such plan", version.reference);
+            return Err(TaskError::Fatal(Reason::InvalidPlan, problem));
+        };
+        // Dependencies that were deleted first must not keep the Instance from going.
+        if run.plan != CLEANUP {
+            dependencies::check(context, version)?;
+        }
+        let rendering = RenderContext::new(context, version, values, run, inventory.seed)?;
         let mut steps = Vec::new();
         for position in progress::advance(&mut status.clone(), plan) {
-            let asked = pass.ask(&rendering, plan, position)?;
-            let is_fatal = matches!(asked.last(), Some(Err(Outcome::Fatal(_))));
+            let asked = self.ask(&rendering, plan, position)?;
+            let is_fatal = matches!(asked.last(), Some(Err(Outcome::Fatal(..))));
             steps.push((position, asked));
             if is_fatal {
                 break;
             }
         }
         let mut objects = inventory.objects.clone();
-        pass.effects.settle(context, &mut objects)?;
+        self.effects.settle(context, &mut objects)?;
         if objects.len() > MAX_OBJECTS {
-            let message = format!("the Instance would have more than {MAX_OBJECTS} objects");
-            let reason = Reason::InvalidPlan;
-            pass.agenda = Err(Outcome::Fatal(Failure { reason, message }));
-        } else {
-            (pass.agenda, inventory.objects) = (Ok((plan, steps)), objects);
+            let problem = format!("the Instance would have more than {MAX_OBJECTS} objects");
+            return Err(TaskError::Fatal(Reason::InvalidPlan, problem));
         }
-        Ok(pass)
-    }
-
-    fn render_context<'s>(
-        context: &'s Context<'s>,
-        version: &'a Version,
-        values: &'s Values,
-        run: &'s Run,
-        seed: [u8; 32],
-    ) -> Result<(&'a Plan, RenderContext<'s>), TaskError>
-    where
-        'a: 's,
-    {
-        let Some(plan) = version.spec.plans.get(&run.plan) else {
-            let problem = format!("{} has no such plan", version.reference);
-            return Err(TaskError::fatal(Reason::InvalidPlan, problem));
-        };
-        // Dependencies that were deleted first must not keep the Instance from going.
-        if run.plan != CLEANUP {
-            dependencies::check(context, version)?;
-        }
-        Ok((
-            plan,
-            RenderContext::new(context, version, values, run, seed)?,
-        ))
+        inventory.objects = objects;
+        Ok((plan, steps))
     }
 
     fn ask(
@@ -141,7 +127,7 @@ impl<'a> RunningSteps<'a> {
             });
             match asked.last() {
                 Some(Ok(work)) => self.effects.add(work),
-                Some(Err(Outcome::Fatal(_))) => break,
+                Some(Err(Outcome::Fatal(..))) => break,
                 _ => {}
             }
         }
@@ -153,11 +139,13 @@ impl<'a> RunningSteps<'a> {
             TaskError::Halt(halt) => return Err(halt),
             TaskError::Waiting(why) => Outcome::Waiting(why),
             TaskError::Transient(why) => Outcome::Transient(why),
-            TaskError::Missing(failure) if self.context.now < self.grace_ends => {
+            TaskError::Missing(_, why) if self.context.now < self.grace_ends => {
                 self.is_in_grace = true;
-                Outcome::Waiting(failure.message)
+                Outcome::Waiting(why)
             }
-            TaskError::Missing(failure) | TaskError::Fatal(failure) => Outcome::Fatal(failure),
+            TaskError::Missing(reason, why) | TaskError::Fatal(reason, why) => {
+                Outcome::Fatal(reason, why)
+            }
         })
     }
 
@@ -168,14 +156,14 @@ impl<'a> RunningSteps<'a> {
 
     /// Adds what the steps want to `desired`, and brings `status` up to date. Returns what the plan
     /// is doing, for people.
-    pub fn carry_on(self, status: &mut PlanStatus, desired: &mut Desired) -> Result<String, Halt> {
+    pub fn execute(self, status: &mut PlanStatus, desired: &mut Desired) -> Result<String, Halt> {
         let (context, run) = (self.context, self.run);
         if self.is_in_grace {
             desired.wake_at(context.now);
         }
-        let (plan, steps) = match self.agenda {
-            Ok(agenda) => agenda,
-            Err(Outcome::Fatal(Failure { reason, message })) => {
+        let (plan, steps) = match self.rendered {
+            Ok(rendered) => rendered,
+            Err(Outcome::Fatal(reason, message)) => {
                 let event = Event::warning(reason, format!("plan {}: {message}", run.plan));
                 desired.events.push(event);
                 (status.status, status.message) = (Status::FatalError, shortened(message));
@@ -204,11 +192,11 @@ impl<'a> RunningSteps<'a> {
                 let path = format!("{}.{}.{}.{task}", run.plan, phase.name, step.name);
                 let of_task = asked.map_or_else(Ok, |work| runner.run_task(&work))?;
                 outcome = outcome.and(located(of_task, &path));
-                if matches!(outcome, Outcome::Fatal(_)) {
+                if matches!(outcome, Outcome::Fatal(..)) {
                     break;
                 }
             }
-            let is_fatal = matches!(outcome, Outcome::Fatal(_));
+            let is_fatal = matches!(outcome, Outcome::Fatal(..));
             detail = detail.or(note(outcome, step_status, runner.desired));
             if step_status.status == Status::Error {
                 runner.desired.wake_at(context.now + ERROR_POLL);
@@ -225,10 +213,8 @@ impl<'a> RunningSteps<'a> {
 /// Tells of the objects that a step applies in another API version than their template's.
 fn conversions(context: &Context<'_>, asked: &[Asked]) -> Result<Option<Event>, Halt> {
     let mut converted = Vec::new();
-    for work in asked {
-        let Ok(Work::Apply(objects)) = work else {
-            continue;
-        };
+    for work in asked.iter().flatten() {
+        let Work::Apply(objects) = work else { continue };
         for object in objects {
             let (reference, manifest) = (object.reference(), object.manifest());
             if let Some(new) = api_versions::equivalent(context, &reference.kind, manifest)? {
@@ -250,10 +236,7 @@ fn located(outcome: Outcome, path: &str) -> Outcome {
         Outcome::Transient(why) => Outcome::Transient(format!(
             "A transient error when executing task {path}: {why}"
         )),
-        Outcome::Fatal(Failure { reason, message }) => {
-            let message = format!("task {path}: {message}");
-            Outcome::Fatal(Failure { reason, message })
-        }
+        Outcome::Fatal(reason, why) => Outcome::Fatal(reason, format!("task {path}: {why}")),
         Outcome::Done | Outcome::Acting => outcome,
     }
 }
@@ -268,11 +251,11 @@ fn note(outcome: Outcome, step: &mut StepStatus, desired: &mut Desired) -> Optio
         Outcome::Acting if step.status == Status::Error => return None,
         Outcome::Transient(why) => (Status::Error, why.clone(), Some(why)),
         // What comes before the fatal task is still done.
-        Outcome::Fatal(Failure { reason, message }) if !is_acting => {
+        Outcome::Fatal(reason, message) if !is_acting => {
             desired.events.push(Event::warning(reason, &message));
             (Status::FatalError, message, None)
         }
-        Outcome::Acting | Outcome::Fatal(_) => (Status::InProgress, String::new(), None),
+        Outcome::Acting | Outcome::Fatal(..) => (Status::InProgress, String::new(), None),
     };
     desired.continues |= status == Status::Complete;
     (step.status, step.message) = (status, shortened(message));

@@ -6,37 +6,28 @@ use fleetward_driver::{
 use jiff::SignedDuration;
 
 use super::effects::Effects;
-use crate::{
-    children, health, kinds,
-    spec::INSTANCE,
-    tasks::{Failure, Work},
-};
+use crate::{children, health, kinds, spec::INSTANCE, tasks::Work};
 
 /// No watch shows the end of an object that another controller made for this Instance.
 const DELETION_POLL: SignedDuration = SignedDuration::from_secs(5);
 
 /// How far a task or a step has come, from the best to the worst.
+#[derive(strum::EnumDiscriminants)]
+#[strum_discriminants(name(Severity), derive(PartialOrd))]
 pub enum Outcome {
     Done,
     Waiting(String),
     /// Its writes have yet to be sent.
     Acting,
     Transient(String),
-    Fatal(Failure),
+    Fatal(Reason, String),
 }
 
 impl Outcome {
     /// The outcome of a whole, from those of two parts. Of equals, the first is told.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
-        let rank = |outcome: &Self| match outcome {
-            Self::Done => 0,
-            Self::Waiting(_) => 1,
-            Self::Acting => 2,
-            Self::Transient(_) => 3,
-            Self::Fatal(_) => 4,
-        };
-        if rank(&other) > rank(&self) {
+        if Severity::from(&other) > Severity::from(&self) {
             other
         } else {
             self
@@ -125,10 +116,9 @@ impl TaskRunner<'_> {
         match state {
             ChildState::Done => Outcome::Done,
             ChildState::Due(()) => Outcome::Acting,
-            ChildState::Unhealthy(why) if why.state == State::Failed => Outcome::Fatal(Failure {
-                reason: Reason::FailedTerminalStateError,
-                message: why.message,
-            }),
+            ChildState::Unhealthy(why) if why.state == State::Failed => {
+                Outcome::Fatal(Reason::FailedTerminalStateError, why.message)
+            }
             ChildState::Stuck(why) if !why.is_wait() => Outcome::Transient(why.message),
             ChildState::Stuck(why) | ChildState::Unhealthy(why) => Outcome::Waiting(why.message),
         }

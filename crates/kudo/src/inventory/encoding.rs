@@ -7,7 +7,7 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Inventory;
+use super::{Inventory, Stored};
 use crate::memory::NewerFormat;
 
 const FORMAT: u64 = 1;
@@ -16,18 +16,16 @@ const MAX_COMPRESSED_BYTES: usize = 900 * 1024;
 /// Whoever can edit the Secret could otherwise fill a worker's memory.
 const MAX_JSON_BYTES: usize = 16 * 1024 * 1024;
 
-/// The inventory without its largest manifests, if they do not fit, and its stored form.
-pub fn fit(mut inventory: Inventory) -> (Inventory, String) {
+/// The inventory as it is stored: without its largest manifests, if they do not fit.
+pub fn fit(mut inventory: Inventory) -> Stored {
     loop {
         let mut stored = json!(inventory);
         stored["format"] = FORMAT.into();
         let json = stored.to_string();
         let compressed = (json.len() <= MAX_JSON_BYTES).then(|| compress(&json));
-        match compressed {
-            Some(bytes) if bytes.len() <= MAX_COMPRESSED_BYTES => {
-                return (inventory, STANDARD.encode(bytes));
-            }
-            _ => {}
+        if let Some(bytes) = compressed.filter(|it| it.len() <= MAX_COMPRESSED_BYTES) {
+            let encoded = STANDARD.encode(bytes);
+            return Stored { inventory, encoded };
         }
         let manifests = inventory.objects.values_mut().filter(|it| !it.is_null());
         let mut by_size: Vec<_> = manifests.map(|it| (it.to_string().len(), it)).collect();
@@ -47,13 +45,11 @@ pub fn fit(mut inventory: Inventory) -> (Inventory, String) {
 fn compress(json: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     let written = encoder.write_all(json.as_bytes());
-    written
-        .and_then(|()| encoder.finish())
-        .expect("memory takes any write")
+    (written.and(encoder.finish())).expect("memory takes any write")
 }
 
 /// `None` is a damaged one.
-pub fn decode(encoded: &str) -> Result<Option<Inventory>, NewerFormat> {
+pub fn decode(encoded: &str) -> Result<Option<Stored>, NewerFormat> {
     let read = || {
         let (compressed, mut json) = (STANDARD.decode(encoded).ok()?, Vec::new());
         let mut reader = GzDecoder::new(&*compressed).take(MAX_JSON_BYTES as u64 + 1);
@@ -64,7 +60,8 @@ pub fn decode(encoded: &str) -> Result<Option<Inventory>, NewerFormat> {
     if stored["format"].as_u64() > Some(FORMAT) {
         return Err(NewerFormat);
     }
-    Ok(Inventory::deserialize(stored).ok())
+    let (inventory, encoded) = (Inventory::deserialize(stored).ok(), encoded.into());
+    Ok(inventory.map(|inventory| Stored { inventory, encoded }))
 }
 
 #[cfg(test)]
@@ -87,7 +84,10 @@ mod tests {
             "accepted": { "operatorVersion": { "name": "db-1" }, "parameters": {} },
             "objects": { "/Secret/shop/key": { "kind": "Secret" }, "/Secret/shop/huge": null },
         }));
-        assert_eq!(fit(decode(&format_1).unwrap().unwrap()).1, format_1);
+        assert_eq!(
+            fit(decode(&format_1).unwrap().unwrap().inventory).encoded,
+            format_1
+        );
         assert!(decode(&stored(&json!({ "format": 2 }))).is_err());
         for damaged in ["", "?", &format_1[..40], &stored(&json!([1]))] {
             assert!(decode(damaged).unwrap().is_none(), "{damaged}");
@@ -104,7 +104,8 @@ mod tests {
             .objects
             .insert(large.clone(), STANDARD.encode(noise).into());
         inventory.objects.insert(small.clone(), "text".into());
-        let objects = decode(&fit(inventory).1).unwrap().unwrap().objects;
+        let stored = decode(&fit(inventory).encoded).unwrap().unwrap();
+        let objects = stored.inventory.objects;
         assert_eq!(
             (&objects[&large], &objects[&small]),
             (&Value::Null, &json!("text"))

@@ -53,17 +53,14 @@ impl Stored {
     pub fn read(context: &Context<'_>) -> Result<Result<Option<Self>, NewerFormat>, Halt> {
         let secret = secret(context);
         context.locate([&secret])?;
-        match context.child(&secret)?.and_then(Observed::facts::<&str>) {
-            Some(encoded) => Ok(Self::decode(encoded)),
-            None => restored::of_predecessor(context),
+        if let Some(encoded) = context.child(&secret)?.and_then(Observed::facts::<&str>) {
+            return Ok(encoding::decode(encoded));
         }
-    }
-
-    fn decode(encoded: &str) -> Result<Option<Self>, NewerFormat> {
-        Ok(encoding::decode(encoded)?.map(|inventory| Self {
-            inventory,
-            encoded: encoded.into(),
-        }))
+        let Some(uid) = context.record.predecessors.last() else {
+            return Ok(Ok(None));
+        };
+        let earlier = context.input(secret_of(context, uid))?;
+        Ok(earlier.map_or(Ok(None), restored::decode))
     }
 }
 
@@ -81,26 +78,21 @@ impl Inventory {
     pub fn secret(&self, context: &Context<'_>, stored: Option<&Stored>, known: u64) -> Child {
         let changed = |stored: &Stored| {
             // What had to be left out would otherwise look new each time.
-            stored.inventory != *self && stored.inventory != encoding::fit(self.clone()).0
+            stored.inventory != *self && stored.inventory != encoding::fit(self.clone()).inventory
         };
         let encoded = match stored {
             Some(stored) if !changed(stored) => stored.encoded.clone(),
             _ => {
-                let revision = self.revision.max(known).saturating_add(1);
-                encoding::fit(Self {
-                    revision,
-                    ..self.clone()
-                })
-                .1
+                let mut next = self.clone();
+                next.revision = self.revision.max(known).saturating_add(1);
+                encoding::fit(next).encoded
             }
         };
-        let ObjectRef {
-            namespace, name, ..
-        } = secret(context);
+        let secret = secret(context);
         let manifest = json!({
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": { "namespace": namespace, "name": name },
+            "metadata": { "namespace": secret.namespace, "name": secret.name },
             "type": SECRET_TYPE,
             "data": { KEY: encoded },
         });

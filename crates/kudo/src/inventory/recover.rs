@@ -28,11 +28,7 @@ pub fn recover(
 /// A label proves nothing, but what is taken on its word is never deleted.
 fn is_ours(context: &Context<'_>, reference: &ObjectRef, live: &Object) -> bool {
     let (instance, predecessors) = (context.instance, &context.record.predecessors);
-    let owners = live
-        .metadata
-        .owner_references
-        .as_deref()
-        .unwrap_or_default();
+    let owners: Vec<_> = live.metadata.owner_references.iter().flatten().collect();
     let needs_no_owner = reference.namespace.is_none()
         || is_volume(&reference.kind)
         || (owners.is_empty() && !predecessors.is_empty());
@@ -52,13 +48,12 @@ fn last_applied(reference: &ObjectRef, live: &Value) -> Option<Value> {
         metadata.remove("namespace");
     }
     // It may have been scaled since, and a takeover must stop no pod.
-    if let (Some(applied), Some(now)) = (
-        manifest.pointer_mut("/spec/replicas"),
-        live.pointer("/spec/replicas"),
-    ) {
+    if let Some(applied) = manifest.pointer_mut("/spec/replicas")
+        && let Some(now) = live.pointer("/spec/replicas")
+    {
         applied.clone_from(now);
     }
-    let is_helper = decorate::annotation(&manifest, crate::tasks::PIPE_POD).is_some();
+    let is_helper = decorate::annotation(&manifest, decorate::PIPE_POD).is_some();
     let is_its_own = Child::reference_in(&manifest).ok()? == *reference;
     (is_its_own && !is_helper).then_some(manifest)
 }

@@ -38,14 +38,10 @@ pub fn repair<'m>(
             ChildState::Done | ChildState::Due(()) => {}
         }
     }
-    let mut readiness = match failure {
-        Some(failure) => failure,
-        None if unready.is_empty() => status::ready(),
-        None => Readiness::new(
-            State::Progressing,
-            Reason::ResourceNotReady,
-            unready.join("; "),
-        ),
+    let mut readiness = match (failure, unready.join("; ")) {
+        (Some(failure), _) => failure,
+        (None, _) if unready.is_empty() => status::ready(),
+        (None, why) => Readiness::new(State::Progressing, Reason::ResourceNotReady, why),
     };
     if !unkept.is_empty() {
         let message = format!("too large to store, so not repaired: {}", unkept.join(", "));

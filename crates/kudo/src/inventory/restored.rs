@@ -3,17 +3,8 @@
 use fleetward_driver::{Context, Halt, Object, ObjectRef, Query, is_volume};
 use serde_json::Value;
 
-use super::{Inventory, NAME_PREFIX, Stored, encoding, facts, secret_of};
+use super::{Inventory, NAME_PREFIX, Stored, encoding, facts};
 use crate::{decorate, kinds, memory::NewerFormat, spec::INSTANCE};
-
-/// The inventory of the predecessor that the record names.
-pub fn of_predecessor(context: &Context<'_>) -> Result<Result<Option<Stored>, NewerFormat>, Halt> {
-    let Some(uid) = context.record.predecessors.last() else {
-        return Ok(Ok(None));
-    };
-    let secret = context.input(secret_of(context, uid))?;
-    Ok(secret.map_or(Ok(None), decode))
-}
 
 /// For an Instance that came without its record: the UID and the inventory of an earlier one of
 /// its name, if that has left any of `objects`.
@@ -55,10 +46,10 @@ pub fn find<'r>(
 }
 
 /// The inventory in `secret`, for the namespace that this is in now.
-fn decode(secret: &Object) -> Result<Option<Stored>, NewerFormat> {
+pub(super) fn decode(secret: &Object) -> Result<Option<Stored>, NewerFormat> {
     let encoded = facts(&secret.decode().unwrap_or_default());
     let decoded = encoding::decode(encoded.as_str().unwrap_or_default())?;
-    Ok(decoded.map(|mut inventory| {
+    Ok(decoded.map(|Stored { mut inventory, .. }| {
         for (mut reference, mut manifest) in std::mem::take(&mut inventory.objects) {
             if reference.namespace.is_some() {
                 reference.namespace = secret.namespace().map(Into::into);
@@ -68,7 +59,6 @@ fn decode(secret: &Object) -> Result<Option<Stored>, NewerFormat> {
             }
             inventory.objects.insert(reference, manifest);
         }
-        let (inventory, encoded) = encoding::fit(inventory);
-        Stored { inventory, encoded }
+        encoding::fit(inventory)
     }))
 }

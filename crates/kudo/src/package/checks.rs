@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use super::{OPERATOR_FILE, PARAMETERS_FILE, Package, PackageError, TEMPLATES};
 use crate::{
-    spec::{OperatorVersionSpec, Plan, Strategy, Task, TaskKind, ValueType},
+    spec::{OperatorVersionSpec, Place, Task, TaskKind, ValueType},
     template,
 };
 
@@ -20,10 +20,18 @@ pub(super) fn check(
     tasks(version).map_err(in_operator)?;
     plans(version).map_err(in_operator)?;
     parameters(version).map_err(in_parameters)?;
-    warnings.extend(odd_strategies(version).into_iter().map(in_operator));
+    for (name, plan) in &version.plans {
+        let of_phases = plan.phases.iter().map(|phase| &phase.strategy);
+        for word in of_phases.chain([&plan.strategy]) {
+            if !matches!(word.as_str(), "" | "serial" | "parallel") {
+                let problem = format!("plan {name:.200}: the strategy {word:?} counts as parallel");
+                warnings.push(in_operator(problem));
+            }
+        }
+    }
     for parameter in &version.parameters {
         let (name, written) = (&parameter.name, &*parameter.value_type);
-        if ValueType::named(written) == ValueType::String && !matches!(written, "" | "string") {
+        if !written.is_empty() && written.parse::<ValueType>().is_err() {
             warnings.push(in_parameters(format!(
                 "the type {written:?} of {name} counts as string"
             )));
@@ -34,7 +42,8 @@ pub(super) fn check(
     }
 
     // Any other template may belong to a plan that this user never runs.
-    let deployed = task_names(&version.plans["deploy"]).filter_map(|name| version.task(name));
+    let places = version.plans["deploy"].places();
+    let deployed = places.filter_map(|place| version.task(place.task));
     let needed: BTreeSet<_> = deployed.flat_map(template_names).collect();
     for (name, text) in &version.templates {
         if let Err(error) = template::check(name, text) {
@@ -82,7 +91,7 @@ fn tasks(version: &OperatorVersionSpec) -> Result<(), String> {
 
 fn fields(task: &Task, version: &OperatorVersionSpec) -> Result<(), String> {
     let spec = &task.spec;
-    let kind = TaskKind::named(&task.kind).ok_or_else(|| {
+    let kind = task.kind().ok_or_else(|| {
         let known = "Apply, Delete, Toggle, Dummy, Pipe or KudoOperator";
         format!("the kind {:?} is not {known}", task.kind)
     })?;
@@ -107,7 +116,7 @@ fn plans(version: &OperatorVersionSpec) -> Result<(), String> {
         return Err("plans: there must be one named deploy".into());
     }
     for (name, plan) in &version.plans {
-        if let Some(task) = task_names(plan).find(|task| version.task(task).is_none()) {
+        if let Some(Place { task, .. }) = plan.places().find(|it| version.task(it.task).is_none()) {
             return Err(format!("plan {name}: there is no task {task:?}"));
         }
     }
@@ -125,21 +134,6 @@ fn parameters(version: &OperatorVersionSpec) -> Result<(), String> {
         }
     }
     Ok(())
-}
-
-fn odd_strategies(version: &OperatorVersionSpec) -> Vec<String> {
-    let mut found = Vec::new();
-    for (name, plan) in &version.plans {
-        let of_phases = plan.phases.iter().map(|phase| &phase.strategy);
-        for Strategy(word) in of_phases.chain([&plan.strategy]) {
-            if !matches!(word.as_str(), "" | "serial" | "parallel") {
-                found.push(format!(
-                    "plan {name:.200}: the strategy {word:?} counts as parallel"
-                ));
-            }
-        }
-    }
-    found
 }
 
 fn distinct<'a>(list: &str, names: impl Iterator<Item = &'a String>) -> Result<(), String> {
@@ -161,11 +155,6 @@ fn has_template(version: &OperatorVersionSpec, name: &str) -> Result<(), String>
         None if name.contains(".yaml") => Err(format!("there is no {TEMPLATES}/{name}")),
         None => Err(format!("{name} is not a template: its name has no .yaml")),
     }
-}
-
-fn task_names(plan: &Plan) -> impl Iterator<Item = &String> {
-    let steps = plan.phases.iter().flat_map(|phase| &phase.steps);
-    steps.flat_map(|step| &step.tasks)
 }
 
 fn template_names(task: &Task) -> impl Iterator<Item = &String> {

@@ -1,6 +1,6 @@
 //! Turns `operator.yaml` and `params.yaml` into specs, as KUDO's own client does.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -18,12 +18,13 @@ const PRESENTATION: [&str; 3] = ["group", "advanced", "hint"];
 const MAX_WEIGHT: usize = 8 << 20;
 
 pub(super) fn convert(
+    root: &Path,
     files: Files,
     warnings: &mut Vec<PackageError>,
 ) -> Result<Package, PackageError> {
-    let path = files.root.join(OPERATOR_FILE);
+    let path = root.join(OPERATOR_FILE);
     let (operator, mut version) = Manifest { path, warnings }.operator(&files.operator)?;
-    let path = files.root.join(PARAMETERS_FILE);
+    let path = root.join(PARAMETERS_FILE);
     version.parameters = Manifest { path, warnings }.parameters(&files.parameters)?;
     version.templates = files.templates;
     Ok(Package { operator, version })
@@ -114,16 +115,16 @@ impl Manifest<'_> {
                 "{place}.value-type: is ignored; a package calls it type"
             ));
         }
-        let value_type = self.decode::<Option<String>>(
-            &format!("{place}.type"),
-            fields.remove("type").unwrap_or_default(),
-        )?;
+        let written = fields.remove("type").unwrap_or_default();
+        let value_type: Option<String> = self.decode(&format!("{place}.type"), written)?;
         let value_type = value_type.unwrap_or_default();
+        let is_collection = matches!(value_type.parse(), Ok(ValueType::Array | ValueType::Map));
         let mut stringify = |field: &str, value: &mut Value| {
-            let place = format!("{place}.{field}");
-            *value = self
-                .text_of(&place, value, ValueType::named(&value_type))
-                .into();
+            *value = Value::String(if is_collection {
+                yaml::to_yaml(value)
+            } else {
+                self.text_of(&format!("{place}.{field}"), value)
+            });
         };
         if let Some(default) = fields.get_mut("default") {
             stringify("default", default);
@@ -140,11 +141,8 @@ impl Manifest<'_> {
         })
     }
 
-    /// A default or a choice, as the text that an `OperatorVersion` holds.
-    fn text_of(&mut self, place: &str, value: &Value, value_type: ValueType) -> String {
-        if matches!(value_type, ValueType::Array | ValueType::Map) {
-            return yaml::to_yaml(value);
-        }
+    /// A default or a choice that is no collection, as the text that an `OperatorVersion` holds.
+    fn text_of(&mut self, place: &str, value: &Value) -> String {
         let text = value
             .as_f64()
             .map_or_else(|| go_text(value), yaml::float_text);

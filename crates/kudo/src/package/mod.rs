@@ -11,17 +11,15 @@ use std::{fmt::Display, path::Path};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use source::Source;
 
-use self::source::{OPERATOR_FILE, PARAMETERS_FILE, TEMPLATES};
+use self::source::{OPERATOR_FILE, PARAMETERS_FILE, Source, TEMPLATES};
 pub use self::{error::PackageError, source::Decode};
 use crate::{
+    decorate,
     spec::{
         API_VERSION, InstanceSpec, OperatorSpec, OperatorVersionSpec, Reference, TaskKind, Values,
     },
-    template::{
-        Environment, {self},
-    },
+    template::{self, Environment},
     yaml,
 };
 
@@ -81,11 +79,8 @@ impl Package {
 
     /// The name of its `OperatorVersion`.
     pub fn version_name(&self) -> String {
-        OperatorVersionSpec::name_of(
-            self.name(),
-            &self.version.app_version,
-            &self.version.version,
-        )
+        let version = &self.version;
+        OperatorVersionSpec::name_of(self.name(), &version.app_version, &version.version)
     }
 
     /// Its `Operator`, with no namespace.
@@ -110,7 +105,7 @@ impl Package {
     /// A new `Instance` of it, with no namespace.
     pub fn instance_object(&self, name: &str, parameters: Values) -> Value {
         let mut instance = object("Instance", name, &self.instance_spec(parameters));
-        instance["metadata"]["labels"] = json!({ "kudo.dev/operator": self.name() });
+        instance["metadata"]["labels"] = json!({ decorate::OPERATOR: self.name() });
         instance
     }
 
@@ -131,14 +126,9 @@ impl Package {
                 let value = parameter.value(parameters.get(&parameter.name).map(String::as_str));
                 (parameter.name.clone(), value.unwrap_or_default())
             });
-            let data = json!({
-                "Name": instance,
-                "Namespace": namespace,
-                "OperatorName": self.name(),
-                "OperatorVersion": self.version.version,
-                "AppVersion": self.version.app_version,
-                "Params": values.collect::<Value>(),
-            });
+            let data = self
+                .version
+                .variables(instance, Some(namespace), &values.collect());
             let text =
                 template::render(name, text, &data, environment).map_err(|it| invalid(&it))?;
             let manifest = yaml::parse(&text).map_err(|it| invalid(&it))?;
@@ -177,9 +167,8 @@ impl Loader {
             return Err(PackageError::new(path, problem));
         }
         let files = self.source.read(path)?;
-        let root = files.root.clone();
-        let mut package = manifests::convert(files, &mut self.warnings)?;
-        checks::check(&package, &root, &mut self.warnings)?;
+        let mut package = manifests::convert(path, files, &mut self.warnings)?;
+        checks::check(&package, path, &mut self.warnings)?;
         self.warnings.truncate(MAX_WARNINGS);
 
         let name = package.version_name();
@@ -189,8 +178,8 @@ impl Loader {
         }
         self.dependents.push(name);
         for task in &mut package.version.tasks {
-            if TaskKind::named(&task.kind) == Some(TaskKind::KudoOperator) {
-                let child = self.dependency(&root, &task.name, &task.spec.package)?;
+            if task.kind() == Some(TaskKind::KudoOperator) {
+                let child = self.dependency(path, &task.name, &task.spec.package)?;
                 task.spec.package = child.version.operator.name;
                 task.spec.operator_version = child.version.version;
                 task.spec.app_version = child.version.app_version;
@@ -220,11 +209,8 @@ impl Loader {
         let path = self.source.resolve(root, place);
         let child = self.load(&path).map_err(|it| in_task(it.to_string()))?;
         let name = child.version_name();
-        match self
-            .dependencies
-            .iter()
-            .find(|it| it.version_name() == name)
-        {
+        let mut known = self.dependencies.iter();
+        match known.find(|it| it.version_name() == name) {
             Some(twin) if *twin != child => {
                 return Err(in_task(format!("two different packages are both {name}")));
             }

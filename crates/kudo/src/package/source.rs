@@ -5,12 +5,9 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{
-        File, {self},
-    },
-    io::{
-        Read, {self},
-    },
+    fmt::Display,
+    fs::{self, File},
+    io::{self, Read},
     path::{Component, Path, PathBuf},
 };
 
@@ -19,9 +16,7 @@ use flate2::read::MultiGzDecoder;
 use super::PackageError;
 
 pub(super) const OPERATOR_FILE: &str = "operator.yaml";
-
 pub(super) const PARAMETERS_FILE: &str = "params.yaml";
-
 pub(super) const TEMPLATES: &str = "templates";
 
 /// Turns the bytes of a file into text.
@@ -32,7 +27,6 @@ const MAX_ENTRIES: usize = 10_000;
 const MAX_BYTES: u64 = 64 << 20;
 
 pub(super) struct Files {
-    pub(super) root: PathBuf,
     pub(super) operator: String,
     pub(super) parameters: String,
     pub(super) templates: BTreeMap<String, String>,
@@ -86,7 +80,6 @@ impl Source {
             }
         }
         Ok(Files {
-            root: root.to_owned(),
             operator: self.text(&root.join(OPERATOR_FILE), root)?,
             parameters: self.text(&root.join(PARAMETERS_FILE), root)?,
             templates,
@@ -109,11 +102,10 @@ impl Source {
                     self.count_entry()?;
                     let path = entry?.path();
                     if path.is_dir() {
-                        &mut folders
+                        folders.push(path);
                     } else {
-                        &mut files
+                        files.push(path);
                     }
-                    .push(path);
                 }
                 io::Result::Ok(())
             };
@@ -166,12 +158,10 @@ impl Source {
 
     /// Puts the archive's outermost folder with an `operator.yaml` at `root`.
     fn unpack(&mut self, root: &Path, archive: &[u8]) -> io::Result<()> {
-        let tar = self
-            .take(MultiGzDecoder::new(archive))
-            .map_err(|error| match error.kind() {
-                io::ErrorKind::FileTooLarge => error,
-                _ => not_an_archive(error),
-            })?;
+        let tar = match self.take(MultiGzDecoder::new(archive)) {
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => return Err(error),
+            tar => tar.map_err(not_an_archive)?,
+        };
         let mut files = BTreeMap::new();
         for entry in tar::Archive::new(&*tar).entries().map_err(not_an_archive)? {
             let entry = entry.map_err(not_an_archive)?;
@@ -196,11 +186,9 @@ impl Source {
     }
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "it is given to map_err")]
-fn not_an_archive(error: io::Error) -> io::Error {
-    io::Error::other(format!(
-        "it is neither a folder nor a whole .tgz archive ({error})"
-    ))
+fn not_an_archive(error: impl Display) -> io::Error {
+    let problem = format!("it is neither a folder nor a whole .tgz archive ({error})");
+    io::Error::other(problem)
 }
 
 /// A link could otherwise send any of the user's files to the cluster.

@@ -25,29 +25,20 @@ pub struct Change {
     /// The spec, with what the driver adds to and drops from its parameters.
     pub spec: Accepted,
     pub plan: Option<String>,
-    pub is_upgrade: bool,
 }
 
 /// Judges the spec of a new Instance.
 pub fn creation(mut spec: Accepted, version: &Version) -> Result<Change, Invalid> {
-    let plan = first_plan(version, &[DEPLOY], "spec.operatorVersion")?;
+    let plan = Some(first_plan(version, &[DEPLOY], "spec.operatorVersion")?);
     check_values(&spec.parameters, version)?;
-    for parameter in version
-        .spec
-        .parameters
-        .iter()
-        .filter(|it| it.is_immutable())
-    {
+    let parameters = version.spec.parameters.iter();
+    for parameter in parameters.filter(|it| it.is_immutable()) {
         if let Some(default) = &parameter.default {
             let entry = spec.parameters.entry(parameter.name.clone());
             entry.or_insert_with(|| default.clone());
         }
     }
-    Ok(Change {
-        spec,
-        plan: Some(plan),
-        is_upgrade: false,
-    })
+    Ok(Change { spec, plan })
 }
 
 /// Judges new parameters for the same OperatorVersion.
@@ -66,11 +57,7 @@ pub fn update(old: &Accepted, mut spec: Accepted, version: &Version) -> Result<C
     }
     let names = changed(&old.parameters, &spec.parameters);
     let plan = selected_plan(&names, &spec.parameters, version)?;
-    Ok(Change {
-        spec,
-        plan,
-        is_upgrade: false,
-    })
+    Ok(Change { spec, plan })
 }
 
 /// Judges a move to another OperatorVersion. The one `before` may have been deleted.
@@ -80,7 +67,8 @@ pub fn upgrade(
     before: Option<&Version>,
     version: &Version,
 ) -> Result<Change, Invalid> {
-    let plan = first_plan(version, &[UPGRADE, UPDATE, DEPLOY], "spec.operatorVersion")?;
+    let plans = [UPGRADE, UPDATE, DEPLOY];
+    let plan = Some(first_plan(version, &plans, "spec.operatorVersion")?);
     let was_declared = |name: &str| match before {
         Some(before) => before.spec.parameter(name).is_some(),
         None => old.parameters.contains_key(name),
@@ -89,20 +77,15 @@ pub fn upgrade(
     spec.parameters
         .retain(|name, _| is_declared(name) || !was_declared(name));
 
-    let was_immutable = |name| {
-        before.is_none_or(|before| {
-            before
-                .spec
-                .parameter(name)
-                .is_some_and(Parameter::is_immutable)
-        })
+    let was_immutable = |name| match before {
+        Some(before) => (before.spec.parameter(name)).is_some_and(Parameter::is_immutable),
+        None => true,
     };
-    let mut parameters = version.spec.parameters.iter();
-    if let Some(Parameter { name, .. }) = parameters.find(|it| {
-        it.is_immutable() && !was_immutable(&it.name) && !spec.parameters.contains_key(&it.name)
-    }) {
-        let problem = "becomes immutable with this upgrade, so it needs a value";
-        return Err(invalid(name, problem));
+    for parameter @ Parameter { name, .. } in &version.spec.parameters {
+        if parameter.is_immutable() && !was_immutable(name) && !spec.parameters.contains_key(name) {
+            let problem = "becomes immutable with this upgrade, so it needs a value";
+            return Err(invalid(name, problem));
+        }
     }
 
     let mut names = changed(&old.parameters, &spec.parameters);
@@ -112,11 +95,7 @@ pub fn upgrade(
             "spec.parameters",
             format!("this change selects the plan {other}, so make it before or after the upgrade"),
         )),
-        _ => Ok(Change {
-            spec,
-            plan: Some(plan),
-            is_upgrade: true,
-        }),
+        _ => Ok(Change { spec, plan }),
     }
 }
 
@@ -159,11 +138,8 @@ fn selected_plan(
 }
 
 fn check_values(values: &Values, version: &Version) -> Result<(), Invalid> {
-    let size: usize = values
-        .iter()
-        .map(|(name, value)| name.len() + value.len())
-        .sum();
-    if size > MAX_PARAMETER_BYTES {
+    let sizes = values.iter().map(|(name, value)| name.len() + value.len());
+    if sizes.sum::<usize>() > MAX_PARAMETER_BYTES {
         let problem = format!("must not exceed {} KiB", MAX_PARAMETER_BYTES / 1024);
         return Err(Invalid::new("spec.parameters", problem));
     }

@@ -13,7 +13,7 @@ use self::change::Change;
 pub use self::change::{DEPLOY, UPDATE, UPGRADE};
 use crate::{
     memory::{Accepted, Memory, Request, Run},
-    spec::{InstanceSpec, InstanceStatus, PlanExecution, Status},
+    spec::{InstanceSpec, PlanExecution, Plans, Status},
     version::{Lookup, Version},
 };
 
@@ -60,13 +60,13 @@ impl Schedule {
 
     /// Accepts an Instance that has run plans and has no record, and resumes its scheduled plan.
     /// `accepted` is known if it was Fleetward's before. Returns whether it is such an Instance.
-    pub fn take_over(&mut self, status: InstanceStatus, accepted: Option<Accepted>) -> bool {
-        let mut plans = status.plan_status.values();
+    pub fn take_over(&mut self, history: Plans, accepted: Option<Accepted>) -> bool {
+        let mut plans = history.values();
         if self.memory.accepted.is_some() || plans.all(|plan| plan.status == Status::NeverRun) {
             return false;
         }
         self.memory.accepted = accepted.or_else(|| Some(Accepted::of(&self.spec)));
-        self.memory.plans = status.plan_status;
+        self.memory.plans = history;
         // A plan that has not begun stays in the spec, as a request.
         let PlanExecution { plan_name, uid, .. } = self.spec.plan_execution.clone();
         match self.memory.plans.get(&plan_name) {
@@ -96,7 +96,8 @@ impl Schedule {
             return Ok(());
         };
         let request = self.judge_request(wanted.as_ref().or(current.as_ref()));
-        if let (Ok(change), Ok(_)) = (&mut change, &request) {
+        let is_upgrade = foreseen.operator_version != self.spec.operator_version;
+        if let (Ok(change), Ok(_), false) = (&mut change, &request, is_upgrade) {
             self.defer(&foreseen, change);
         }
         if let Ok(Some(plan)) = &request {
@@ -112,7 +113,7 @@ impl Schedule {
         };
         let refusal = match (change, request) {
             (Ok(change), Ok(_)) if is_its_turn(&change) => {
-                if let (true, Ok(version)) = (change.is_upgrade, wanted) {
+                if let (true, Ok(version)) = (is_upgrade, wanted) {
                     self.memory.queue.retain(|it| version.has_plan(&it.plan));
                 }
                 self.accept(change);
@@ -133,8 +134,7 @@ impl Schedule {
         self.memory.queue.clear();
         let as_it_stands = || Accepted::of(&self.spec);
         self.memory.accepted.get_or_insert_with(as_it_stands);
-        let runs = self.memory.running.as_ref();
-        if runs.is_none_or(|run| run.plan != CLEANUP) && !self.cleanup_status().is_terminal() {
+        if !self.memory.is_running(CLEANUP) && !self.cleanup_status().is_terminal() {
             self.start(CLEANUP);
         }
     }
@@ -174,16 +174,13 @@ impl Schedule {
     }
 
     fn abandon_if_asked(&mut self) {
-        let asked = self
-            .spec
-            .plan_execution
-            .status
-            .filter(|it| it.is_terminal());
-        if let (Some(run), Some(status)) = (self.memory.running.clone(), asked) {
+        let asked = &mut self.spec.plan_execution.status;
+        if let Some(run) = self.memory.running.clone()
+            && let Some(status) = asked.take_if(|it| it.is_terminal())
+        {
             let plan = self.memory.touch(&run.plan, self.now);
             plan.status = status;
             plan.message = "it was ended by hand, in spec.planExecution.status".into();
-            self.spec.plan_execution.status = None;
             self.mirror();
         }
     }
@@ -216,11 +213,7 @@ impl Schedule {
     ) -> Result<Change, Refusal> {
         let spec = Accepted::of(&self.spec);
         if foreseen == Some(&spec) {
-            return Ok(Change {
-                spec,
-                plan: None,
-                is_upgrade: false,
-            });
+            return Ok(Change { spec, plan: None });
         }
         let version = wanted
             .as_ref()
@@ -249,10 +242,8 @@ impl Schedule {
                 return Err(Invalid::new(PLAN_NAME, problem));
             }
             _ => {
-                if !queue
-                    .iter()
-                    .any(|it| it.plan == plan && it.parameters.is_empty())
-                {
+                let is_same = |it: &Request| it.plan == plan && it.parameters.is_empty();
+                if !queue.iter().any(is_same) {
                     queue.push(Request {
                         plan: plan.into(),
                         after_change: starts_another,
@@ -305,9 +296,7 @@ impl Schedule {
 /// A UUID of version 4.
 fn uuid(random: u128) -> String {
     let hex = format!("{random:032x}");
-    let parts = [0..8, 8..12, 13..16, 17..20, 20..32].map(|range| &hex[range]);
-    format!(
-        "{}-{}-4{}-a{}-{}",
-        parts[0], parts[1], parts[2], parts[3], parts[4]
-    )
+    let ranges = [0..8, 8..12, 13..16, 17..20, 20..32];
+    let [low, mid, high, clock, node] = ranges.map(|range| &hex[range]);
+    format!("{low}-{mid}-4{high}-a{clock}-{node}")
 }

@@ -7,9 +7,7 @@ use std::collections::BTreeSet;
 
 use super::{
     Schedule,
-    change::{
-        Change, {self},
-    },
+    change::{self, Change},
 };
 use crate::{
     memory::{Accepted, Request},
@@ -28,11 +26,9 @@ impl Schedule {
             }
             let mut next = foreseen.clone();
             copy(&request.parameters, &self.spec.parameters, &mut next);
-            match current
-                .as_ref()
-                .map(|it| change::update(&foreseen, next, it))
-            {
-                Ok(Ok(change)) if change.plan.as_ref() == Some(&request.plan) => {
+            let version = current.as_ref().ok();
+            match version.map(|it| change::update(&foreseen, next, it)) {
+                Some(Ok(change)) if change.plan.as_ref() == Some(&request.plan) => {
                     foreseen = change.spec;
                     true
                 }
@@ -46,30 +42,21 @@ impl Schedule {
     /// or restarts it if it is the one that runs.
     pub(super) fn defer(&mut self, foreseen: &Accepted, change: &mut Change) {
         let is_busy = self.memory.running.is_some() || !self.memory.queue.is_empty();
-        let Some(plan) = change.plan.take_if(|_| is_busy && !change.is_upgrade) else {
+        let Some(plan) = change.plan.take_if(|_| is_busy) else {
             return;
         };
-        let parameters = change::changed(&foreseen.parameters, &change.spec.parameters);
-        let runs = self
-            .memory
-            .running
-            .as_ref()
-            .is_some_and(|run| run.plan == plan);
+        let request = Request {
+            plan,
+            after_change: false,
+            parameters: change::changed(&foreseen.parameters, &change.spec.parameters),
+        };
+        if self.memory.is_running(&request.plan) {
+            return self.serve(&request);
+        }
         let mut queued = self.memory.queue.iter_mut();
-        match queued.find(|it| it.plan == plan && !it.parameters.is_empty()) {
-            Some(earlier) if !runs => earlier.parameters.extend(parameters),
-            _ => {
-                let request = Request {
-                    plan,
-                    after_change: false,
-                    parameters,
-                };
-                if runs {
-                    self.serve(&request);
-                } else {
-                    self.memory.queue.push(request);
-                }
-            }
+        match queued.find(|it| it.plan == request.plan && !it.parameters.is_empty()) {
+            Some(earlier) => earlier.parameters.extend(request.parameters),
+            None => self.memory.queue.push(request),
         }
     }
 

@@ -15,10 +15,14 @@ use serde_json::Value;
 
 pub use self::{
     instance::{InstanceSpec, PlanExecution, Values},
-    operator::{Maintainer, OperatorSpec, OperatorVersionSpec, Phase, Plan, Step, Strategy},
+    operator::{Maintainer, OperatorSpec, OperatorVersionSpec, Phase, Plan, Step},
     parameter::{Parameter, ValueError, ValueType, parse_boolean},
-    status::{InstanceStatus, PhaseStatus, PlanStatus, Status, StepStatus},
+    status::{PhaseStatus, PlanStatus, Status, StepStatus},
     task::{PipeEntry, Task, TaskKind, TaskSpec},
+};
+pub(crate) use self::{
+    operator::Place,
+    status::{Plans, plans_in},
 };
 
 /// The `apiVersion` of all three resources.

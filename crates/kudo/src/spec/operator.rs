@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
 
-use super::{Parameter, Reference, Task, is_default, nullable};
+use super::{Parameter, Reference, Task, TaskSpec, is_default, nullable};
 
 /// The spec of an `Operator`. None of it affects a plan.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +86,11 @@ impl OperatorVersionSpec {
         }
     }
 
+    /// The name of the one that a `KudoOperator` task installs.
+    pub(crate) fn name_in(task: &TaskSpec) -> String {
+        Self::name_of(&task.package, &task.app_version, &task.operator_version)
+    }
+
     /// The task of that name.
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.tasks.iter().find(|task| task.name == name)
@@ -94,23 +100,38 @@ impl OperatorVersionSpec {
     pub fn parameter(&self, name: &str) -> Option<&Parameter> {
         self.parameters.iter().find(|it| it.name == name)
     }
+
+    /// The variables that all of its templates have.
+    pub(crate) fn variables(
+        &self,
+        instance: &str,
+        namespace: Option<&str>,
+        values: &Value,
+    ) -> Value {
+        json!({
+            "Name": instance,
+            "Namespace": namespace,
+            "OperatorName": self.operator.name,
+            "OperatorVersion": self.version,
+            "AppVersion": self.app_version,
+            "Params": values,
+        })
+    }
 }
 
 fn plans<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Plan>, D::Error> {
     let plans: BTreeMap<String, Option<Plan>> = nullable(deserializer)?;
-    let plans = plans.into_iter();
-    Ok(plans
-        .map(|(name, plan)| (name, plan.unwrap_or_default()))
-        .collect())
+    let or_empty = |(name, plan): (_, Option<_>)| (name, plan.unwrap_or_default());
+    Ok(plans.into_iter().map(or_empty).collect())
 }
 
 /// One thing that can be done to an Instance, such as `deploy`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Plan {
-    /// Orders the phases.
+    /// The phases wait for each other only if this is exactly `serial`.
     #[serde(skip_serializing_if = "is_default")]
-    pub strategy: Strategy,
+    pub strategy: String,
     /// Its phases.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "nullable")]
     pub phases: Vec<Phase>,
@@ -123,9 +144,9 @@ pub struct Phase {
     /// Its name in status.
     #[serde(skip_serializing_if = "is_default")]
     pub name: String,
-    /// Orders the steps.
+    /// The steps wait for each other only if this is exactly `serial`.
     #[serde(skip_serializing_if = "is_default")]
-    pub strategy: Strategy,
+    pub strategy: String,
     /// Its steps.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "nullable")]
     pub steps: Vec<Step>,
@@ -143,13 +164,21 @@ pub struct Step {
     pub tasks: Vec<String>,
 }
 
-/// Whether phases or steps wait for each other, as it was written.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Strategy(pub String);
+/// A task in a step of a plan.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub phase: &'a str,
+    pub step: &'a str,
+    pub task: &'a str,
+}
 
-impl Strategy {
-    /// Anything but exactly `serial` is parallel, even nothing.
-    pub fn is_serial(&self) -> bool {
-        self.0 == "serial"
+impl Plan {
+    pub(crate) fn places(&self) -> impl Iterator<Item = Place<'_>> {
+        self.phases.iter().flat_map(|Phase { name, steps, .. }| {
+            steps.iter().flat_map(|step| {
+                let (phase, step, tasks) = (&**name, &*step.name, step.tasks.iter());
+                tasks.map(move |task| Place { phase, step, task })
+            })
+        })
     }
 }

@@ -24,7 +24,7 @@ pub struct Parameter {
     /// The plan that runs when it changes.
     #[serde(skip_serializing_if = "is_default")]
     pub trigger: String,
-    /// Its type, as it was written; see [`ValueType::named`].
+    /// Its type, as it was written; see [`ValueType`]. Any unknown one is text.
     #[serde(rename = "value-type", skip_serializing_if = "is_default")]
     pub value_type: String,
     /// Whether it needs a value that is not empty, unless it has a default or is a collection.
@@ -39,7 +39,8 @@ pub struct Parameter {
 }
 
 /// The types of parameters. Templates see all but arrays and maps as text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum ValueType {
     /// Any text.
     String,
@@ -53,20 +54,6 @@ pub enum ValueType {
     Array,
     /// A YAML mapping.
     Map,
-}
-
-impl ValueType {
-    /// The type of that name. Any unknown one is text.
-    pub fn named(name: &str) -> Self {
-        match name {
-            "integer" => Self::Integer,
-            "number" => Self::Number,
-            "boolean" => Self::Boolean,
-            "array" => Self::Array,
-            "map" => Self::Map,
-            _ => Self::String,
-        }
-    }
 }
 
 /// Why a parameter cannot have a value. It never quotes the value, which may be a password.
@@ -100,26 +87,25 @@ impl Parameter {
 
     /// Whether it is an array or a map, which is empty if it has no default.
     pub fn is_collection(&self) -> bool {
-        let value_type = ValueType::named(&self.value_type);
-        matches!(value_type, ValueType::Array | ValueType::Map)
+        matches!(
+            self.value_type.parse(),
+            Ok(ValueType::Array | ValueType::Map)
+        )
     }
 
     /// Checks the value that an Instance gives it, if any. Defaults are not checked.
     pub fn check(&self, given: Option<&str>) -> Result<(), ValueError> {
-        let Some(text) = given.filter(|text| !text.is_empty()) else {
-            let is_missing =
-                self.required == Some(true) && self.default.is_none() && !self.is_collection();
-            return if is_missing {
-                Err(ValueError::Missing)
-            } else {
-                Ok(())
-            };
+        let has_default = self.default.is_some() || self.is_collection();
+        let text = match given.unwrap_or_default() {
+            "" if self.required == Some(true) && !has_default => return Err(ValueError::Missing),
+            "" => return Ok(()),
+            text => text,
         };
         let mistyped = |what| Err(ValueError::Mistyped(what));
-        match ValueType::named(&self.value_type) {
-            ValueType::Integer if text.parse::<i64>().is_err() => mistyped("an integer"),
-            ValueType::Number if text.parse::<f64>().is_err() => mistyped("a number"),
-            ValueType::Boolean if parse_boolean(text).is_none() => mistyped("true or false"),
+        match self.value_type.parse() {
+            Ok(ValueType::Integer) if text.parse::<i64>().is_err() => mistyped("an integer"),
+            Ok(ValueType::Number) if text.parse::<f64>().is_err() => mistyped("a number"),
+            Ok(ValueType::Boolean) if parse_boolean(text).is_none() => mistyped("true or false"),
             _ => self.value(given).map(drop),
         }?;
         match &self.choices {
@@ -134,13 +120,13 @@ impl Parameter {
     pub fn value(&self, given: Option<&str>) -> Result<Value, ValueError> {
         let text = given.or(self.default.as_deref()).unwrap_or_default();
         let parsed = || crate::yaml::parse(text).ok().map(with_floats);
-        match ValueType::named(&self.value_type) {
-            ValueType::Array => match parsed() {
+        match self.value_type.parse() {
+            Ok(ValueType::Array) => match parsed() {
                 Some(Value::Null) => Ok(Value::Array(Vec::new())),
                 Some(list @ Value::Array(_)) => Ok(list),
                 _ => Err(ValueError::Mistyped("a YAML list")),
             },
-            ValueType::Map => match parsed() {
+            Ok(ValueType::Map) => match parsed() {
                 Some(map @ (Value::Null | Value::Object(_))) => Ok(map),
                 _ => Err(ValueError::Mistyped("a YAML mapping")),
             },

@@ -1,15 +1,17 @@
 //! How an Instance's plans have gone.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{is_default, nullable};
 
 /// How far a plan, a phase or a step has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Status {
     /// It is part of a run, and has not begun.
     Pending,
@@ -34,19 +36,12 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+/// The latest run of each plan, by the plan's name.
+pub(crate) type Plans = BTreeMap<String, PlanStatus>;
 
-/// The plans in the status of an `Instance`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct InstanceStatus {
-    /// The latest run of each plan, by the plan's name.
-    #[serde(skip_serializing_if = "is_default", deserialize_with = "nullable")]
-    pub plan_status: BTreeMap<String, PlanStatus>,
+/// The plans in the `status` of an `Instance`.
+pub(crate) fn plans_in(status: &Value) -> Plans {
+    Plans::deserialize(&status["planStatus"]).unwrap_or_default()
 }
 
 /// The latest run of a plan.

@@ -11,7 +11,7 @@ pub struct Task {
     /// The name by which steps run it.
     #[serde(skip_serializing_if = "is_default")]
     pub name: String,
-    /// Its kind, as it was written; see [`TaskKind::named`].
+    /// Its kind, as it was written; see [`Task::kind`].
     #[serde(skip_serializing_if = "is_default")]
     pub kind: String,
     /// The fields of its kind.
@@ -19,8 +19,15 @@ pub struct Task {
     pub spec: TaskSpec,
 }
 
+impl Task {
+    /// The kind that has exactly the name that was written.
+    pub fn kind(&self) -> Option<TaskKind> {
+        self.kind.parse().ok()
+    }
+}
+
 /// The kinds of task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 pub enum TaskKind {
     /// Applies objects, and awaits their health.
     Apply,
@@ -34,21 +41,6 @@ pub enum TaskKind {
     Pipe,
     /// Installs another operator.
     KudoOperator,
-}
-
-impl TaskKind {
-    /// The kind of exactly that name.
-    pub fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "Apply" => Self::Apply,
-            "Delete" => Self::Delete,
-            "Toggle" => Self::Toggle,
-            "Dummy" => Self::Dummy,
-            "Pipe" => Self::Pipe,
-            "KudoOperator" => Self::KudoOperator,
-            _ => return None,
-        })
-    }
 }
 
 /// The fields of every kind of task, side by side.

@@ -1,6 +1,6 @@
 //! The `KudoOperator` task, which installs another operator as an Instance of its own.
 
-use fleetward_driver::{Child, Halt, ObjectRef, Reason};
+use fleetward_driver::{Child, Halt, ObjectRef};
 use serde_json::{Value, json};
 
 use super::{RenderContext, TaskError, require};
@@ -27,14 +27,11 @@ pub fn instance(rendering: &RenderContext<'_>, task: &TaskSpec) -> Result<Child,
     require("operatorVersion", task.operator_version.is_empty())?;
     let reference = reference(rendering, task);
     if reference == rendering.context.instance.reference() {
-        return Err(TaskError::malformed(
-            "spec.instanceName names the Instance itself",
-        ));
+        let problem = "spec.instanceName names the Instance itself";
+        return Err(TaskError::malformed(problem));
     }
-    let version =
-        OperatorVersionSpec::name_of(&task.package, &task.app_version, &task.operator_version);
     let spec = InstanceSpec {
-        operator_version: Reference::to(version),
+        operator_version: Reference::to(OperatorVersionSpec::name_in(task)),
         parameters: parameters(rendering, &task.parameter_file)?,
         ..InstanceSpec::default()
     };
@@ -55,12 +52,7 @@ fn parameters(rendering: &RenderContext<'_>, template: &str) -> Result<Values, T
     if template.is_empty() {
         return Ok(Values::new());
     }
-    let fatal = |problem: &str| {
-        TaskError::fatal(
-            Reason::TaskRenderingError,
-            format!("the output of template {template}, {problem}"),
-        )
-    };
+    let fatal = |problem: &str| TaskError::bad_output(template, problem);
     let file = yaml::parse(&rendering.text(template, None)?);
     let file = file.map_err(|error| fatal(&error.to_string()))?;
     rendering.hold(&file)?;

@@ -2,95 +2,78 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_driver::{
-    Child, ChildState, Command, Exit, Halt, ObjectRef, Ownership, Policy, Propagation, Reason,
-    Update,
+    Child, ChildState, Command, Context, Exit, GroupKind, Halt, ObjectRef, Ownership, Propagation,
+    Reason, Update,
 };
 use serde_json::{Value, json};
 
-use super::{Place, RenderContext, TaskError, Work, place::pipe_name, require};
+use super::{PlacedTask, TaskError, Work, rendering::pipe_name, require};
 use crate::{
     children, decorate, kinds,
     spec::{PipeEntry, TaskSpec},
     yaml,
 };
 
-/// The annotation of a pipe's pod.
-pub const PIPE_POD: &str = "kudo.dev/pipepod";
 /// The container that keeps the pod alive while its files are read.
 const WAITER: &str = "waiter";
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
 /// The objects that hold the task's files.
-pub fn outputs(
-    rendering: &RenderContext<'_>,
-    place: Place<'_>,
-    task: &TaskSpec,
-) -> Result<Vec<ObjectRef>, TaskError> {
-    require("pod", task.pod.is_empty())?;
-    require("pipe", task.pipe.is_empty())?;
-    let instance = rendering.context.instance;
+pub(super) fn outputs(task: &PlacedTask<'_>) -> Result<Vec<ObjectRef>, TaskError> {
+    require("pod", task.spec.pod.is_empty())?;
+    require("pipe", task.spec.pipe.is_empty())?;
     let output = |entry: &PipeEntry| {
         let key = &entry.key;
         let malformed = |problem| Err(TaskError::malformed(format!("pipe {key:?} {problem}")));
         let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-".contains(it);
-        let kind = match &*entry.kind {
+        match &*entry.kind {
             _ if key.is_empty() || !key.chars().all(is_allowed) => {
-                return malformed("must have a key of letters, digits, _ and -");
+                malformed("must have a key of letters, digits, _ and -")
             }
             _ if entry.file.is_empty() == entry.env_file.is_empty() => {
-                return malformed("must have either file or envFile");
+                malformed("must have either file or envFile")
             }
-            "Secret" => kinds::SECRET,
-            "ConfigMap" => kinds::CONFIG_MAP,
-            _ => return malformed("must have the kind Secret or ConfigMap"),
-        };
-        let name = pipe_name(instance.name(), &rendering.run.plan, place, key);
-        Ok(kind.object(instance.namespace(), &name))
+            "Secret" => Ok(object(task, kinds::SECRET, key)),
+            "ConfigMap" => Ok(object(task, kinds::CONFIG_MAP, key)),
+            _ => malformed("must have the kind Secret or ConfigMap"),
+        }
     };
-    task.pipe.iter().map(output).collect()
+    task.spec.pipe.iter().map(output).collect()
 }
 
-pub fn work(
-    rendering: &RenderContext<'_>,
-    place: Place<'_>,
-    task: &TaskSpec,
-) -> Result<Work, TaskError> {
-    let context = rendering.context;
-    let outputs = outputs(rendering, place, task)?;
-    let name = pipe_name(
-        context.instance.name(),
-        &rendering.run.plan,
-        place,
-        "pipepod",
-    );
-    let reference = kinds::POD.object(context.instance.namespace(), &name);
+fn object(task: &PlacedTask<'_>, kind: GroupKind, key: &str) -> ObjectRef {
+    let (instance, plan) = (task.rendering.context.instance, &task.rendering.run.plan);
+    let name = pipe_name(instance.name(), plan, task.place, key);
+    kind.object(instance.namespace(), &name)
+}
+
+pub(super) fn work(task: &PlacedTask<'_>) -> Result<Work, TaskError> {
+    let (rendering, context, place) = (task.rendering, task.rendering.context, task.place);
+    let outputs = outputs(task)?;
+    let reference = object(task, kinds::POD, "pipepod");
     if context.record.finished.contains(&reference) {
         return Ok(Work::Deliver(Vec::new(), reference));
     }
 
-    let pod = rendering.decorate(&pod(rendering, place, task, &name)?, place)?;
+    let pod = rendering.decorate(&pod(task, &reference.name)?, place)?;
     let run = Some(&*rendering.run.uid);
     let pod = children::child(context, &reference, pod.manifest(), run)?;
     let live = context.existing(&reference)?;
     // The files of an earlier run may be from other parameters.
     let is_outdated = live.is_some_and(|live| children::run_of(live).as_deref() != run);
-    let policy = Policy {
-        update: if is_outdated {
-            Update::Replace(Propagation::Foreground)
-        } else {
-            Update::Never
-        },
-        ownership: Ownership::Own,
-        ..pod.policy()
-    };
+    let mut policy = pod.policy();
+    (policy.update, policy.ownership) = (Update::Never, Ownership::Own);
+    if is_outdated {
+        policy.update = Update::Replace(Propagation::Foreground);
+    }
     let pod = pod.with_policy(policy);
     if !matches!(context.state_of(&pod)?, ChildState::Done) {
         return Ok(Work::Produce(pod.into()));
     }
 
     let mut objects = Vec::new();
-    for (entry, output) in task.pipe.iter().zip(outputs) {
-        let manifest = holder(&output, entry, read(rendering, &reference, path(entry))?)?;
+    for (entry, output) in task.spec.pipe.iter().zip(outputs) {
+        let manifest = holder(&output, entry, read(context, &reference, path(entry))?)?;
         objects.push(rendering.decorate(&Child::new(manifest).map_err(Halt::from)?, place)?);
     }
     Ok(Work::Deliver(objects, reference))
@@ -105,33 +88,22 @@ fn path(entry: &PipeEntry) -> &str {
 }
 
 /// The pod of the task's template, with the waiter added.
-fn pod(
-    rendering: &RenderContext<'_>,
-    place: Place<'_>,
-    task: &TaskSpec,
-    name: &str,
-) -> Result<Child, TaskError> {
+fn pod(task: &PlacedTask<'_>, name: &str) -> Result<Child, TaskError> {
+    let (rendering, template) = (task.rendering, &task.spec.pod);
     let fatal = |reason, problem: &str| {
-        TaskError::fatal(
-            reason,
-            format!("the pod of template {}: {problem}", task.pod),
-        )
+        TaskError::Fatal(reason, format!("the pod of template {template}: {problem}"))
     };
     let unreadable = |problem: &str| fatal(Reason::ResourceUnmarshalError, problem);
-    let documents = yaml::documents(&rendering.text(&task.pod, Some(place))?);
-    documents
-        .iter()
-        .flatten()
-        .try_for_each(|it| rendering.hold(it))?;
+    let documents = yaml::documents(&rendering.text(template, Some(task.place))?);
     let documents = documents.map_err(|error| unreadable(&error.to_string()))?;
-    let first = documents
-        .into_iter()
-        .next()
-        .filter(|it| it["spec"].is_object());
-    let mut pod = first.ok_or_else(|| unreadable("it must be an object with a spec"))?;
-    decorate::set(&mut pod, "annotations", &[(PIPE_POD, "true")])
-        .map_err(|field| unreadable(&format!("{field} must be a map")))?;
-    let mount = shared_mount(&pod["spec"], task)
+    documents.iter().try_for_each(|it| rendering.hold(it))?;
+    let mut pod = documents.into_iter().next().unwrap_or_default();
+    if !pod["spec"].is_object() {
+        return Err(unreadable("it must be an object with a spec"));
+    }
+    decorate::set(&mut pod, "annotations", &[(decorate::PIPE_POD, "true")])
+        .map_err(|problem| unreadable(&problem))?;
+    let mount = shared_mount(&pod["spec"], task.spec)
         .map_err(|problem| fatal(Reason::ResourceValidationError, &problem))?;
 
     (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
@@ -158,9 +130,8 @@ fn shared_mount(spec: &Value, task: &TaskSpec) -> Result<Value, String> {
     if !spec["restartPolicy"].is_null() && spec["restartPolicy"] != "OnFailure" {
         return Err("its restartPolicy must be OnFailure".into());
     }
-    let mut scratch = items(&spec["volumes"])
-        .iter()
-        .filter(|it| it["emptyDir"].is_object());
+    let volumes = items(&spec["volumes"]).iter();
+    let mut scratch = volumes.filter(|it| it["emptyDir"].is_object());
     let (Some(volume), None) = (scratch.next(), scratch.next()) else {
         return Err("it must have exactly one emptyDir volume".into());
     };
@@ -178,27 +149,21 @@ fn shared_mount(spec: &Value, task: &TaskSpec) -> Result<Value, String> {
     }
 }
 
-fn read<'a>(
-    rendering: &RenderContext<'a>,
-    pod: &ObjectRef,
-    file: &str,
-) -> Result<&'a [u8], TaskError> {
+fn read<'a>(context: &Context<'a>, pod: &ObjectRef, file: &str) -> Result<&'a [u8], TaskError> {
     let command = Command {
         pod: pod.clone(),
         container: WAITER.into(),
         arguments: vec!["cat".into(), file.into()],
         output_limit: MAX_FILE_BYTES,
     };
-    let problem = match rendering.context.exec(command)? {
+    let problem = match context.exec(command)? {
         Ok(Exit::Printed(content)) => return Ok(content),
         Ok(Exit::Failed) => "cannot be read: `cat` failed on it",
         Ok(Exit::Overflowed) => "is larger than 1 MiB",
         Err(failure) => return Err(TaskError::Transient(failure.message.clone())),
     };
-    Err(TaskError::fatal(
-        Reason::PipeTaskError,
-        format!("the file {file} in {pod} {problem}"),
-    ))
+    let problem = format!("the file {file} in {pod} {problem}");
+    Err(TaskError::Fatal(Reason::PipeTaskError, problem))
 }
 
 /// The Secret or ConfigMap `output`, holding `content`.
@@ -214,33 +179,22 @@ fn holder(output: &ObjectRef, entry: &PipeEntry, content: &[u8]) -> Result<Value
         manifest[field][base_name] = STANDARD.encode(content).into();
         return Ok(manifest);
     }
-    let variables = variables(content).map_err(|line| {
-        TaskError::Transient(format!(
-            "line {line} of {} is not NAME=value",
-            entry.env_file
-        ))
-    })?;
+    let malformed = |line| format!("line {line} of {} is not NAME=value", entry.env_file);
+    let variables = variables(content).map_err(|line| TaskError::Transient(malformed(line)))?;
     for (name, value) in variables {
-        manifest["data"][name] = if is_secret {
-            STANDARD.encode(value)
-        } else {
-            value.into()
-        }
-        .into();
+        let encoded = is_secret.then(|| STANDARD.encode(value));
+        manifest["data"][name] = encoded.as_deref().unwrap_or(value).into();
     }
     Ok(manifest)
 }
 
 /// The variables in an env file, or the number of a malformed line.
 fn variables(content: &[u8]) -> Result<Vec<(&str, &str)>, usize> {
-    let content = content
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(content);
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+    let content = content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(content);
+    let is_allowed = |it: char| it.is_ascii_alphanumeric() || "_-.".contains(it);
     let is_name = |name: &str| {
-        name.starts_with(|it: char| !it.is_ascii_digit())
-            && name
-                .chars()
-                .all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
+        name.starts_with(|it: char| !it.is_ascii_digit()) && name.chars().all(is_allowed)
     };
     let mut variables = Vec::new();
     for (line, number) in content.split(|byte| *byte == b'\n').zip(1_usize..) {

@@ -1,30 +1,24 @@
 //! What templates see, and how their output becomes objects.
 
 use fleetward_driver::{Child, Context, ObjectRef, Reason};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::{
     TaskError,
-    allowance::{Allowance, Measure},
-    place::{Place, pipe_names},
+    budget::{Measure, SharedBudget},
 };
 use crate::{
-    api_versions,
-    decorate::Decoration,
+    api_versions, decorate,
     memory::Run,
-    spec::Values,
-    template::{
-        Cost, Environment, {self},
-    },
+    secrets::MIN_HIDDEN_BYTES,
+    spec::{OperatorVersionSpec, PipeEntry, Place, Plan, TaskKind, Values},
+    template::{self, Cost, Environment},
     version::Version,
     yaml,
 };
 
 const ENHANCEMENT: Reason = Reason::TaskEnhancementError;
-
-/// Shorter values are likely to be ordinary words of a message.
-const MIN_HIDDEN_CHARS: usize = 6;
 
 /// One run of a plan, as its tasks see it.
 pub struct RenderContext<'a> {
@@ -36,7 +30,7 @@ pub struct RenderContext<'a> {
     variables: Value,
     pipes: Value,
     environment: Environment,
-    allowance: Allowance,
+    budget: SharedBudget,
 }
 
 impl<'a> RenderContext<'a> {
@@ -48,15 +42,14 @@ impl<'a> RenderContext<'a> {
         seed: [u8; 32],
     ) -> Result<Self, TaskError> {
         let (instance, spec) = (context.instance, &version.spec);
-        let (mut parameters, allowance) = (Map::new(), Allowance::default());
+        let (mut parameters, budget) = (Map::new(), SharedBudget::default());
         for parameter in &spec.parameters {
             let name = &parameter.name;
-            let value = parameter
-                .value(values.get(name).map(String::as_str))
-                .map_err(|error| {
-                    TaskError::fatal(Reason::InvalidParams, format!("parameter {name} {error}"))
-                })?;
-            allowance.spend(Measure::Data, yaml::weight(&value))?;
+            let given = values.get(name).map(String::as_str);
+            let value = parameter.value(given).map_err(|error| {
+                TaskError::Fatal(Reason::InvalidParams, format!("parameter {name} {error}"))
+            })?;
+            budget.spend(Measure::Data, yaml::weight(&value))?;
             parameters.insert(name.clone(), value);
         }
         let seed = Sha256::new().chain_update(seed).chain_update(&run.uid);
@@ -65,20 +58,13 @@ impl<'a> RenderContext<'a> {
             version,
             run,
             values,
-            variables: json!({
-                "Name": instance.name(),
-                "Namespace": instance.namespace(),
-                "OperatorName": spec.operator.name,
-                "OperatorVersion": spec.version,
-                "AppVersion": spec.app_version,
-                "Params": parameters,
-            }),
-            pipes: pipe_names(instance.name(), &run.plan, spec)?.into(),
+            variables: spec.variables(instance.name(), instance.namespace(), &parameters.into()),
+            pipes: pipe_names(instance.name(), &run.plan, spec)?,
             environment: Environment {
                 seed: seed.finalize().into(),
                 now: run.started,
             },
-            allowance,
+            budget,
         })
     }
 
@@ -89,12 +75,11 @@ impl<'a> RenderContext<'a> {
 
     /// The output of a template. With no `place`, it knows nothing of the plan.
     pub fn text(&self, name: &str, place: Option<Place<'_>>) -> Result<String, TaskError> {
-        let Some(text) = self.version.spec.templates.get(name) else {
-            let problem = format!("{} has no template {name}", self.version.reference);
-            return Err(TaskError::fatal(Reason::TaskRenderingError, problem));
-        };
-        self.allowance.spend(Measure::Templates, 1)?;
-        self.allowance.spend(Measure::Source, text.len())?;
+        let fatal = |problem| TaskError::Fatal(Reason::TaskRenderingError, problem);
+        let missing = || fatal(format!("{} has no template {name}", self.version.reference));
+        let text = self.version.spec.templates.get(name).ok_or_else(missing)?;
+        self.budget.spend(Measure::Templates, 1)?;
+        self.budget.spend(Measure::Source, text.len())?;
         let mut variables = self.variables.clone();
         if let Some(place) = place {
             variables["PlanName"] = self.run.plan.as_str().into();
@@ -105,42 +90,35 @@ impl<'a> RenderContext<'a> {
         let mut cost = Cost::default();
         let output =
             template::render_counting(name, text, &variables, &self.environment, &mut cost);
-        let is_allowed = (self.allowance.spend(Measure::Steps, cost.steps))
-            .and(self.allowance.spend(Measure::Work, cost.work));
+        let is_allowed = (self.budget.spend(Measure::Steps, cost.steps))
+            .and(self.budget.spend(Measure::Work, cost.work));
         let output = output.map_err(|error| {
-            TaskError::fatal(
-                Reason::TaskRenderingError,
-                error.hiding(&self.secrets()).to_string(),
-            )
+            // A template can pass anything to `fail`.
+            let values = self.values.values().map(String::as_str);
+            let secrets: Vec<_> = values.filter(|it| it.len() >= MIN_HIDDEN_BYTES).collect();
+            fatal(error.hiding(&secrets).to_string())
         })?;
         is_allowed?;
-        self.allowance.spend(Measure::Output, output.len())?;
+        self.budget.spend(Measure::Output, output.len())?;
         Ok(output)
     }
 
     /// Pays for what has been read from a template's output.
     pub fn hold(&self, value: &Value) -> Result<(), TaskError> {
-        self.allowance.spend(Measure::Data, yaml::weight(value))
+        self.budget.spend(Measure::Data, yaml::weight(value))
     }
 
     /// The objects that a template renders, as they are written.
     pub fn objects(&self, name: &str, place: Place<'_>) -> Result<Vec<Child>, TaskError> {
-        let fatal = |problem| {
-            TaskError::fatal(
-                Reason::TaskRenderingError,
-                format!("the output of template {name}, {problem}"),
-            )
-        };
         let documents = yaml::documents(&self.text(name, Some(place))?);
-        let documents = documents.map_err(|error| fatal(error.to_string()))?;
+        let documents = documents.map_err(|error| TaskError::bad_output(name, error))?;
         documents.iter().try_for_each(|it| self.hold(it))?;
-        self.allowance.spend(Measure::Objects, documents.len())?;
-        let numbered = documents.into_iter().zip(1..);
-        numbered
-            .map(|(document, n)| {
-                Child::new(document).map_err(|error| fatal(format!("object {n}: {error}")))
-            })
-            .collect()
+        self.budget.spend(Measure::Objects, documents.len())?;
+        let object = |(document, n)| {
+            Child::new(document)
+                .map_err(|it| TaskError::bad_output(name, format!("object {n}: {it}")))
+        };
+        documents.into_iter().zip(1..).map(object).collect()
     }
 
     /// Where an object of this kind and name goes. `None` if the cluster lacks its kind.
@@ -159,47 +137,52 @@ impl<'a> RenderContext<'a> {
             Some(it) if api_versions::is_served(self.context, &it.kind, &manifest)? => it,
             _ => {
                 let problem = api_versions::explain(self.context, &written.kind, &manifest)?;
-                return Err(TaskError::missing(ENHANCEMENT, problem));
+                return Err(TaskError::Missing(ENHANCEMENT, problem));
             }
         };
         let fatal =
-            |problem: &str| TaskError::fatal(ENHANCEMENT, format!("{reference}: {problem}"));
-        let mut owners = manifest["metadata"]["ownerReferences"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        if owners.any(|it| it["controller"] == true && it["uid"] != self.context.instance.uid()) {
+            |problem: &str| TaskError::Fatal(ENHANCEMENT, format!("{reference}: {problem}"));
+        let (instance, version) = (self.context.instance, &self.version.spec);
+        let owners = manifest["metadata"]["ownerReferences"].as_array();
+        let is_another = |it: &Value| it["controller"] == true && it["uid"] != instance.uid();
+        if owners.is_some_and(|owners| owners.iter().any(is_another)) {
             return Err(fatal("its template gives it another controller"));
         }
         if let Some(metadata) = manifest["metadata"].as_object_mut() {
             for field in ["managedFields", "namespace", "resourceVersion", "uid"] {
                 metadata.remove(field);
             }
-            metadata.extend(
-                reference
-                    .namespace
-                    .clone()
-                    .map(|it| ("namespace".into(), it.into())),
-            );
         }
-        let decoration = Decoration {
-            instance: self.context.instance.name(),
-            operator: &self.version.spec.operator.name,
-            version: &self.version.spec.version,
-            plan: &self.run.plan,
-            run: &self.run.uid,
-            phase: place.phase,
-            step: place.step,
-        };
-        decoration
-            .apply(&reference.kind, &mut manifest)
-            .map_err(|field| fatal(&format!("{field} must be a map")))?;
+        if let Some(namespace) = reference.namespace.as_deref() {
+            manifest["metadata"]["namespace"] = namespace.into();
+        }
+        let (kind, name) = (&reference.kind, instance.name());
+        decorate::apply(&mut manifest, kind, name, version, self.run, place)
+            .map_err(|problem| fatal(&problem))?;
         Child::new(manifest).map_err(|error| fatal(&error.to_string()))
     }
+}
 
-    /// A template can pass anything to `fail`.
-    fn secrets(&self) -> Vec<&str> {
-        let values = self.values.values().map(String::as_str);
-        values.filter(|it| it.len() >= MIN_HIDDEN_CHARS).collect()
+/// The object of each pipe key in a plan.
+fn pipe_names(instance: &str, plan: &str, spec: &OperatorVersionSpec) -> Result<Value, TaskError> {
+    let mut names = Map::new();
+    for place in spec.plans.get(plan).into_iter().flat_map(Plan::places) {
+        let task = spec.task(place.task);
+        let pipes = task.filter(|task| task.kind() == Some(TaskKind::Pipe));
+        for PipeEntry { key, .. } in pipes.iter().flat_map(|task| &task.spec.pipe) {
+            let name = pipe_name(instance, plan, place, key);
+            if names.insert(key.clone(), name.into()).is_some() {
+                let problem = format!("it has the pipe key {key} twice");
+                return Err(TaskError::Fatal(Reason::InvalidPlan, problem));
+            }
+        }
     }
+    Ok(names.into())
+}
+
+pub fn pipe_name(instance: &str, plan: &str, place: Place<'_>, key: &str) -> String {
+    let parts = [instance, plan, place.phase, place.step, place.task, key];
+    let is_dropped = |it: char| !it.is_ascii_alphanumeric();
+    let parts = parts.map(|part| part.to_lowercase().replace(is_dropped, ""));
+    parts.join(".")
 }

@@ -1,4 +1,4 @@
-//! What all the templates of one pass may spend. Each also has limits of its own.
+//! What the templates of all the steps that run together may spend. Each also has its own limits.
 
 use std::cell::Cell;
 
@@ -31,16 +31,16 @@ const LIMITS: [(usize, usize, &str); 7] = [
 ];
 
 #[derive(Default)]
-pub struct Allowance([Cell<usize>; LIMITS.len()]);
+pub struct SharedBudget([Cell<usize>; LIMITS.len()]);
 
-impl Allowance {
+impl SharedBudget {
     /// Fails once any limit has been passed, so that going on after an error costs nothing.
     pub fn spend(&self, measure: Measure, amount: usize) -> Result<(), TaskError> {
         self.0[measure as usize].update(|spent| spent + amount);
         for (spent, (limit, size, unit)) in self.0.iter().zip(LIMITS) {
             if spent.get() > limit * size {
                 let problem = format!("the steps that run together take more than {limit} {unit}");
-                return Err(TaskError::fatal(Reason::TaskRenderingError, problem));
+                return Err(TaskError::Fatal(Reason::TaskRenderingError, problem));
             }
         }
         Ok(())
