@@ -8,7 +8,6 @@ use fleetward_driver::{
 use jiff::Timestamp;
 use rand::RngExt;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use crate::{
     decorate,
@@ -305,13 +304,7 @@ impl<'a> InstanceReconcile<'a> {
         let stored = self.stored.as_ref().map(|stored| stored.inventory.clone());
         let mut inventory = stored.unwrap_or_else(|| Inventory::new(context));
         inventory.accepted.clone_from(&memory.accepted);
-        if context.instance.is_terminating() {
-            if self.stored.is_none() {
-                // Garbage collection can take the Secret first, and no other is stored now. Only the
-                // UID holds still from pass to pass, though it is no secret.
-                inventory.seed = Sha256::digest(context.instance.uid()).into();
-            }
-        } else if inventory.revision < memory.inventory {
+        if inventory.revision < memory.inventory && !context.instance.is_terminating() {
             let candidates = match version {
                 _ if !context.record.children.is_empty() => context.record.children.clone(),
                 Ok(version) => self.traces(version)?,

@@ -9,12 +9,13 @@ mod recover;
 mod repair;
 pub mod restored;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use fleetward_driver::{Child, Context, Halt, ObjectRef, Observed};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 pub use self::{recover::recover, repair::repair};
 use crate::{
@@ -66,8 +67,15 @@ impl Stored {
 
 impl Inventory {
     pub fn new(context: &Context<'_>) -> Self {
+        static PROCESS_KEY: LazyLock<[u8; 32]> = LazyLock::new(rand::random);
         // The first value of the generator is public, as a plan's UID.
-        let (_, seed): (u128, _) = context.rng().random();
+        let (_, mut seed): (u128, _) = context.rng().random();
+        if context.instance.is_terminating() {
+            // Garbage collection can take the Secret first, and would take another. So this seed is
+            // never stored, yet must stay the same between reconciles, and secret, unlike the UID.
+            let keyed = Sha256::new_with_prefix(*PROCESS_KEY);
+            seed = keyed.chain_update(context.instance.uid()).finalize().into();
+        }
         Self {
             seed,
             ..Self::default()

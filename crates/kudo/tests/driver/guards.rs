@@ -1,6 +1,9 @@
 //! What a package can spend, what it can reach, and what it can give away.
 
+use fleetward_kudo::template::{self, Environment};
+use jiff::Timestamp;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{rig::Rig, shorthand::version};
 
@@ -115,6 +118,28 @@ plans: { deploy: [], cleanup: { phases: [{ steps: [{ tasks: [key, stuck] }] }] }
     assert_eq!(rig.run(), ["update Secret key"]);
     rig.set_seed([4; 32]);
     assert!(rig.run().is_empty());
+}
+
+#[test]
+fn with_no_stored_seed_the_random_values_of_cleanup_do_not_follow_from_the_instance() {
+    let yaml = "
+templates: { key: '{ apiVersion: v1, kind: Secret, metadata: { name: key }, stringData: { key: k{{ randAlpha 16 }} } }' }
+plans: { deploy: [], cleanup: [key, stuck] }";
+    let mut rig = Rig::settled(&[version("app-1", yaml)], &json!({}));
+    // As garbage collection does under foreground deletion.
+    let inventory = rig.children()[0].reference().clone();
+    rig.remove(&inventory);
+    rig.delete();
+
+    let run = rig.plan("cleanup")["uid"].take();
+    let seed = Sha256::new_with_prefix(Sha256::digest(rig.instance().uid()));
+    let environment = Environment {
+        seed: seed.chain_update(run.as_str().unwrap()).finalize().into(),
+        now: Timestamp::UNIX_EPOCH,
+    };
+    let from_uids = template::render("key", "k{{ randAlpha 16 }}", &Value::Null, &environment);
+    let key = rig.child("Secret", "key")["stringData"]["key"].take();
+    assert_ne!(key.as_str().unwrap(), from_uids.unwrap());
 }
 
 #[test]
