@@ -13,10 +13,7 @@ use axum::{
 use fleetward_api::{
     access::Principal,
     to_json,
-    v1::{
-        fleet_client::FleetClient,
-        {self},
-    },
+    v1::{self, fleet_client::FleetClient},
     web::{Refusal, Visitor},
 };
 use fleetward_hub::{Gateway, Transport};
@@ -28,7 +25,7 @@ use tokio::time::sleep;
 use tonic::{Status, Streaming};
 
 /// The page takes a silence of several of these for a dead stream.
-const PULSE: Duration = Duration::from_secs(2);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 const EVENTS_PER_LINE: usize = 500;
 
 type Line = Result<Value, Status>;
@@ -40,7 +37,7 @@ pub(crate) async fn serve(
     let mut fleet = gateway.fleet(&visitor)?;
     let everything = v1::WatchInstancesRequest::default();
     let watch = fleet.watch_instances(everything).await?.into_inner();
-    let lines = stream::select(pulses(fleet, visitor.principal), events(watch));
+    let lines = stream::select(heartbeats(fleet, visitor.principal), events(watch));
     let headers = [
         ("content-type", "application/x-ndjson"),
         // Or else nginx, in front of the hub, would hold the lines back.
@@ -50,7 +47,7 @@ pub(crate) async fn serve(
     Ok((headers, Body::from_stream(text)).into_response())
 }
 
-/// It ends with an error, so that pulses never go on without it.
+/// It ends with an error, so that heartbeats never go on without it.
 fn events(watch: Streaming<v1::WatchInstancesResponse>) -> impl Stream<Item = Line> {
     let ended = Status::unavailable("the hub ended the watch");
     let events = watch.chain(stream::iter([Err(ended)]));
@@ -61,12 +58,12 @@ fn events(watch: Streaming<v1::WatchInstancesResponse>) -> impl Stream<Item = Li
 }
 
 /// Each one follows an answer of the leader, and so proves that the leader is there.
-fn pulses(fleet: FleetClient<Transport>, visitor: Principal) -> impl Stream<Item = Line> {
+fn heartbeats(fleet: FleetClient<Transport>, visitor: Principal) -> impl Stream<Item = Line> {
     stream::try_unfold(None, move |last: Option<Overview>| {
         let (mut fleet, visitor) = (fleet.clone(), visitor.clone());
         async move {
             if last.is_some() {
-                sleep(PULSE).await;
+                sleep(HEARTBEAT_INTERVAL).await;
             }
             let overview = Overview::ask(&mut fleet).await?;
             let mut line = json!({ "now": Timestamp::now().as_millisecond() });

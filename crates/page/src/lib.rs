@@ -4,8 +4,8 @@
 //! visitor, so it meets the same roles, limits and audit log as over gRPC.
 
 mod assets;
+mod cross_site;
 mod feed;
-mod shield;
 
 use axum::{
     Json, Router,
@@ -27,11 +27,11 @@ pub fn routes(gateway: Gateway) -> Router {
         .route("/page/feed", get(feed::serve))
         .route("/page/describe", get(describe))
         .route("/page/resync", post(resync))
-        .route_layer(middleware::from_fn(shield::own_scripts_only))
+        .route_layer(middleware::from_fn(cross_site::own_scripts_only))
         .with_state(gateway)
         .merge(assets::routes())
-        .route_layer(middleware::from_fn(shield::own_host_only))
-        .route_layer(middleware::map_response(shield::confine))
+        .route_layer(middleware::from_fn(cross_site::own_host_only))
+        .route_layer(middleware::map_response(cross_site::add_headers))
 }
 
 /// One instance, as a query names it.

@@ -10,7 +10,7 @@ pub mod probes;
 mod traces;
 mod variables;
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 pub use error::{Error, Result};
 pub use logs::LogFormat;
@@ -52,7 +52,7 @@ pub fn init_quiet(service: Service) -> Result<Telemetry> {
 }
 
 fn start(service: Service, format: LogFormat, default_level: LevelFilter) -> Result<Telemetry> {
-    let variables = Variables::from_env();
+    let variables = Variables::of(&env::vars_os().collect::<Vec<_>>());
     let logs = logs::layer(&variables, format, default_level)?;
     let provider = traces::provider(service, &variables);
     let subscriber = tracing_subscriber::registry().with(logs);

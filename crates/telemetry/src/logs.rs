@@ -2,9 +2,7 @@
 
 use std::{
     fmt,
-    io::{
-        IsTerminal, {self},
-    },
+    io::{self, IsTerminal},
 };
 
 use opentelemetry::trace::TraceId;

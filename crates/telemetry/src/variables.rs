@@ -1,6 +1,6 @@
 //! The environment as a value, so that what is decided from it can be tested.
 
-use std::{cell::RefCell, collections::BTreeMap, env, fmt::Display, ops::RangeInclusive};
+use std::{cell::RefCell, collections::BTreeMap, ffi::OsStr, fmt::Display, ops::RangeInclusive};
 
 use crate::Error;
 
@@ -21,24 +21,11 @@ pub(crate) struct Variable<'a> {
 }
 
 impl Variables {
-    pub(crate) fn from_env() -> Self {
-        let lossy = env::vars_os().map(|(name, value)| {
-            (
-                name.to_string_lossy().into(),
-                value.to_string_lossy().into(),
-            )
-        });
+    pub(crate) fn of<S: AsRef<OsStr>>(pairs: &[(S, S)]) -> Self {
+        let text = |it: &S| it.as_ref().to_string_lossy().into_owned();
+        let values = pairs.iter().map(|(name, value)| (text(name), text(value)));
         Self {
-            values: lossy.collect(),
-            warnings: RefCell::default(),
-        }
-    }
-
-    #[cfg(test)]
-    pub(crate) fn of(pairs: &[(&str, &str)]) -> Self {
-        let pairs = pairs.iter();
-        Self {
-            values: pairs.map(|&(name, it)| (name.into(), it.into())).collect(),
+            values: values.collect(),
             warnings: RefCell::default(),
         }
     }

@@ -1,11 +1,12 @@
 //! Exports Fleetward's spans over OTLP.
 
-mod batching;
 mod context;
 mod destination;
 mod exporter;
 mod ignored;
 mod sampler;
+
+use std::time::Duration;
 
 pub use context::{CallSpan, TraceParent};
 use destination::Destination;
@@ -14,12 +15,18 @@ use opentelemetry::{KeyValue, trace::TracerProvider};
 use opentelemetry_sdk::{
     Resource,
     resource::EnvResourceDetector,
-    trace::{BatchSpanProcessor, SdkTracerProvider},
+    trace::{BatchConfig, BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider},
 };
 use tracing::{Level, Subscriber};
 use tracing_subscriber::{Layer, filter::Targets, registry::LookupSpan};
 
-use crate::{OWN_TARGETS, Service, variables::Variables};
+use crate::{
+    OWN_TARGETS, Service,
+    variables::{MAX_NUMBER, Variables},
+};
+
+/// Room for the whole queue is allocated at the start.
+const MAX_SPANS: u32 = 1 << 18;
 
 /// The pipeline to the collector, if the environment names one that can be used.
 ///
@@ -34,8 +41,7 @@ pub(crate) fn provider(service: Service, variables: &Variables) -> Option<SdkTra
         variables.warn(format!("{error}; every trace is kept"));
         sampler::default()
     });
-    let queue =
-        BatchSpanProcessor::builder(exporter).with_batch_config(batching::choose(variables));
+    let queue = BatchSpanProcessor::builder(exporter).with_batch_config(batch_config(variables));
     ignored::warn_of(variables);
     let provider = SdkTracerProvider::builder()
         .with_resource(resource(service, variables))
@@ -73,5 +79,22 @@ fn resource(service: Service, variables: &Variables) -> Resource {
         .with_attributes(instance)
         .with_detector(Box::new(EnvResourceDetector::new()))
         .with_attributes(chosen_name)
+        .build()
+}
+
+/// Decides from the `OTEL_BSP_*` variables how spans are queued.
+///
+/// The SDK reads them too, but says nothing of a slip, and allocates whatever queue they ask for.
+fn batch_config(variables: &Variables) -> BatchConfig {
+    let number = |name, most, unit, default| {
+        let given = variables.first_valid(variables.get(name), |it| it.number(1..=most, unit));
+        given.unwrap_or(default)
+    };
+    let spans = |name, default| number(name, MAX_SPANS, "spans", default) as usize;
+    let delay = number("OTEL_BSP_SCHEDULE_DELAY", MAX_NUMBER, "milliseconds", 5000);
+    BatchConfigBuilder::default()
+        .with_max_queue_size(spans("OTEL_BSP_MAX_QUEUE_SIZE", 2048))
+        .with_max_export_batch_size(spans("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512))
+        .with_scheduled_delay(Duration::from_millis(delay.into()))
         .build()
 }

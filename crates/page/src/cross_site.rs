@@ -27,7 +27,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'; trusted-types 'none'";
 
 /// Tells the browser to allow no more than the page needs.
-pub(crate) async fn confine(mut response: Response) -> Response {
+pub(crate) async fn add_headers(mut response: Response) -> Response {
     for (name, value) in [
         ("content-security-policy", POLICY),
         ("cross-origin-opener-policy", "same-origin"),
@@ -80,7 +80,7 @@ fn has_fixed_host(headers: &HeaderMap) -> bool {
         || host.trim_matches(['[', ']']).parse::<Ipv6Addr>().is_ok()
 }
 
-/// The browser's own verdict comes first, since it holds behind a proxy that rewrites `Host`.
+/// The browser's own answer comes first, since it holds behind a proxy that rewrites `Host`.
 /// Browsers give it only over HTTPS and on loopback.
 fn is_same_origin(headers: &HeaderMap) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
