@@ -1,22 +1,21 @@
 //! What the commands that change instances share: a preview, the user's consent, and a table of results.
 
-use std::io::{
-    IsTerminal, {self},
-};
+use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
 use fleetward_api::v1::{ChangeOutcome, ChangeResult};
+use prost::Name;
 
 use crate::{
-    output::{
-        count, printable, {self},
-    },
+    client::Client,
+    output::{self, count},
+    selection::Selection,
     table,
 };
 
-/// The flags that say whether to go on after the preview.
+/// The flags of a command that shows a preview, and asks before it goes on.
 #[derive(clap::Args)]
-pub struct Consent {
+pub struct Previewed {
     /// Only show what would be done
     #[arg(long)]
     dry_run: bool,
@@ -24,15 +23,21 @@ pub struct Consent {
     /// Do not ask first. Without a terminal, nothing is changed unless this is given
     #[arg(short, long)]
     yes: bool,
+
+    #[command(flatten)]
+    pub selection: Selection,
+
+    #[command(flatten)]
+    pub client: Client,
 }
 
-impl Consent {
+impl Previewed {
     /// Whether to carry out `plan`. If that may be so, it is first shown on stderr.
-    pub fn is_given(&self, verb: &str, plan: &[ChangeResult]) -> Result<bool> {
+    pub fn is_approved(&self, verb: &str, plan: &[ChangeResult]) -> Result<bool> {
         if self.dry_run || with_outcome(plan, ChangeOutcome::Planned) == 0 {
             return Ok(false);
         }
-        output::note(format_args!("{}\n", table(plan, "")));
+        output::note(format_args!("{}\n", table(plan)));
         if self.yes {
             return Ok(true);
         }
@@ -51,11 +56,25 @@ impl Consent {
     }
 }
 
-/// A row for each result, or `otherwise` if there is none. `*` stands for a whole kind.
-pub fn table(results: &[ChangeResult], otherwise: &str) -> String {
-    if results.is_empty() {
-        return otherwise.into();
-    }
+/// Prints `reply`, with `none` in place of an empty table, and fails if any of its `results` did.
+pub fn report(
+    client: &Client,
+    reply: &impl Name,
+    results: &[ChangeResult],
+    none: &str,
+) -> Result<()> {
+    client.print(reply, || match results {
+        [] => none.into(),
+        _ => table(results),
+    })?;
+    let failed = with_outcome(results, ChangeOutcome::Failed);
+    let all = count(&results.len(), "change");
+    ensure!(failed == 0, "{failed} of {all} failed");
+    Ok(())
+}
+
+/// A row for each result. `*` stands for a whole kind.
+fn table(results: &[ChangeResult]) -> String {
     let row = |result: &ChangeResult| {
         let instance = result.instance.clone().unwrap_or_default();
         let name = Some(instance.name).filter(|name| !name.is_empty());
@@ -72,25 +91,10 @@ pub fn table(results: &[ChangeResult], otherwise: &str) -> String {
     table::table(header, results.iter().map(row))
 }
 
-pub fn warn<'a>(warnings: impl IntoIterator<Item = &'a String>) {
-    for warning in warnings {
-        output::note(format_args!("warning: {}", printable(warning)));
-    }
-}
-
-pub fn ensure_none_failed(results: &[ChangeResult]) -> Result<()> {
-    let failed = with_outcome(results, ChangeOutcome::Failed);
-    ensure!(
-        failed == 0,
-        "{failed} of {} failed",
-        count(&results.len(), "change")
-    );
-    Ok(())
+pub fn any_failed(results: &[ChangeResult]) -> bool {
+    with_outcome(results, ChangeOutcome::Failed) > 0
 }
 
 fn with_outcome(results: &[ChangeResult], outcome: ChangeOutcome) -> usize {
-    results
-        .iter()
-        .filter(|result| result.outcome() == outcome)
-        .count()
+    results.iter().filter(|it| it.outcome() == outcome).count()
 }

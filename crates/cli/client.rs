@@ -4,21 +4,17 @@ use std::{error::Error, iter, path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow};
 use fleetward_api::{
-    client::{
-        Address, Connection, {self},
-    },
+    client::{self, Address, Connection},
+    to_json,
     v1::fleet_client::FleetClient,
 };
 use humantime::format_duration;
-use tonic::{Code, Status};
+use prost::Name;
+use tonic::{Code, Response, Status};
 
 use crate::{
-    listen::{
-        DEFAULT_HUB, {self},
-    },
-    output::{
-        Format, {self},
-    },
+    listen::{self, DEFAULT_HUB},
+    output::{self, Format},
     security::Trust,
     token, values,
 };
@@ -73,6 +69,16 @@ impl Client {
         self.in_time(reply).await
     }
 
+    /// As [`call`](Self::call), for one request to one `method`.
+    pub async fn ask<Request, Reply>(
+        &self,
+        method: impl AsyncFnOnce(&mut Fleet, Request) -> Result<Response<Reply>, Status>,
+        request: Request,
+    ) -> Result<Reply> {
+        let reply = self.call(async |fleet| method(fleet, request).await);
+        Ok(reply.await?.into_inner())
+    }
+
     pub async fn connect(&self) -> Result<Fleet> {
         let mut tls = self.trust.load()?;
         let (mut address, mut token) = (self.hub.clone(), None);
@@ -110,28 +116,15 @@ impl Client {
     }
 
     /// Prints `reply` as `-o` asks, using `table` for people.
-    pub fn print<Reply: prost::Name>(
-        &self,
-        reply: &Reply,
-        table: impl FnOnce() -> String,
-    ) -> Result<()> {
-        output::print(&match self.output {
-            Format::Table => table(),
-            Format::Json => output::json(&fleetward_api::to_json(reply)),
-            Format::Yaml => output::yaml(&fleetward_api::to_json(reply)),
-        })
+    pub fn print(&self, reply: &impl Name, table: impl FnOnce() -> String) -> Result<()> {
+        output::print(&self.output.render(|| to_json(reply), table))
     }
 
     /// As [`print`](Self::print), for one reply of several. Returns `false` once the reader has left.
-    pub fn print_one<Reply: prost::Name>(
-        &self,
-        reply: &Reply,
-        text: impl FnOnce() -> String,
-    ) -> Result<bool> {
+    pub fn print_one(&self, reply: &impl Name, text: impl FnOnce() -> String) -> Result<bool> {
         output::print_more(&match self.output {
-            Format::Table => text(),
-            Format::Json => output::json(&fleetward_api::to_json(reply)),
-            Format::Yaml => output::yaml_document(&fleetward_api::to_json(reply)),
+            Format::Yaml => output::yaml_document(&to_json(reply)),
+            format => format.render(|| to_json(reply), text),
         })
     }
 }

@@ -9,8 +9,14 @@ use fleetward_cluster::{
 };
 use fleetward_driver::Drivers;
 use fleetward_model::{ClusterName, FleetName, Resource};
+use serde::Serialize;
+use serde_json::json;
 
-use crate::{drivers, values};
+use crate::{
+    drivers,
+    output::{self, Format},
+    values,
+};
 
 pub const DEFAULT_FLEET: &str = "default";
 
@@ -135,9 +141,13 @@ impl Clusters {
     }
 }
 
-/// What commands that go to the clusters themselves must know of the hub.
+/// The flags of the commands that go to the clusters themselves, as a hub would.
 #[derive(clap::Args)]
-pub struct Membership {
+pub struct DirectAccess {
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+
     /// The fleet's name
     #[arg(long, value_name = "NAME", default_value = DEFAULT_FLEET)]
     #[arg(value_parser = values::name::<FleetName>)]
@@ -146,19 +156,24 @@ pub struct Membership {
     /// The drivers that the hub runs, separated by commas [default: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = drivers::name)]
     drivers: Vec<String>,
+
+    #[command(flatten)]
+    pub clusters: Clusters,
 }
 
-impl Membership {
+impl DirectAccess {
     pub fn drivers(&self) -> Drivers {
-        match &*self.drivers {
-            [] => drivers::all(),
-            names => drivers::all().only(names),
-        }
+        drivers::chosen(&self.drivers)
     }
 
     /// The kinds of the drivers' instances.
     pub fn kinds(&self) -> Vec<Resource> {
         self.drivers().iter().map(|it| it.resource()).collect()
+    }
+
+    /// Prints `report` as `-o` asks, using `table` for people.
+    pub fn print(&self, report: &impl Serialize, table: String) -> Result<()> {
+        output::print(&self.output.render(|| json!(report), || table))
     }
 }
 

@@ -10,6 +10,14 @@ pub fn all() -> Drivers {
         .with(fleetward_tekton::Tekton)
 }
 
+/// The drivers that `--drivers` names, or all of them if it names none.
+pub fn chosen(names: &[String]) -> Drivers {
+    match names {
+        [] => all(),
+        names => all().only(names),
+    }
+}
+
 /// Parses one name of `--drivers`.
 pub fn name(text: &str) -> Result<String, String> {
     let known = all().names();

@@ -3,16 +3,8 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
-use axum::Router;
-use fleetward_api::{
-    Listener, Security,
-    access::{AdminToken, Guard},
-    client::Address,
-    web,
-};
-use futures::FutureExt;
+use fleetward_api::{Security, access::AdminToken, client::Address};
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
 use crate::{output, token};
 
@@ -64,17 +56,6 @@ impl Ports {
         tracing::info!(%grpc, %http, "the {role} is listening");
         Ok(())
     }
-}
-
-/// Serves `routes` on `--http`, with the TLS and the callers of gRPC. Merge pages into `routes`.
-pub fn serve_http(
-    socket: TcpListener,
-    security: &Security,
-    guard: Guard,
-    routes: Router,
-    stop: CancellationToken,
-) -> impl Future<Output = Result<()>> + use<> {
-    web::serve(routes, Listener::new(socket, security), guard, stop).map(Ok)
 }
 
 /// Refuses an `address` beyond loopback unless `allowed`. `needs` says what would make it safe.

@@ -2,9 +2,7 @@
 
 use std::{
     fmt::{Display, Write as _},
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
 };
 
 use anyhow::{Context, Result};
@@ -19,12 +17,12 @@ pub enum Format {
 }
 
 impl Format {
-    /// `report` in this format.
-    pub fn render(self, report: &impl serde::Serialize, table: impl FnOnce() -> String) -> String {
+    /// `value` in this format, or `table` for people.
+    pub fn render(self, value: impl FnOnce() -> Value, table: impl FnOnce() -> String) -> String {
         match self {
             Self::Table => table(),
-            Self::Json => json(&serde_json::json!(report)),
-            Self::Yaml => yaml(&serde_json::json!(report)),
+            Self::Json => json(&value()),
+            Self::Yaml => yaml(&value()),
         }
     }
 }
@@ -50,6 +48,11 @@ pub fn print_more(text: &str) -> Result<bool> {
 /// Prints a line on stderr. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Prints a warning on stderr, as one line that is safe for a terminal.
+pub fn warn(text: impl Display) {
+    note(format_args!("warning: {}", printable(&text.to_string())));
 }
 
 /// Says on stderr why a command failed.

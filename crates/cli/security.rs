@@ -62,9 +62,8 @@ impl Protection {
         if audiences.is_empty() {
             audiences.push(DEFAULT_AUDIENCE.into());
         }
-        let review = self
-            .token_review
-            .then(|| TokenReview::new(kubeconfig.as_deref(), audiences));
+        let review = || TokenReview::new(kubeconfig.as_deref(), audiences);
+        let review = self.token_review.then(review).transpose();
         let files = identity.map(|identity| ServerFiles {
             identity,
             client_authorities: self.client_ca_file,
@@ -72,9 +71,7 @@ impl Protection {
         Ok(Security {
             tls: files.map(ServerTls::open).transpose()?,
             hub_tls: None,
-            review: review
-                .transpose()
-                .context("--token-review has no cluster to ask")?,
+            review: review.context("--token-review has no cluster to ask")?,
             admin_tokens: None,
             insecure,
         })

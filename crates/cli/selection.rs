@@ -1,19 +1,16 @@
 //! The flags and arguments that choose instances.
 
+use anyhow::{Result, ensure};
 use clap::{
     ArgMatches, Args, Command, FromArgMatches, builder::NonEmptyStringValueParser, error::ErrorKind,
 };
 use fleetward_api::v1::{
-    AdoptRequest, DiffRequest, ListInstancesRequest, PauseRequest, ReleaseRequest, ResumeRequest,
-    ResyncRequest, UpgradeRequest, WatchInstancesRequest,
+    AdoptRequest, DiffRequest, Instance, ListInstancesRequest, PauseRequest, ReleaseRequest,
+    ResumeRequest, ResyncRequest, UpgradeRequest, WatchInstancesRequest,
 };
 use fleetward_model::Selector;
 
 use crate::drivers;
-
-/// For a command that never takes every instance by accident.
-pub const MISSING: &str = "select instances with KIND/NAME, --cluster, --kind, --namespace, --name \
-                           or --tenant, or pass --all";
 
 /// An instance must match every filter that is given.
 #[derive(Clone)]
@@ -23,9 +20,28 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Whether it has a filter, or asks for every instance in so many words.
-    pub fn is_deliberate(&self) -> bool {
-        self.all || self.filters != Selector::default()
+    /// Fails unless it has a filter, or asks for every instance in so many words.
+    pub fn ensure_deliberate(&self) -> Result<()> {
+        ensure!(
+            self.all || self.filters != Selector::default(),
+            "select instances with KIND/NAME, --cluster, --kind, --namespace, --name or --tenant, \
+             or pass --all"
+        );
+        Ok(())
+    }
+
+    /// The request of a command that never takes every instance by accident.
+    pub fn request<Request: From<Self>>(&self) -> Result<Request> {
+        self.ensure_deliberate().map(|()| self.clone().into())
+    }
+}
+
+impl From<&Instance> for Selection {
+    fn from(instance: &Instance) -> Self {
+        Self {
+            filters: (&instance.key()).into(),
+            all: false,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Borderless tables, like kubectl's.
 
-use std::{mem, time::Duration};
+use std::mem;
 
 use comfy_table::{Table, presets::NOTHING};
 
@@ -74,19 +74,6 @@ impl<'a, const N: usize> RunningTable<'a, N> {
     }
 }
 
-/// `elapsed` in a few characters, less exactly the longer it is.
-pub fn age(elapsed: Duration) -> String {
-    const MINUTE: u64 = 60;
-    const HOUR: u64 = 60 * MINUTE;
-    const DAY: u64 = 24 * HOUR;
-    match elapsed.as_secs() {
-        seconds if seconds < 2 * MINUTE => format!("{seconds}s"),
-        seconds if seconds < 2 * HOUR => format!("{}m", seconds / MINUTE),
-        seconds if seconds < 2 * DAY => format!("{}h", seconds / HOUR),
-        seconds => format!("{}d", seconds / DAY),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -112,11 +99,5 @@ mod tests {
         let mut add = |name: &str| table.add([[name.into(), "Ready".into()]]);
         assert_eq!(add("longest"), "NAME      STATE\nlongest   Ready");
         assert_eq!(add("a"), "a         Ready");
-    }
-
-    #[test]
-    fn an_age_takes_the_largest_unit_that_it_has_two_of() {
-        let ages = [0, 119, 120, 7199, 7200, 172_800].map(Duration::from_secs);
-        assert_eq!(ages.map(age), ["0s", "119s", "2m", "119m", "2h", "2d"]);
     }
 }

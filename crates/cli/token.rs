@@ -3,9 +3,7 @@
 use std::{
     env,
     fs::{DirBuilder, File},
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };

@@ -8,12 +8,7 @@ use fleetward_api::{
     v1::{ClusterInfo, Instance, InstanceCounts, WorkerInfo},
 };
 
-use crate::{
-    output::printable,
-    table::{
-        table, {self},
-    },
-};
+use crate::{output::printable, table::table};
 
 /// A large cluster can spread over every worker.
 const WORKERS_NAMED: usize = 3;
@@ -31,9 +26,9 @@ pub const INSTANCE_COLUMNS: [&str; 9] = [
 ];
 
 /// A row for each instance.
-pub fn instances(instances: &[Instance], now: SystemTime) -> String {
+pub fn instances<'a>(instances: impl IntoIterator<Item = &'a Instance>, now: SystemTime) -> String {
     let row = |it: &Instance| instance_row(it, format!("{:?}", it.state()), now);
-    table(INSTANCE_COLUMNS, instances.iter().map(row))
+    table(INSTANCE_COLUMNS, instances.into_iter().map(row))
 }
 
 /// The cells under [`INSTANCE_COLUMNS`].
@@ -131,11 +126,21 @@ pub fn ensure_counted(uncounted: &[String]) -> Result<()> {
     }
 }
 
-/// How long before `now` a protobuf timestamp was. One from a clock that runs ahead counts as now.
+/// How long before `now` a protobuf timestamp was, less exactly the longer it is. One from a clock
+/// that runs ahead counts as now.
 pub fn age(time: Option<impl TryInto<SystemTime>>, now: SystemTime) -> String {
-    time.and_then(|time| time.try_into().ok())
-        .map(|time| table::age(now.duration_since(time).unwrap_or_default()))
-        .unwrap_or_default()
+    const MINUTE: u64 = 60;
+    const HOUR: u64 = 60 * MINUTE;
+    const DAY: u64 = 24 * HOUR;
+    let Some(Ok(time)) = time.map(TryInto::try_into) else {
+        return String::new();
+    };
+    match now.duration_since(time).unwrap_or_default().as_secs() {
+        seconds if seconds < 2 * MINUTE => format!("{seconds}s"),
+        seconds if seconds < 2 * HOUR => format!("{}m", seconds / MINUTE),
+        seconds if seconds < 2 * DAY => format!("{}h", seconds / HOUR),
+        seconds => format!("{}d", seconds / DAY),
+    }
 }
 
 fn ready(counts: Option<InstanceCounts>) -> String {
@@ -157,6 +162,14 @@ mod tests {
     use fleetward_api::v1::{ClusterState, State};
 
     use super::*;
+
+    #[test]
+    fn an_age_takes_the_largest_unit_that_it_has_two_of() {
+        let now = SystemTime::now();
+        let age = |seconds| age(Some(now - Duration::from_secs(seconds)), now);
+        let ages = [0, 119, 120, 7199, 7200, 172_800].map(age);
+        assert_eq!(ages, ["0s", "119s", "2m", "119m", "2h", "2d"]);
+    }
 
     #[test]
     fn an_instance_shows_why_and_since_when_it_is_not_ready() {

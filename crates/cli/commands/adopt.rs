@@ -1,18 +1,14 @@
-//! `fleetward adopt`.
+//! `fleetward adopt` and `fleetward release`.
 
 use std::collections::HashSet;
 
-use anyhow::{Result, ensure};
-use fleetward_api::v1::{AdoptRequest, AdoptResponse};
+use anyhow::Result;
+use fleetward_api::v1::{AdoptRequest, ReleaseRequest};
 
 use crate::{
-    changes::{
-        Consent, {self},
-    },
-    client::Client,
-    selection::{
-        Selection, {self},
-    },
+    changes::{self, Previewed},
+    client::Fleet,
+    output,
 };
 
 /// Take over instances from the operator that has run them so far, without restarting a pod
@@ -27,46 +23,54 @@ Examples:
   fleetward adopt --cluster east -n shop --name traces")]
 pub struct Adopt {
     #[command(flatten)]
-    consent: Consent,
+    flags: Previewed,
+}
 
+/// Hand instances back to another operator, without restarting a pod
+///
+/// Fleetward takes its claim and its finalizers off the selected instances, deletes nothing, and
+/// only observes them until `adopt`. Without --namespace, --name or --tenant, this also covers the
+/// instances that are created later.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  fleetward release --cluster east --kind Jaeger --dry-run
+  fleetward release --cluster east -n shop --name traces")]
+pub struct Release {
     #[command(flatten)]
-    selection: Selection,
-
-    #[command(flatten)]
-    client: Client,
+    flags: Previewed,
 }
 
 impl Adopt {
     pub async fn run(self) -> Result<()> {
-        let Self {
-            consent,
-            selection,
-            client,
-        } = self;
-        let request = AdoptRequest::from(selection);
-        ensure!(request.selector().is_ok(), selection::MISSING);
-        let adopt = async |dry_run| -> Result<AdoptResponse> {
-            let request = AdoptRequest {
-                dry_run,
-                ..request.clone()
-            };
-            let reply = client
-                .call(async |fleet| fleet.adopt(request).await)
-                .await?;
-            Ok(reply.into_inner())
-        };
-
-        let mut reply = adopt(true).await?;
-        changes::warn(&reply.warnings);
-        if consent.is_given("adopt", &reply.results)? {
-            let shown = reply.warnings;
-            reply = adopt(false).await?;
-            let shown: HashSet<_> = shown.iter().collect();
-            changes::warn(reply.warnings.iter().filter(|it| !shown.contains(it)));
+        let client = &self.flags.client;
+        let mut request: AdoptRequest = self.flags.selection.request()?;
+        request.dry_run = true;
+        let mut reply = client.ask(Fleet::adopt, request.clone()).await?;
+        reply.warnings.iter().for_each(output::warn);
+        if self.flags.is_approved("adopt", &reply.results)? {
+            let shown: HashSet<_> = reply.warnings.into_iter().collect();
+            request.dry_run = false;
+            reply = client.ask(Fleet::adopt, request).await?;
+            let new = reply.warnings.iter().filter(|it| !shown.contains(*it));
+            new.for_each(output::warn);
         }
-        client.print(&reply, || {
-            changes::table(&reply.results, "There is nothing to adopt.")
-        })?;
-        changes::ensure_none_failed(&reply.results)
+        changes::report(client, &reply, &reply.results, "There is nothing to adopt.")
+    }
+}
+
+impl Release {
+    pub async fn run(self) -> Result<()> {
+        let client = &self.flags.client;
+        let mut request: ReleaseRequest = self.flags.selection.request()?;
+        request.dry_run = true;
+        let mut reply = client.ask(Fleet::release, request.clone()).await?;
+        if self.flags.is_approved("release", &reply.results)? {
+            request.dry_run = false;
+            reply = client.ask(Fleet::release, request).await?;
+        }
+        reply.warnings.iter().for_each(output::warn);
+        let none = "There is nothing to release.";
+        changes::report(client, &reply, &reply.results, none)
     }
 }

@@ -5,9 +5,7 @@ use std::{collections::HashMap, path::PathBuf};
 use anyhow::{Result, ensure};
 use fleetward_cluster::{
     accounts::{Accounts, cluster_identity, missing_rights, try_as_worker},
-    kubeconfig::{
-        Credentials, {self},
-    },
+    kubeconfig::{Credentials, Error},
     ledger,
 };
 use fleetward_hub::Tenants;
@@ -16,10 +14,8 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use crate::{
-    clusters::{Clusters, Membership},
-    output::{
-        Format, count, {self},
-    },
+    clusters::DirectAccess,
+    output::{self, count},
     table::table,
 };
 
@@ -43,27 +39,20 @@ pub struct Check {
     #[arg(long)]
     no_clusters: bool,
 
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
-
     #[command(flatten)]
-    membership: Membership,
-
-    #[command(flatten)]
-    clusters: Clusters,
+    access: DirectAccess,
 }
 
 #[derive(Default, Serialize)]
 struct Report {
     ok: bool,
-    tenants: Option<Findings>,
-    sources: Option<Findings>,
+    tenants: Option<Issues>,
+    sources: Option<Issues>,
     clusters: Vec<Cluster>,
 }
 
 #[derive(Default, Serialize)]
-struct Findings {
+struct Issues {
     problems: Vec<String>,
     warnings: Vec<String>,
 }
@@ -77,7 +66,7 @@ struct Cluster {
     kubernetes_version: Option<String>,
     missing_permissions: Vec<String>,
     #[serde(flatten)]
-    findings: Findings,
+    issues: Issues,
     #[serde(skip)]
     identity: Option<String>,
 }
@@ -90,8 +79,13 @@ impl Check {
         );
         let mut report = Report::default();
         if !self.no_clusters {
-            let (found, unread) = self.clusters.sources()?.read(&self.membership.fleet).await;
-            let sources = report.sources.insert(Findings::default());
+            let (found, unread) = self
+                .access
+                .clusters
+                .sources()?
+                .read(&self.access.fleet)
+                .await;
+            let sources = report.sources.insert(Issues::default());
             sources.problems = unread.iter().map(ToString::to_string).collect();
             if found.is_empty() && unread.is_empty() {
                 sources.problems.push("they hold no cluster".into());
@@ -101,31 +95,27 @@ impl Check {
             note_duplicates(&mut report.clusters);
         }
         if let Some(path) = &self.tenants {
-            let findings = report.tenants.insert(Findings::default());
+            let issues = report.tenants.insert(Issues::default());
             match Tenants::open(path.clone()) {
-                Ok(file) => findings.warnings = homeless(&file.current(), &report.clusters),
-                Err(error) => findings.problems.push(error.to_string()),
+                Ok(file) => issues.warnings = unplaced_tenants(&file.current(), &report.clusters),
+                Err(error) => issues.problems.push(error.to_string()),
             }
         }
         let problems: usize = report.parts().map(|(_, it)| it.problems.len()).sum();
         report.ok = problems == 0;
-        output::print(&self.output.render(&report, || report.table()))?;
+        self.access.print(&report, report.table())?;
         ensure!(report.ok, "found {}", count(&problems, "problem"));
         Ok(())
     }
 
-    async fn check(
-        &self,
-        name: ClusterName,
-        credentials: Result<Credentials, kubeconfig::Error>,
-    ) -> Cluster {
+    async fn check(&self, name: ClusterName, credentials: Result<Credentials, Error>) -> Cluster {
         let mut cluster = Cluster {
             name: name.to_string(),
             ..Cluster::default()
         };
         let examined = async { self.examine(&credentials?, &mut cluster).await }.await;
         let problem = examined.err().map(|error| output::explain(&error));
-        cluster.findings.problems.extend(problem);
+        cluster.issues.problems.extend(problem);
         cluster
     }
 
@@ -134,11 +124,11 @@ impl Check {
         let api = credentials.connect().await?;
         cluster.kubernetes_version = Some(api.version().await?);
 
-        let (fleet, drivers) = (&self.membership.fleet, self.membership.drivers());
+        let (fleet, drivers) = (&self.access.fleet, self.access.drivers());
         let crds = drivers.iter().flat_map(|driver| (driver.info.crds)());
         let crds = crds.filter_map(|crd| crd["metadata"]["name"].as_str().map(String::from));
-        let (crds, kinds) = (crds.collect::<Vec<_>>(), self.membership.kinds());
-        let Findings { problems, warnings } = &mut cluster.findings;
+        let (crds, kinds) = (crds.collect::<Vec<_>>(), self.access.kinds());
+        let Issues { problems, warnings } = &mut cluster.issues;
         for right in missing_rights(&api, &kinds, &crds).await? {
             cluster.missing_permissions.push(right.to_string());
             if right.is_optional {
@@ -155,12 +145,8 @@ impl Check {
 
         // Making an account for the purpose would be a change, and one that a hub would undo.
         let accounts = Accounts::new(api, fleet.clone(), Vec::new());
-        let token = match accounts
-            .list()
-            .await?
-            .iter()
-            .find(|(_, is_bound)| **is_bound)
-        {
+        let listed = accounts.list().await?;
+        let token = match listed.iter().find(|(_, is_bound)| **is_bound) {
             Some((account, _)) => accounts.issue_token(account).await?,
             None => None,
         };
@@ -175,14 +161,14 @@ fn note_duplicates(clusters: &mut [Cluster]) {
             let first = names.entry(identity).or_insert(cluster.name.clone());
             if *first != cluster.name {
                 let problem = format!("it is the same cluster as {first}");
-                cluster.findings.problems.push(problem);
+                cluster.issues.problems.push(problem);
             }
         }
     }
 }
 
 /// A warning for each tenant that is in none of the clusters, which is likely a typing mistake.
-fn homeless(tenancy: &Tenancy, clusters: &[Cluster]) -> Vec<String> {
+fn unplaced_tenants(tenancy: &Tenancy, clusters: &[Cluster]) -> Vec<String> {
     let names: Vec<ClusterName> = clusters.iter().map(|it| it.name.as_str().into()).collect();
     tenancy
         .tenants()
@@ -192,16 +178,16 @@ fn homeless(tenancy: &Tenancy, clusters: &[Cluster]) -> Vec<String> {
 }
 
 impl Report {
-    fn parts(&self) -> impl Iterator<Item = (String, &Findings)> {
+    fn parts(&self) -> impl Iterator<Item = (String, &Issues)> {
         let files = [("tenants", &self.tenants), ("sources", &self.sources)].into_iter();
-        let files = files.filter_map(|(name, findings)| Some((name.into(), findings.as_ref()?)));
+        let files = files.filter_map(|(name, issues)| Some((name.into(), issues.as_ref()?)));
         let clusters = self.clusters.iter();
-        files.chain(clusters.map(|it| (format!("cluster/{}", it.name), &it.findings)))
+        files.chain(clusters.map(|it| (format!("cluster/{}", it.name), &it.issues)))
     }
 
     fn table(&self) -> String {
         let mut rows = Vec::new();
-        for (name, Findings { problems, warnings }) in self.parts() {
+        for (name, Issues { problems, warnings }) in self.parts() {
             let row = |result: &str, message: &str| [name.clone(), result.into(), message.into()];
             rows.extend(problems.is_empty().then(|| row("OK", "")));
             rows.extend(problems.iter().map(|it| row("Problem", it)));

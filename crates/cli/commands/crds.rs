@@ -4,9 +4,7 @@ use anyhow::Result;
 
 use crate::{
     drivers, manifests,
-    output::{
-        Format, {self},
-    },
+    output::{self, Format},
 };
 
 /// Print the CRDs as a hub would install them, without any cluster

@@ -8,12 +8,8 @@ use fleetward_api::v1::{DiffRequest, DiffResponse, Instance, ObjectDiff, Operati
 use crate::{
     client::Client,
     colour::{BOLD, CYAN, Colour, GREEN, PLAIN, RED},
-    output::{
-        count, printable, {self},
-    },
-    selection::{
-        Selection, {self},
-    },
+    output::{self, count, printable},
+    selection::Selection,
 };
 
 const DIFFERENT: u8 = 1;
@@ -50,11 +46,10 @@ impl Diff {
 
     async fn differs(&self) -> Result<bool> {
         let Self { selection, client } = self;
-        ensure!(selection.is_deliberate(), selection::MISSING);
+        let request: DiffRequest = selection.request()?;
         let failure = |status| client.failure(&status);
         let mut fleet = client.connect().await?;
-        let replies = fleet.diff(DiffRequest::from(selection.clone())).await;
-        let mut replies = replies.map_err(failure)?.into_inner();
+        let mut replies = fleet.diff(request).await.map_err(failure)?.into_inner();
 
         let (mut differs, mut incomplete) = (false, 0_usize);
         while let Some(reply) = replies.message().await.map_err(failure)? {
@@ -70,11 +65,8 @@ impl Diff {
                 break;
             }
         }
-        ensure!(
-            incomplete == 0,
-            "the diff is incomplete for {}",
-            count(&incomplete, "instance")
-        );
+        let instances = count(&incomplete, "instance");
+        ensure!(incomplete == 0, "the diff is incomplete for {instances}");
         Ok(differs)
     }
 }
@@ -94,29 +86,22 @@ fn remark(reply: &DiffResponse) -> Option<String> {
 
 fn patch(reply: &DiffResponse, colour: Colour) -> String {
     let owner = reply.instance.clone().unwrap_or_default();
-    let lines = reply
-        .changes
-        .iter()
-        .flat_map(|it| lines(&owner, it, colour));
+    let changes = reply.changes.iter();
+    let lines = changes.flat_map(|it| lines(&owner, it, colour));
     lines.collect::<Vec<_>>().join("\n")
 }
 
 fn lines(owner: &Instance, change: &ObjectDiff, colour: Colour) -> Vec<String> {
     let object = change.object.clone().unwrap_or_default();
-    let parts = [
-        &*owner.cluster,
-        &object.namespace,
-        &object.kind,
-        &object.name,
-    ];
-    let parts: Vec<_> = parts.into_iter().filter(|it| !it.is_empty()).collect();
+    let (kind, name) = (&*object.kind, &*object.name);
+    let mut parts = vec![&*owner.cluster, &object.namespace, kind, name];
+    parts.retain(|it| !it.is_empty());
     let path = parts.join("/");
     let (verb, old, new) = match change.operation() {
         Operation::Create => ("create", "/dev/null", &*path),
         Operation::Delete => ("delete", &*path, "/dev/null"),
         _ => ("update", &*path, &*path),
     };
-    let (kind, name) = (&object.kind, &object.name);
     let mut heading = vec![format!("# {} would {verb} {kind}/{name}", owner.key())];
     heading.extend((!change.note.is_empty()).then(|| format!("# {}", change.note)));
     if !change.diff.is_empty() {

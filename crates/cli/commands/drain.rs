@@ -4,7 +4,11 @@ use anyhow::Result;
 use fleetward_api::v1::DrainRequest;
 use fleetward_model::WorkerName;
 
-use crate::{client::Client, output::count, values};
+use crate::{
+    client::{Client, Fleet},
+    output::count,
+    values,
+};
 
 /// Move every slot off a worker and wait for that. It takes no more until it restarts
 #[derive(clap::Args)]
@@ -26,15 +30,8 @@ impl Drain {
         let request = DrainRequest {
             worker: worker.to_string(),
         };
-        let reply = client
-            .call(async |fleet| fleet.drain(request).await)
-            .await?
-            .into_inner();
-        client.print(&reply, || {
-            format!(
-                "{worker} is drained: {} moved.",
-                count(&reply.slots_moved, "slot")
-            )
-        })
+        let reply = client.ask(Fleet::drain, request).await?;
+        let slots = count(&reply.slots_moved, "slot");
+        client.print(&reply, || format!("{worker} is drained: {slots} moved."))
     }
 }

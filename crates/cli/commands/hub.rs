@@ -1,4 +1,4 @@
-//! `fleetward hub`, and the hub's flags, which `run` and `demo` take too.
+//! `fleetward hub`, whose flags `run` and `demo` take too.
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -9,18 +9,14 @@ use fleetward_api::{
 };
 use fleetward_hub::{Config, Election, Tenants};
 use fleetward_model::FleetName;
-use fleetward_telemetry::probes;
 
 use crate::{
     VERSION,
     clusters::{Clusters, DEFAULT_FLEET},
     daemon, drivers,
-    listen::{
-        DEFAULT_HUB, Ports, {self},
-    },
-    metrics,
+    listen::{self, DEFAULT_HUB, Ports},
     security::Protection,
-    supervisor::Supervisor,
+    serve,
     token::JoinToken,
     values,
 };
@@ -37,34 +33,6 @@ pub struct Hub {
     #[command(flatten)]
     logging: daemon::Logging,
 
-    #[command(flatten)]
-    flags: HubFlags,
-}
-
-impl Hub {
-    pub async fn run(self) -> Result<()> {
-        let telemetry = self.logging.start(daemon::service("fleetward-hub", None))?;
-        daemon::run(telemetry, async |stop| {
-            let (config, ports) = self.flags.prepare().await?;
-            let security = config.security.clone();
-            let hub = fleetward_hub::Hub::new(config)?;
-            ports.announce("hub")?;
-            let mut supervisor = Supervisor::under(&stop);
-            let pages = probes::routes(|| true)
-                .merge(metrics::routes(Some(hub.metrics()), Vec::new()))
-                .merge(fleetward_page::routes(hub.gateway()));
-            supervisor
-                .spawn(|stop| listen::serve_http(ports.http, &security, hub.guard(), pages, stop));
-            supervisor.spawn(|stop| hub.run(ports.grpc, stop));
-            supervisor.wait().await
-        })
-        .await
-    }
-}
-
-/// Everything that configures a hub.
-#[derive(clap::Args)]
-pub struct HubFlags {
     #[command(flatten)]
     listeners: Listeners,
 
@@ -105,21 +73,30 @@ pub struct HubFlags {
     standby: Standby,
 }
 
-impl HubFlags {
+impl Hub {
+    pub async fn run(self) -> Result<()> {
+        self.run_with_workers("fleetward-hub", 0).await
+    }
+
+    /// Runs the hub and `workers` workers, in a process that traces call `service`.
+    pub async fn run_with_workers(self, service: &'static str, workers: u32) -> Result<()> {
+        let telemetry = self.logging.start(daemon::service(service, None))?;
+        daemon::run(telemetry, async |stop| {
+            let (config, ports) = self.prepare().await?;
+            serve::hub(config, ports, workers, stop).await
+        })
+        .await
+    }
+
     /// Checks the flags against each other, and opens the ports.
-    pub async fn prepare(self) -> Result<(Config, Ports)> {
+    async fn prepare(self) -> Result<(Config, Ports)> {
         let sources = self.clusters.sources()?;
-        let tenants = self
-            .tenants
-            .map(Tenants::open)
-            .transpose()?
-            .unwrap_or_default();
+        let tenants = self.tenants.map(Tenants::open).transpose()?;
+        let tenants = tenants.unwrap_or_default();
         let mut security = self.protection.load(self.listeners.insecure)?;
-        security.hub_tls = security
-            .tls
-            .clone()
-            .map(|own| self.standby.tls(own))
-            .transpose()?;
+        if let Some(own) = &security.tls {
+            security.hub_tls = Some(self.standby.tls(own.clone())?);
+        }
         let has_callers = !tenants.current().callers().is_empty();
         let is_protected = security.tls.is_some() && has_callers;
         let mut ports = self.listeners.open(is_protected).await?;
@@ -130,10 +107,7 @@ impl HubFlags {
             fleet: self.fleet,
             version: VERSION.into(),
             sources,
-            drivers: match &*self.drivers {
-                [] => drivers::all(),
-                names => drivers::all().only(names),
-            },
+            drivers: drivers::chosen(&self.drivers),
             manage_existing: self.manage_existing,
             tenants,
             security,
@@ -166,12 +140,8 @@ impl Listeners {
     pub async fn open(&self, is_protected: bool) -> Result<Ports> {
         let needs = "TLS (--tls-cert-file) and callers (--tenants), or anyone who reaches it could \
                      read the fleet's status";
-        listen::check_exposure(
-            "--listen",
-            &self.listen,
-            is_protected || self.insecure,
-            needs,
-        )?;
+        let is_allowed = is_protected || self.insecure;
+        listen::check_exposure("--listen", &self.listen, is_allowed, needs)?;
         Ports::open(&self.listen, &self.http).await
     }
 }

@@ -1,4 +1,4 @@
-//! The commands, one to a module.
+//! The commands. Each has a module, which it shares only with the command that undoes it.
 
 mod adopt;
 mod check;
@@ -13,7 +13,6 @@ mod get;
 mod hub;
 mod kudo;
 mod pause;
-mod release;
 mod render;
 mod resync;
 mod run;
@@ -46,7 +45,7 @@ pub enum Command {
     Resume(pause::Resume),
     Drain(drain::Drain),
     Adopt(adopt::Adopt),
-    Release(release::Release),
+    Release(adopt::Release),
     Upgrade(upgrade::Upgrade),
     Check(check::Check),
     Uninstall(uninstall::Uninstall),
@@ -55,6 +54,7 @@ pub enum Command {
     // Only the chart runs it.
     #[command(hide = true)]
     Secrets(secrets::Secrets),
+    #[command(subcommand)]
     Kudo(kudo::Kudo),
     Completions(completions::Completions),
 }
@@ -85,7 +85,7 @@ impl Command {
             Self::Render(command) => command.run(),
             Self::Crds(command) => command.run(),
             Self::Secrets(command) => command.run().await,
-            Self::Kudo(command) => command.run().await,
+            Self::Kudo(kudo::Kudo::Install(command)) => command.run().await,
             Self::Completions(command) => command.run(),
         };
         outcome.map(|()| ExitCode::SUCCESS)

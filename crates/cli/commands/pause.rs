@@ -1,14 +1,13 @@
 //! `fleetward pause` and `fleetward resume`.
 
-use anyhow::{Result, ensure};
-use fleetward_api::v1::{ChangeResult, PauseRequest, ResumeRequest};
+use anyhow::Result;
+use fleetward_api::v1::{PauseRequest, ResumeRequest};
 
 use crate::{
     changes,
-    client::Client,
-    selection::{
-        Selection, {self},
-    },
+    client::{Client, Fleet},
+    output,
+    selection::Selection,
 };
 
 /// Stop every write for some instances, or for a whole cluster, until `resume`
@@ -66,12 +65,12 @@ impl Pause {
         let request = PauseRequest {
             dry_run: scope.dry_run,
             reason: reason.unwrap_or_default(),
-            ..scope.selection()?.into()
+            ..scope.selection.request()?
         };
-        let reply = scope.client.call(async |fleet| fleet.pause(request).await);
-        let reply = reply.await?.into_inner();
-        changes::warn(&reply.warnings);
-        scope.report(&reply, &reply.results, "The selection is paused already.")
+        let reply = scope.client.ask(Fleet::pause, request).await?;
+        reply.warnings.iter().for_each(output::warn);
+        let none = "The selection is paused already.";
+        changes::report(&scope.client, &reply, &reply.results, none)
     }
 }
 
@@ -81,23 +80,11 @@ impl Resume {
         let request = ResumeRequest {
             each,
             dry_run: scope.dry_run,
-            ..scope.selection()?.into()
+            ..scope.selection.request()?
         };
-        let reply = scope.client.call(async |fleet| fleet.resume(request).await);
-        let reply = reply.await?.into_inner();
-        changes::warn(&reply.warnings);
-        scope.report(&reply, &reply.results, "There is no such pause to undo.")
-    }
-}
-
-impl Scope {
-    fn selection(&self) -> Result<Selection> {
-        ensure!(self.selection.is_deliberate(), selection::MISSING);
-        Ok(self.selection.clone())
-    }
-
-    fn report(&self, reply: &impl prost::Name, results: &[ChangeResult], none: &str) -> Result<()> {
-        self.client.print(reply, || changes::table(results, none))?;
-        changes::ensure_none_failed(results)
+        let reply = scope.client.ask(Fleet::resume, request).await?;
+        reply.warnings.iter().for_each(output::warn);
+        let none = "There is no such pause to undo.";
+        changes::report(&scope.client, &reply, &reply.results, none)
     }
 }

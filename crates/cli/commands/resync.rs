@@ -12,9 +12,7 @@ use tonic::Status;
 use crate::{
     client::{Client, Fleet},
     output::{count, printable},
-    selection::{
-        Selection, {self},
-    },
+    selection::Selection,
     table::table,
     views,
 };
@@ -44,46 +42,30 @@ impl Resync {
     pub async fn run(self) -> Result<()> {
         let request = ResyncRequest {
             wait: self.wait,
-            ..self.selection.into()
+            ..self.selection.request()?
         };
-        ensure!(request.selector().is_ok(), selection::MISSING);
-        let reply = self
-            .client
-            .call(async |fleet| resync(fleet, request).await)
-            .await?;
+        let reply = self.client.call(async |fleet| resync(fleet, request).await);
+        let reply = reply.await?;
         let results = &reply.results;
         self.client.print(&reply, || outcomes(results))?;
-        let failed = results
-            .iter()
-            .filter(|result| has_failed(result, self.wait))
-            .count();
-        ensure!(
-            failed == 0,
-            "{failed} of {} failed",
-            count(&results.len(), "resync")
-        );
+        let failed = results.iter().filter(|it| has_failed(it, self.wait));
+        let (failed, all) = (failed.count(), count(&results.len(), "resync"));
+        ensure!(failed == 0, "{failed} of {all} failed");
         Ok(())
     }
 }
 
+/// Gives the reply that `Resync` would. Failures are shown above the bar as they come.
+///
 /// Streams only for the sake of a bar that someone sees: a caller may have fewer streams than calls.
 async fn resync(fleet: &mut Fleet, request: ResyncRequest) -> Result<ResyncResponse, Status> {
     let style = ProgressStyle::with_template(BAR).expect("the template is valid");
     let bar = ProgressBar::no_length()
         .with_style(style.progress_chars("=> "))
         .with_finish(ProgressFinish::AndClear);
-    if request.wait && !bar.is_hidden() {
-        return with_progress(fleet, request, &bar).await;
+    if !request.wait || bar.is_hidden() {
+        return Ok(fleet.resync(request).await?.into_inner());
     }
-    Ok(fleet.resync(request).await?.into_inner())
-}
-
-/// Gives the reply that `Resync` would. Failures are shown above the bar as they come.
-async fn with_progress(
-    fleet: &mut Fleet,
-    request: ResyncRequest,
-    bar: &ProgressBar,
-) -> Result<ResyncResponse, Status> {
     let mut replies = fleet.stream_resync(request).await?.into_inner();
     bar.enable_steady_tick(TICK);
     let (mut results, mut failed) = (Vec::new(), 0);
@@ -91,10 +73,8 @@ async fn with_progress(
         let result = reply.result.unwrap_or_default();
         bar.set_length(reply.total.into());
         bar.inc(1);
-        if let Some(instance) = result
-            .instance
-            .as_ref()
-            .filter(|_| has_failed(&result, true))
+        if let Some(instance) = &result.instance
+            && has_failed(&result, true)
         {
             failed += 1;
             bar.set_message(format!("{failed} failed"));
@@ -116,14 +96,11 @@ fn message(result: &ResyncResult) -> &str {
 
 /// Without waiting, an instance's state is from before the resync, and says nothing about it.
 fn has_failed(result: &ResyncResult, waited: bool) -> bool {
-    let is_failed = result
-        .instance
-        .as_ref()
-        .is_some_and(|it| it.state() == State::Failed);
-    matches!(
-        result.outcome(),
-        ResyncOutcome::Failed | ResyncOutcome::NotOwned
-    ) || (waited && is_failed)
+    let state = result.instance.as_ref().map(Instance::state);
+    match result.outcome() {
+        ResyncOutcome::Failed | ResyncOutcome::NotOwned => true,
+        _ => waited && state == Some(State::Failed),
+    }
 }
 
 fn outcomes(results: &[ResyncResult]) -> String {

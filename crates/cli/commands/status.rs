@@ -10,9 +10,7 @@ use fleetward_api::v1::{
 
 use crate::{
     client::{Client, Fleet},
-    output::{
-        Format, count, printable, {self},
-    },
+    output::{self, Format, count, printable},
     views,
 };
 
@@ -88,32 +86,28 @@ impl Overview {
     }
 
     pub fn render(&self, now: SystemTime) -> String {
-        let (clusters, other_clusters) = worst(&self.clusters, "clusters", |it| {
-            let counts = it.instances.unwrap_or_default();
-            (
-                it.state() != ClusterState::Ready || it.uncounted,
-                counts.total.saturating_sub(counts.ready),
-            )
+        let clusters = worst(&self.clusters, "clusters", views::clusters, |it| {
+            let is_down = it.state() != ClusterState::Ready || it.uncounted;
+            (is_down, it.instances)
         });
-        let (workers, other_workers) = worst(&self.workers, "workers", |it| {
-            let counts = it.instances.unwrap_or_default();
-            (
-                it.state() != WorkerState::Ready,
-                counts.total.saturating_sub(counts.ready),
-            )
+        let table = |workers: &[_]| views::workers(workers, now);
+        let workers = worst(&self.workers, "workers", table, |it| {
+            (it.state() != WorkerState::Ready, it.instances)
         });
-        let sections = [
+        let mut sections = vec![
             self.headline(now),
-            views::clusters(&clusters) + &other_clusters,
-            views::workers(&workers, now) + &other_workers,
+            clusters,
+            workers,
             views::instances(&self.not_ready, now),
             self.advice(),
-            self.tenants_warning(),
         ];
-        let sections: Vec<_> = sections
-            .into_iter()
-            .filter(|text| !text.is_empty())
-            .collect();
+        if !self.summary.tenants_error.is_empty() {
+            let error = printable(&self.summary.tenants_error);
+            sections.push(format!(
+                "Warning: {error}. The last good file stays in force."
+            ));
+        }
+        sections.retain(|text| !text.is_empty());
         sections.join("\n\n")
     }
 
@@ -122,59 +116,40 @@ impl Overview {
         let counts = summary.instances.unwrap_or_default();
         let uncounted = summary.uncounted_clusters.len();
         let at_least = if uncounted > 0 { "at least " } else { "" };
-        let mut instances = vec![format!(
-            "{} of {at_least}{} ready",
-            counts.ready, counts.total
-        )];
-        instances.extend(
-            troubles(counts).map(|(state, count)| format!("{count} {state:?}").to_lowercase()),
-        );
-        instances.extend(
-            (uncounted > 0).then(|| format!("{} not counted", count(&uncounted, "cluster"))),
-        );
-        [
-            format!(
-                "Fleet:       {} (hub {}, up {})",
-                printable(&summary.fleet),
-                printable(&summary.version),
-                views::age(summary.started_at, now)
-            ),
-            format!(
-                "Clusters:    {} of {} ready",
-                summary.clusters_ready, summary.clusters
-            ),
-            format!(
-                "Workers:     {} of {} ready",
-                summary.workers_ready, summary.workers
-            ),
-            format!("Instances:   {}", instances.join(", ")),
-        ]
-        .join("\n")
-    }
-
-    fn tenants_warning(&self) -> String {
-        match &*self.summary.tenants_error {
-            "" => String::new(),
-            error => format!(
-                "Warning: {}. The last good file stays in force.",
-                printable(error)
-            ),
+        let (ready, total) = (counts.ready, counts.total);
+        let mut instances = vec![format!("{ready} of {at_least}{total} ready")];
+        for (state, count) in troubles(counts) {
+            instances.push(format!("{count} {state:?}").to_lowercase());
         }
+        if uncounted > 0 {
+            instances.push(format!("{} not counted", count(&uncounted, "cluster")));
+        }
+        format!(
+            "Fleet:       {} (hub {}, up {})\n\
+             Clusters:    {} of {} ready\n\
+             Workers:     {} of {} ready\n\
+             Instances:   {}",
+            printable(&summary.fleet),
+            printable(&summary.version),
+            views::age(summary.started_at, now),
+            summary.clusters_ready,
+            summary.clusters,
+            summary.workers_ready,
+            summary.workers,
+            instances.join(", ")
+        )
     }
 
     fn advice(&self) -> String {
         let counts = self.summary.instances.unwrap_or_default();
         let not_ready: u32 = troubles(counts).map(|(_, count)| count).sum();
+        let is_lost = |worker: &WorkerInfo| worker.state() == WorkerState::Lost;
         match not_ready.saturating_sub(NOT_READY_SHOWN.into()) {
             _ if self.workers.is_empty() => {
                 "No worker has joined, so nothing is reconciled. Start one with `fleetward worker`."
                     .into()
             }
-            _ if self
-                .workers
-                .iter()
-                .all(|it| it.state() == WorkerState::Lost) =>
-            {
+            _ if self.workers.iter().all(is_lost) => {
                 "Every worker is lost. Start one with `fleetward worker`.".into()
             }
             _ if not_ready == 0 => String::new(),
@@ -187,21 +162,28 @@ impl Overview {
     }
 }
 
-/// All of `rows` if they are few. Otherwise those in most `trouble`, and a line about the others.
+/// The `table` of all `rows` if they are few, and otherwise of the worst, with a line about the others.
+/// `health` says whether a row is down, and counts its instances.
 fn worst<T: Clone>(
     rows: &[T],
     plural: &str,
-    trouble: impl Fn(&T) -> (bool, u32),
-) -> (Vec<T>, String) {
-    let mut rows = rows.to_vec();
+    table: impl Fn(&[T]) -> String,
+    health: impl Fn(&T) -> (bool, Option<InstanceCounts>),
+) -> String {
     let others = rows.len().saturating_sub(ROWS_SHOWN);
     if others == 0 {
-        return (rows, String::new());
+        return table(rows);
     }
-    rows.sort_by_key(|it| Reverse(trouble(it)));
-    rows.truncate(ROWS_SHOWN);
-    let line = format!("\n... and {others} more, doing no worse: `fleetward get {plural}`.");
-    (rows, line)
+    let mut rows = rows.to_vec();
+    rows.sort_by_key(|row| {
+        let (is_down, counts) = health(row);
+        Reverse((
+            is_down,
+            counts.map_or(0, |it| it.total.saturating_sub(it.ready)),
+        ))
+    });
+    let table = table(&rows[..ROWS_SHOWN]);
+    format!("{table}\n... and {others} more, doing no worse: `fleetward get {plural}`.")
 }
 
 /// The states other than ready that have instances, worst first.

@@ -2,9 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use fleetward_cluster::{
-    kubeconfig::{
-        Credentials, {self},
-    },
+    kubeconfig::{self, Credentials},
     uninstall,
 };
 use fleetward_model::ClusterName;
@@ -12,10 +10,8 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use crate::{
-    clusters::{Clusters, Membership},
-    output::{
-        Format, count, printable, {self},
-    },
+    clusters::DirectAccess,
+    output::{self, count, printable},
     table::table,
 };
 
@@ -48,15 +44,8 @@ pub struct Uninstall {
     #[arg(long)]
     force: bool,
 
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
-
     #[command(flatten)]
-    membership: Membership,
-
-    #[command(flatten)]
-    clusters: Clusters,
+    access: DirectAccess,
 }
 
 #[derive(Serialize)]
@@ -79,17 +68,20 @@ impl Uninstall {
             self.all == self.cluster.is_empty(),
             "choose the clusters with either --cluster or --all"
         );
-        let (mut found, unread) = self.clusters.sources()?.read(&self.membership.fleet).await;
+        let (mut found, unread) = self
+            .access
+            .clusters
+            .sources()?
+            .read(&self.access.fleet)
+            .await;
         // With a source missing, a name might stand for another cluster than it does for the hub.
         if let Some(error) = unread.into_iter().next() {
             return Err(error.into());
         }
         if let Some(unknown) = self.cluster.iter().find(|it| !found.contains_key(&***it)) {
-            let known: Vec<_> = found.keys().map(ClusterName::as_str).collect();
-            bail!(
-                "there is no cluster {unknown:?}, only: {}",
-                known.join(", ")
-            );
+            let known = found.keys().map(ClusterName::as_str);
+            let known = known.collect::<Vec<_>>().join(", ");
+            bail!("there is no cluster {unknown:?}, only: {known}");
         }
         found.retain(|name, _| self.all || self.cluster.iter().any(|it| it == name.as_str()));
         ensure!(!found.is_empty(), "the sources hold no cluster");
@@ -108,13 +100,13 @@ impl Uninstall {
             dry_run: self.dry_run,
             clusters: clusters.collect().await,
         };
-        output::print(&self.output.render(&report, || report.table()))?;
+        self.access.print(&report, report.table())?;
         let failed = report.clusters.iter().filter(|it| it.problem.is_some());
         let failed: Vec<_> = failed.map(|it| printable(it.name.as_str())).collect();
+        let clusters = count(&failed.len(), "cluster");
         ensure!(
             failed.is_empty(),
-            "{} failed: {}",
-            count(&failed.len(), "cluster"),
+            "{clusters} failed: {}",
             failed.join(", ")
         );
         Ok(())
@@ -125,13 +117,13 @@ impl Uninstall {
         credentials: Result<Credentials, kubeconfig::Error>,
         removed: &mut Vec<String>,
     ) -> Result<()> {
-        let drivers = self.membership.drivers();
+        let drivers = self.access.drivers();
         let removal = uninstall::Uninstall {
             api: &credentials?.connect().await?,
-            fleet: &self.membership.fleet,
+            fleet: &self.access.fleet,
             rules: drivers.permissions(),
             claim: drivers.iter().flat_map(|driver| driver.claim()).collect(),
-            kinds: &self.membership.kinds(),
+            kinds: &self.access.kinds(),
             dry_run: self.dry_run,
             force: self.force,
         };

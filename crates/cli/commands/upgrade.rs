@@ -8,23 +8,17 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fleetward_api::v1::{
     ChangeOutcome, ChangeResult, GetInstanceRequest, Instance, ResyncOutcome, ResyncRequest, State,
-    UpgradeRequest, UpgradeResponse,
+    UpgradeRequest,
 };
 use futures::future::join_all;
 use humantime::format_duration;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    changes::{
-        Consent, {self},
-    },
-    client::Client,
-    output::{
-        explain, printable, {self},
-    },
-    selection::{
-        Selection, {self},
-    },
+    changes::{self, Previewed},
+    client::Fleet,
+    output::{self, explain, printable},
+    selection::Selection,
     values,
 };
 
@@ -51,13 +45,7 @@ pub struct Upgrade {
     ready_timeout: Duration,
 
     #[command(flatten)]
-    consent: Consent,
-
-    #[command(flatten)]
-    selection: Selection,
-
-    #[command(flatten)]
-    client: Client,
+    flags: Previewed,
 }
 
 /// When an instance is upgraded. No batch mixes two of these.
@@ -71,18 +59,15 @@ enum Turn {
 
 impl Upgrade {
     pub async fn run(self) -> Result<()> {
+        let client = &self.flags.client;
         let request = UpgradeRequest {
             dry_run: true,
-            ..self.selection.clone().into()
+            ..self.flags.selection.request()?
         };
-        ensure!(request.selector().is_ok(), selection::MISSING);
-        let mut reply = self.call(request).await?;
+        let mut reply = client.ask(Fleet::upgrade, request).await?;
         let results = &mut reply.results;
         spread_over_clusters(results);
-        let unfinished = reply
-            .unfinished
-            .iter()
-            .filter_map(|it| it.instance.as_ref());
+        let unfinished = reply.unfinished.iter().flat_map(|it| &it.instance);
         let unfinished: HashSet<_> = unfinished.map(Instance::key).collect();
         let turn = |result: &ChangeResult| match &result.instance {
             _ if result.outcome() != ChangeOutcome::Planned => Turn::Never,
@@ -91,17 +76,13 @@ impl Upgrade {
         };
         results.sort_by_cached_key(turn);
         // A cluster that cannot be read may hold the instance that shows the upgrade to be bad.
-        if changes::ensure_none_failed(results).is_ok()
-            && self.consent.is_given("upgrade", results)?
-        {
+        if !changes::any_failed(results) && self.flags.is_approved("upgrade", results)? {
             let groups = results.chunk_by_mut(|a, b| turn(a) == turn(b));
             let due = groups.filter(|group| turn(&group[0]) != Turn::Never);
             self.roll_out(due.collect()).await;
         }
         let nothing = "Every selected instance has the current defaults.";
-        self.client
-            .print(&reply, || changes::table(&reply.results, nothing))?;
-        changes::ensure_none_failed(&reply.results)
+        changes::report(client, &reply, &reply.results, nothing)
     }
 
     async fn roll_out(&self, groups: Vec<&mut [ChangeResult]>) {
@@ -119,27 +100,14 @@ impl Upgrade {
         let batch_size = self.batch_size.into();
         for batch in groups.into_iter().flat_map(|it| it.chunks_mut(batch_size)) {
             join_all(batch.iter_mut().map(&upgrade)).await;
-            if changes::ensure_none_failed(batch).is_err() {
+            if changes::any_failed(batch) {
                 return;
             }
         }
     }
 
     async fn upgrade(&self, instance: &Instance) -> Result<()> {
-        let Instance {
-            cluster,
-            kind,
-            namespace,
-            name,
-            ..
-        } = instance.clone();
-        let request = UpgradeRequest {
-            cluster,
-            kind,
-            namespace,
-            name,
-            ..UpgradeRequest::default()
-        };
+        let mut request = UpgradeRequest::from(Selection::from(instance));
         self.change(request.clone()).await?;
         let ending = self.until_ready(instance).await;
         if let Err(error) = &ending {
@@ -151,12 +119,10 @@ impl Upgrade {
             self.change(roll_back).await.with_context(context)?;
         }
         // Its owner rolls back a failure by itself, so it may be ready on its earlier images.
-        let dry_run = UpgradeRequest {
-            dry_run: true,
-            ..request
-        };
-        let unfinished = self.call(dry_run).await?.unfinished.pop();
-        let Some(failure) = unfinished.map(|it| it.failure).filter(|it| !it.is_empty()) else {
+        request.dry_run = true;
+        let mut reply = self.flags.client.ask(Fleet::upgrade, request).await?;
+        let failure = reply.unfinished.pop().map(|it| it.failure);
+        let Some(failure) = failure.filter(|it| !it.is_empty()) else {
             return ending;
         };
         match self.resync(instance).await {
@@ -169,7 +135,8 @@ impl Upgrade {
     }
 
     async fn change(&self, request: UpgradeRequest) -> Result<()> {
-        let mut results = self.call(request).await?.results.into_iter();
+        let reply = self.flags.client.ask(Fleet::upgrade, request).await?;
+        let mut results = reply.results.into_iter();
         match results.find(|result| result.outcome() != ChangeOutcome::Done) {
             Some(not_done) => bail!(not_done.message),
             None => Ok(()),
@@ -195,24 +162,14 @@ impl Upgrade {
 
     /// The instance's state since its upgrade.
     async fn look_at(&self, instance: &Instance) -> Result<Instance> {
-        let Instance {
-            cluster,
-            kind,
-            namespace,
-            name,
-            ..
-        } = instance.clone();
-        let get = GetInstanceRequest {
-            cluster,
-            kind,
-            namespace,
-            name,
+        let request = GetInstanceRequest {
+            cluster: instance.cluster.clone(),
+            kind: instance.kind.clone(),
+            namespace: instance.namespace.clone(),
+            name: instance.name.clone(),
         };
-        let listed = self
-            .client
-            .call(async |fleet| fleet.get_instance(get).await)
-            .await?;
-        let listed = listed.into_inner().instance.unwrap_or_default();
+        let reply = self.flags.client.ask(Fleet::get_instance, request).await?;
+        let listed = reply.instance.unwrap_or_default();
         if listed.state() == State::Progressing {
             return Ok(listed);
         }
@@ -221,37 +178,14 @@ impl Upgrade {
     }
 
     async fn resync(&self, instance: &Instance) -> Result<Instance> {
-        let Instance {
-            cluster,
-            kind,
-            namespace,
-            name,
-            ..
-        } = instance.clone();
-        let resync = ResyncRequest {
-            cluster,
-            kind,
-            namespace,
-            name,
+        let request = ResyncRequest {
             wait: true,
-            ..ResyncRequest::default()
+            ..Selection::from(instance).into()
         };
-        let resynced = self
-            .client
-            .call(async |fleet| fleet.resync(resync).await)
-            .await?;
-        let result = resynced
-            .into_inner()
-            .results
-            .pop()
-            .context("the instance is gone")?;
+        let mut reply = self.flags.client.ask(Fleet::resync, request).await?;
+        let result = reply.results.pop().context("the instance is gone")?;
         ensure!(result.outcome() == ResyncOutcome::Completed, result.message);
         Ok(result.instance.unwrap_or_default())
-    }
-
-    async fn call(&self, request: UpgradeRequest) -> Result<UpgradeResponse> {
-        let reply = self.client.call(async |fleet| fleet.upgrade(request).await);
-        Ok(reply.await?.into_inner())
     }
 }
 

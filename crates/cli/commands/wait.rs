@@ -22,18 +22,14 @@ use crate::{
     client::{Client, Fleet},
     drivers,
     mirror::Mirror,
-    output::{
-        count, explain, {self},
-    },
-    selection::{
-        Selection, {self},
-    },
+    output::{self, count, explain},
+    selection::Selection,
     views,
 };
 
 /// Between attempts that no event would announce the end of.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-const LAGGARDS_SHOWN: usize = 10;
+const AWAITED_SHOWN: usize = 10;
 
 /// Wait until the selected instances are ready, are in another state, or are gone
 ///
@@ -87,22 +83,22 @@ impl Goal {
 
 /// How far the wait has come. It outlives the waiting, to explain a timeout.
 #[derive(Default)]
-struct Progress {
+struct WaitState {
     mirror: Option<Mirror>,
     /// Why the mirror does not tell the whole story.
-    doubt: Option<String>,
+    blocker: Option<String>,
 }
 
 impl Wait {
     pub async fn run(self) -> Result<()> {
-        ensure!(self.selection.is_deliberate(), selection::MISSING);
+        self.selection.ensure_deliberate()?;
         // Of a misspelt kind, every instance would be gone at once.
         let kind = &self.selection.filters.kind;
         ensure!(
             kind.is_empty() || drivers::all().for_kind(kind).is_some(),
             "{kind:?} is not a kind of instance"
         );
-        let mut progress = Progress::default();
+        let mut progress = WaitState::default();
         let waiting = timeout(self.client.timeout, self.persist(&mut progress));
         let Ok(instances) = waiting.await else {
             let waited = format_duration(self.client.timeout);
@@ -120,17 +116,17 @@ impl Wait {
     }
 
     /// A hub that is yet to start does not fail a script. A wrong address looks the same, so it says so.
-    async fn connect(&self, progress: &mut Progress) -> Result<Fleet> {
+    async fn connect(&self, progress: &mut WaitState) -> Result<Fleet> {
         loop {
             match self.client.connect().await {
                 Err(error)
                     if matches!(error.downcast_ref(), Some(ConnectError::Unreachable { .. })) =>
                 {
                     let why = explain(&error);
-                    if progress.doubt.is_none() {
+                    if progress.blocker.is_none() {
                         output::note(format_args!("warning: {why}; trying again"));
                     }
-                    progress.doubt = Some(why);
+                    progress.blocker = Some(why);
                 }
                 outcome => return outcome,
             }
@@ -139,7 +135,7 @@ impl Wait {
     }
 
     /// Nor does a hub that restarts, or is too busy just now.
-    async fn persist(&self, progress: &mut Progress) -> Result<Vec<Instance>> {
+    async fn persist(&self, progress: &mut WaitState) -> Result<Vec<Instance>> {
         let fleet = self.connect(progress).await?;
         loop {
             let status = match self.follow(fleet.clone(), progress).await {
@@ -151,7 +147,7 @@ impl Wait {
             if !is_broken && !matches!(status.code(), Code::Unavailable | Code::ResourceExhausted) {
                 return Err(error);
             }
-            (progress.mirror, progress.doubt) = (None, Some(explain(&error)));
+            (progress.mirror, progress.blocker) = (None, Some(explain(&error)));
             sleep(RETRY_INTERVAL).await;
         }
     }
@@ -159,22 +155,20 @@ impl Wait {
     async fn follow(
         &self,
         mut fleet: Fleet,
-        progress: &mut Progress,
+        progress: &mut WaitState,
     ) -> Result<Vec<Instance>, Status> {
         loop {
-            progress.doubt = self.unlisted_cluster(&mut fleet).await?;
-            if progress.doubt.is_none() {
+            progress.blocker = self.unlisted_cluster(&mut fleet).await?;
+            if progress.blocker.is_none() {
                 let started = Mirror::start(fleet.clone(), self.selection.clone().into()).await?;
                 let mirror = progress.mirror.insert(started);
-                while !(mirror.uncounted().is_empty()
-                    && self.is_reached(mirror.instances().values()))
-                {
+                while !mirror.uncounted.is_empty() || !self.is_reached(mirror.instances.values()) {
                     mirror.next().await?;
                 }
-                let seen = mirror.instances().values().cloned().collect();
+                let seen = mirror.instances.values().cloned().collect();
                 match self.confirm(&mut fleet, seen).await? {
                     Ok(instances) => return Ok(instances),
-                    Err(doubt) => progress.doubt = Some(doubt),
+                    Err(blocker) => progress.blocker = Some(blocker),
                 }
             }
             sleep(RETRY_INTERVAL).await;
@@ -183,11 +177,9 @@ impl Wait {
 
     /// Names a selected cluster that the hub lacks or, where absence is the goal, does not manage.
     async fn unlisted_cluster(&self, fleet: &mut Fleet) -> Result<Option<String>, Status> {
-        let clusters = fleet.list_clusters(ListClustersRequest {}).await?;
-        let (mut clusters, only) = (
-            clusters.into_inner().clusters,
-            &self.selection.filters.cluster,
-        );
+        let reply = fleet.list_clusters(ListClustersRequest {}).await?;
+        let mut clusters = reply.into_inner().clusters;
+        let only = &self.selection.filters.cluster;
         clusters.retain(|it| only.is_empty() || it.name == *only);
         if clusters.is_empty() {
             return Ok(Some(match &**only {
@@ -219,7 +211,7 @@ impl Wait {
             ..self.selection.clone().into()
         };
         match fleet.resync(request).await {
-            Ok(reply) => Ok(self.judge(reply.into_inner().results)),
+            Ok(reply) => Ok(self.check_results(reply.into_inner().results)),
             Err(status) if status.code() == Code::NotFound => Ok(Err(status.message().into())),
             Err(status) if status.code() == Code::PermissionDenied => {
                 output::note(
@@ -232,7 +224,7 @@ impl Wait {
         }
     }
 
-    fn judge(&self, results: Vec<ResyncResult>) -> Result<Vec<Instance>, String> {
+    fn check_results(&self, results: Vec<ResyncResult>) -> Result<Vec<Instance>, String> {
         let mut instances = Vec::new();
         for result in results {
             // After an error, any state but the one that reports it may be old.
@@ -264,31 +256,23 @@ impl Wait {
     }
 
     /// Also prints the first few instances that are in the way.
-    fn explain_timeout(&self, Progress { mirror, doubt }: Progress) -> String {
-        let all: Vec<_> = (mirror.iter().flat_map(|it| it.instances().values())).collect();
-        let laggards: Vec<_> = all.iter().filter(|it| !self.has_arrived(it)).collect();
-        let gap = mirror
-            .as_ref()
-            .and_then(|it| explain_uncounted(it.uncounted()));
-        match gap.or(doubt) {
-            _ if !laggards.is_empty() => {
-                let shown = laggards
-                    .iter()
-                    .take(LAGGARDS_SHOWN)
-                    .map(|it| (**it).clone());
-                output::note(views::instances(
-                    &shown.collect::<Vec<_>>(),
-                    SystemTime::now(),
-                ));
+    fn explain_timeout(&self, WaitState { mirror, blocker }: WaitState) -> String {
+        let all: Vec<_> = mirror.iter().flat_map(|it| it.instances.values()).collect();
+        let awaited: Vec<_> = all.iter().filter(|it| !self.has_arrived(it)).collect();
+        let uncounted = mirror.as_ref().map(|it| &*it.uncounted);
+        match uncounted.and_then(explain_uncounted).or(blocker) {
+            _ if !awaited.is_empty() => {
+                let shown = awaited.iter().take(AWAITED_SHOWN).map(|it| **it);
+                output::note(views::instances(shown, SystemTime::now()));
                 let goal = match (self.goal.state(), self.generation) {
                     (None, _) => "gone".into(),
                     (Some(state), None) => format!("{state:?}"),
                     (Some(state), Some(number)) => format!("{state:?} at generation {number}"),
                 };
                 let all = count(&all.len(), "instance");
-                format!("{} of {all} not {goal}", laggards.len())
+                format!("{} of {all} not {goal}", awaited.len())
             }
-            Some(doubt) => doubt,
+            Some(blocker) => blocker,
             None if mirror.is_some() && all.is_empty() => "no instance matches".into(),
             None => "the hub has not confirmed the state".into(),
         }
@@ -319,9 +303,9 @@ mod tests {
                 state: state.into(),
                 ..Instance::default()
             };
-            let verdict = wait.judge(vec![ResyncResult::new(instance, outcome, "")]);
-            assert_eq!(verdict.is_ok(), expected, "{goal} {outcome:?} {state:?}");
-            assert!(wait.judge(Vec::new()).is_err());
+            let confirmed = wait.check_results(vec![ResyncResult::new(instance, outcome, "")]);
+            assert_eq!(confirmed.is_ok(), expected, "{goal} {outcome:?} {state:?}");
+            assert!(wait.check_results(Vec::new()).is_err());
         }
     }
 }

@@ -3,17 +3,13 @@
 use anyhow::{Context, Result};
 use fleetward_api::client::Address;
 use fleetward_model::WorkerName;
-use fleetward_telemetry::probes;
 use fleetward_worker::Config;
 
 use crate::{
     VERSION, daemon, drivers,
-    listen::{
-        ANY_PORT, DEFAULT_HUB, Ports, {self},
-    },
-    metrics,
+    listen::{self, ANY_PORT, DEFAULT_HUB, Ports},
     security::{Protection, Trust},
-    supervisor::Supervisor,
+    serve,
     token::JoinToken,
     values,
 };
@@ -64,43 +60,26 @@ impl Worker {
         security.hub_tls = self.trust.load()?;
         let needs = "TLS (--ca-file or --tls), or the join token and the clusters' tokens would \
                      cross the network in the clear";
-        listen::check_exposure(
-            "--hub",
-            &self.hub,
-            self.insecure || security.hub_tls.is_some(),
-            needs,
-        )?;
+        let is_allowed = self.insecure || security.hub_tls.is_some();
+        listen::check_exposure("--hub", &self.hub, is_allowed, needs)?;
         // The callers come from the hub. While there are none, the guard answers nobody there.
         let needs =
             "TLS (--tls-cert-file), or callers' tokens would cross the network in the clear";
-        listen::check_exposure(
-            "--listen",
-            &self.listen,
-            self.insecure || security.tls.is_some(),
-            needs,
-        )?;
+        let is_allowed = self.insecure || security.tls.is_some();
+        listen::check_exposure("--listen", &self.listen, is_allowed, needs)?;
         let name = self.name.map_or_else(host_name, Ok)?;
         let service = daemon::service("fleetward-worker", Some(name.to_string()));
         daemon::run(self.logging.start(service)?, async |stop| {
             let ports = Ports::open(&self.listen, &self.http).await?;
-            let worker = fleetward_worker::Worker::new(Config {
+            let config = Config {
                 name,
                 version: VERSION.into(),
                 hub: self.hub,
                 join_token: self.join_token.load()?,
-                security: security.clone(),
+                security,
                 drivers: drivers::all(),
-            });
-            ports.announce("worker")?;
-            // The probes outlast the signal: a worker that is handing its shard over is alive.
-            let mut supervisor = Supervisor::default();
-            let pages = probes::routes(worker.readiness());
-            let pages = pages.merge(metrics::routes(None, vec![worker.metrics()]));
-            supervisor.spawn(|ended| {
-                listen::serve_http(ports.http, &security, worker.guard(), pages, ended)
-            });
-            supervisor.spawn_first_to_stop(&stop, |stop| worker.run(ports.grpc, stop));
-            supervisor.wait().await
+            };
+            serve::worker(config, ports, stop).await
         })
         .await
     }

@@ -3,9 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    output::{
-        Format, {self},
-    },
+    output::{self, Format},
     table::table,
 };
 

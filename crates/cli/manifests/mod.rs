@@ -64,17 +64,11 @@ fn json_stream(text: &str) -> Option<Vec<Compact>> {
     documents.map(Result::ok).collect()
 }
 
-/// What an API server's `SecretList` leaves out of its items.
-#[derive(Clone, Copy)]
-struct ItemType<'a> {
-    api_version: Option<&'a str>,
-    kind: &'a str,
-}
-
+/// `item_type` is the `apiVersion` and `kind` that an API server's `SecretList` leaves out of its items.
 fn unpack(
     place: String,
     json: &str,
-    item_type: Option<ItemType<'_>>,
+    item_type: Option<(Option<&str>, &str)>,
     manifests: &mut Vec<Manifest>,
 ) -> Result<()> {
     let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) else {
@@ -88,11 +82,10 @@ fn unpack(
         let Ok(items) = serde_json::from_str::<Option<Vec<&RawValue>>>(items.get()) else {
             bail!("{place}: items: must be a list");
         };
-        let api_version = api_version.as_deref();
+        let item_type = Some((api_version.as_deref(), kind));
         for (number, item) in (1..).zip(items.into_iter().flatten()) {
             let place = format!("{place}, item {number}");
-            let item_type = ItemType { api_version, kind };
-            unpack(place, item.get(), Some(item_type), manifests)?;
+            unpack(place, item.get(), item_type, manifests)?;
         }
         return Ok(());
     }
@@ -109,9 +102,9 @@ fn unpack(
         place,
         json: json.into(),
     };
-    if let Some(of_list) = item_type.filter(|_| kind.is_none()) {
+    if let Some((api_version, kind)) = item_type.filter(|_| kind.is_none()) {
         let mut object = manifest.object();
-        (object["apiVersion"], object["kind"]) = (of_list.api_version.into(), of_list.kind.into());
+        (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
         manifest.json = object.to_string();
     }
     manifests.push(manifest);

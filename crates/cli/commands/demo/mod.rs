@@ -1,7 +1,7 @@
 //! `fleetward demo`: a whole fleet on this machine, gone again when the command ends.
 
+mod local_fleet;
 mod samples;
-mod scene;
 mod tour;
 
 use std::{future, sync::Arc, time::SystemTime};
@@ -10,36 +10,28 @@ use anyhow::{Result, bail};
 use clap::{builder::RangedU64ValueParser, value_parser};
 use fleetward_api::{
     Security,
-    client::{
-        Address, {self},
-    },
+    client::{self, Address},
 };
 use fleetward_sandbox::{Cluster, Options, Sandbox};
-use futures::future::try_join_all;
+use futures::{FutureExt, future::try_join_all};
 use humantime::format_duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    samples::{PATIENCE, POLL_INTERVAL},
-    scene::Scene,
-    tour::Tour,
+    local_fleet::LocalFleet,
+    samples::{POLL_INTERVAL, READY_TIMEOUT},
 };
 use super::{
     hub::Listeners,
-    run::{
-        MAX_WORKERS, {self},
-    },
-    status::{
-        Overview, {self},
-    },
+    run::MAX_WORKERS,
+    status::{self, Overview},
 };
 use crate::{
     client::failure,
     daemon, listen,
-    output::{
-        count, {self},
-    },
+    output::{self, count},
+    serve,
     supervisor::Supervisor,
 };
 
@@ -87,10 +79,10 @@ pub struct Demo {
 impl Demo {
     pub async fn run(self) -> Result<()> {
         let telemetry = fleetward_telemetry::init_quiet(daemon::service("fleetward", None))?;
-        daemon::run(telemetry, async |stop| self.stage(stop).await).await
+        daemon::run(telemetry, async |stop| self.start(stop).await).await
     }
 
-    async fn stage(self, stop: CancellationToken) -> Result<()> {
+    async fn start(self, stop: CancellationToken) -> Result<()> {
         // Before the slow part, so that a port in use is reported at once.
         let mut ports = self.listeners.open(false).await?;
         let mut security = Security {
@@ -99,54 +91,43 @@ impl Demo {
         };
         ports.admit_own_user(&mut security);
         let names = &CLUSTER_NAMES[..self.clusters];
-        progress(&format!(
-            "Starting {}: {}",
-            count(&names.len(), "Kubernetes cluster"),
-            names.join(", ")
-        ));
+        let clusters = count(&names.len(), "Kubernetes cluster");
+        progress(&format!("Starting {clusters}: {}", names.join(", ")));
         let starting = Sandbox::start(Options::new(names.iter().copied()));
         let Some(sandbox) = stop.run_until_cancelled(starting).await.transpose()? else {
             return Ok(());
         };
 
-        progress(&format!(
-            "Starting a hub and {}",
-            count(&self.workers, "worker")
-        ));
+        let workers = count(&self.workers, "worker");
+        progress(&format!("Starting a hub and {workers}"));
         // Kept here as well, so that the clusters outlast the hub and the workers.
-        let scene = Arc::new(Scene {
+        let fleet = Arc::new(LocalFleet {
             hub: listen::local_address(ports.grpc.local_addr()?)?,
             http: listen::local_address(ports.http.local_addr()?)?,
             join_token_file: sandbox.dir().join("join-token"),
             sandbox,
         });
-        let config = scene.hub_config(security)?;
+        let config = fleet.hub_config(security)?;
         let mut supervisor = Supervisor::under(&stop);
-        supervisor.spawn(|stop| run::serve(config, ports, self.workers, stop));
-        supervisor.spawn(|stop| {
-            let scene = scene.clone();
-            async move {
-                stop.run_until_cancelled(self.perform(&scene))
-                    .await
-                    .unwrap_or(Ok(()))
-            }
+        supervisor.spawn(|stop| serve::hub(config, ports, self.workers, stop));
+        let shared = fleet.clone();
+        supervisor.spawn(|stop| async move {
+            let shown = stop.run_until_cancelled(self.show(&shared)).await;
+            shown.unwrap_or(Ok(()))
         });
         supervisor.wait().await
     }
 
-    async fn perform(&self, scene: &Scene) -> Result<()> {
+    async fn show(&self, fleet: &LocalFleet) -> Result<()> {
         let expected = samples::COUNT * self.clusters;
         progress(&format!("Creating {} sample instances", expected + 1));
-        samples::create(&scene.sandbox).await?;
+        samples::create(&fleet.sandbox).await?;
 
         progress("Waiting for them to become ready");
         let (overview, (), tour) = tokio::try_join!(
-            self.wait_until_ready(&scene.hub, expected),
-            async {
-                start_garbage_collection(&scene.sandbox).await;
-                Ok(())
-            },
-            async { Ok(Tour::new(scene).await) },
+            self.wait_until_ready(&fleet.hub, expected),
+            start_garbage_collection(&fleet.sandbox).map(Ok),
+            tour::text(fleet).map(Ok),
         )?;
         output::print(&format!(
             "Fleetward is running: {expected} instances are ready in {}, and one is stuck on \
@@ -164,7 +145,7 @@ impl Demo {
     async fn wait_until_ready(&self, hub: &Address, expected: usize) -> Result<Overview> {
         let mut fleet = client::fleet(hub, None).await?;
         let failure = |status| failure(hub, &status);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + READY_TIMEOUT;
         loop {
             let summary = status::summary(&mut fleet).await.map_err(failure)?;
             let counts = summary.instances.unwrap_or_default();
@@ -178,7 +159,7 @@ impl Demo {
                 bail!(
                     "only {ready} of {expected} instances are ready after {}; \
                      run again with FLEETWARD_LOG=info to see more",
-                    format_duration(PATIENCE)
+                    format_duration(READY_TIMEOUT)
                 );
             }
             sleep(POLL_INTERVAL).await;
@@ -188,10 +169,8 @@ impl Demo {
 
 /// Call this once the CRDs are installed: the collector is slow to notice later ones.
 async fn start_garbage_collection(sandbox: &Sandbox) {
-    let starting = sandbox
-        .clusters()
-        .iter()
-        .map(Cluster::start_controller_manager);
+    let clusters = sandbox.clusters().iter();
+    let starting = clusters.map(Cluster::start_controller_manager);
     if let Err(error) = try_join_all(starting).await {
         output::note(format_args!(
             "warning: deleting a Jaeger will leave its children behind: {}",

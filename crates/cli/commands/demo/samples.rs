@@ -33,7 +33,7 @@ pub const SIMPLEST: &str = "simplest";
 pub const STUCK: &str = "stuck";
 /// For the samples to be accepted, and then to be ready. Many times what that takes,
 /// for the sake of busy machines.
-pub const PATIENCE: Duration = Duration::from_mins(2);
+pub const READY_TIMEOUT: Duration = Duration::from_mins(2);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Creates the samples as each cluster's administrator would, once the hub has installed their CRD.
@@ -67,11 +67,9 @@ async fn create_in(credentials: Credentials, samples: &[Value]) -> Result<()> {
 }
 
 async fn create_when_served(api: &ApiServer, sample: &Value) -> Result<()> {
-    let (kind, discovery) = (
-        Child::reference_in(sample)?.kind,
-        Discovery::new(api.clone()),
-    );
-    let deadline = Instant::now() + PATIENCE;
+    let kind = Child::reference_in(sample)?.kind;
+    let discovery = Discovery::new(api.clone());
+    let deadline = Instant::now() + READY_TIMEOUT;
     loop {
         if let Some(resource) = discovery.resolve(&kind).await? {
             let namespace = resource.namespaced.then_some("default");
@@ -98,11 +96,8 @@ fn stuck() -> Value {
 
 fn samples() -> Vec<Value> {
     let parse = |text| manifests::parse("example", text).expect("an example is valid YAML");
-    EXAMPLES
-        .into_iter()
-        .flat_map(parse)
-        .map(|manifest| manifest.object())
-        .collect()
+    let manifests = EXAMPLES.into_iter().flat_map(parse);
+    manifests.map(|manifest| manifest.object()).collect()
 }
 
 #[cfg(test)]

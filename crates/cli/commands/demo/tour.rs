@@ -1,7 +1,7 @@
 //! What the demo tells its user to try next, in lines that work when pasted.
 
 use std::{
-    env, fmt, fs,
+    env, fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -10,8 +10,8 @@ use fleetward_sandbox::tools;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
+    local_fleet::LocalFleet,
     samples::{SIMPLEST, STUCK},
-    scene::Scene,
 };
 use crate::listen::DEFAULT_HUB;
 
@@ -19,63 +19,29 @@ use crate::listen::DEFAULT_HUB;
 const GRPCURL_INSTALL_TIME: Duration = Duration::from_secs(30);
 const OTLP_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 
-/// The tour's text. Each field is ready for a shell.
-pub struct Tour {
-    kubectl: String,
-    fleetward: String,
-    grpcurl: String,
-    cluster: String,
-    hub: String,
-    http: String,
-    join_token_file: String,
-}
-
-impl Tour {
-    /// Finds the programs that the tour uses, installing `grpcurl` if it is missing.
-    pub async fn new(scene: &Scene) -> Self {
-        let grpcurl = timeout(GRPCURL_INSTALL_TIME, spawn_blocking(tools::grpcurl)).await;
-        let grpcurl = grpcurl.ok().and_then(|found| found.ok()?.ok());
-        // Any kubectl will do, and the user's own makes for a shorter line.
-        let kubectl = which::which("kubectl")
-            .ok()
-            .or_else(|| scene.sandbox.kubectl().map(Into::into));
-        let cluster = scene.sandbox.clusters()[0].name();
-        Self {
-            kubectl: format!(
-                "{} --kubeconfig {} --context {cluster}",
-                program("kubectl", kubectl),
-                quote_path(scene.sandbox.kubeconfig())
-            ),
-            fleetward: program("fleetward", env::current_exe().ok()),
-            grpcurl: program("grpcurl", grpcurl),
-            cluster: cluster.into(),
-            hub: quote(&scene.hub.to_string()),
-            http: scene.http.to_string(),
-            join_token_file: quote_path(&scene.join_token_file),
-        }
-    }
-}
-
-impl fmt::Display for Tour {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            kubectl,
-            fleetward,
-            grpcurl,
-            cluster,
-            hub,
-            http,
-            join_token_file,
-        } = self;
-        let at_hub = if hub == DEFAULT_HUB {
-            String::new()
-        } else {
-            format!(" --hub {hub}")
-        };
-        let traces = traces(|name| env::var(name).ok());
-        write!(
-            f,
-            r#"The API servers are real, but pods are simulated: no container runs.
+/// The tour's text. It finds the programs that it names, and installs `grpcurl` if that is missing.
+pub async fn text(fleet: &LocalFleet) -> String {
+    let grpcurl = timeout(GRPCURL_INSTALL_TIME, spawn_blocking(tools::grpcurl)).await;
+    let grpcurl = program("grpcurl", grpcurl.ok().and_then(|found| found.ok()?.ok()));
+    let fleetward = program("fleetward", env::current_exe().ok());
+    // Any kubectl will do, and the user's own makes for a shorter line.
+    let kubectl = which::which("kubectl").ok();
+    let kubectl = kubectl.or_else(|| fleet.sandbox.kubectl().map(Into::into));
+    let cluster = fleet.sandbox.clusters()[0].name();
+    let kubectl = format!(
+        "{} --kubeconfig {} --context {cluster}",
+        program("kubectl", kubectl),
+        quote_path(fleet.sandbox.kubeconfig())
+    );
+    let (hub, http) = (quote(&fleet.hub.to_string()), &fleet.http);
+    let at_hub = match &*hub {
+        DEFAULT_HUB => String::new(),
+        _ => format!(" --hub {hub}"),
+    };
+    let join_token_file = quote_path(&fleet.join_token_file);
+    let traces = traces(|name| env::var(name).ok());
+    format!(
+        r#"The API servers are real, but pods are simulated: no container runs.
 {traces}
 The status page is at http://{http}/
 
@@ -114,8 +80,7 @@ Call the gRPC API:
 
 Add a worker, and see it take its share; stop it, and see the others take over:
   {fleetward} worker --name extra --join-token-file {join_token_file}{at_hub}"#
-        )
-    }
+    )
 }
 
 /// Says where traces go, given the environment's variables.
@@ -142,17 +107,14 @@ fn traces(variable: impl Fn(&str) -> Option<String>) -> String {
 fn origin(url: &str) -> String {
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-    format!(
-        "{scheme}{}",
-        authority.rsplit('@').next().unwrap_or_default()
-    )
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    format!("{scheme}{host}")
 }
 
 /// How to call the program at `path`: by `name`, if that is the one on `PATH` or there is no other.
 fn program(name: &str, path: Option<PathBuf>) -> String {
-    let on_path = which::which(name)
-        .ok()
-        .and_then(|path| fs::canonicalize(path).ok());
+    let on_path = which::which(name).ok();
+    let on_path = on_path.and_then(|path| fs::canonicalize(path).ok());
     match path {
         Some(path) if fs::canonicalize(&path).ok() != on_path => quote_path(&path),
         _ => name.into(),
@@ -165,10 +127,8 @@ fn quote_path(path: &Path) -> String {
 
 /// `word` as a POSIX shell needs it.
 fn quote(word: &str) -> String {
-    if word
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "/._-:+@".contains(c))
-    {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-:+@".contains(c);
+    if word.chars().all(is_plain) {
         word.into()
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))

@@ -16,9 +16,7 @@ use tonic::{Code, Status};
 use crate::{
     client::{Client, Fleet},
     colour::Colour,
-    selection::{
-        Selection, {self},
-    },
+    selection::Selection,
     views,
 };
 
@@ -42,7 +40,7 @@ pub struct Describe {
 
 impl Describe {
     pub async fn run(self) -> Result<()> {
-        ensure!(self.selection.is_deliberate(), selection::MISSING);
+        self.selection.ensure_deliberate()?;
         self.client.in_time(self.describe_each()).await
     }
 
@@ -52,19 +50,19 @@ impl Describe {
         let mut fleet = client.connect().await?;
         let listed = list_all(&mut fleet, selection.clone().into()).await;
         let listed = listed.map_err(failure)?;
-        let mut families = stream::iter(listed.instances)
-            .map(|instance| Family::fetch(fleet.clone(), instance.key()))
+        let mut trees = stream::iter(listed.instances)
+            .map(|instance| InstanceTree::fetch(fleet.clone(), instance.key()))
             .buffered(AT_ONCE);
 
         let mut is_first = true;
-        while let Some(family) = families.next().await {
-            let Some(family) = family.map_err(failure)? else {
+        while let Some(tree) = trees.next().await {
+            let Some(tree) = tree.map_err(failure)? else {
                 continue;
             };
             let gap = if is_first { "" } else { "\n\n" };
             is_first = false;
-            let text = || gap.to_owned() + &family.text(SystemTime::now(), Colour::of_stdout());
-            if !client.print_one(&family.head, text)? {
+            let text = || gap.to_owned() + &tree.text(SystemTime::now(), Colour::of_stdout());
+            if !client.print_one(&tree.root, text)? {
                 break;
             }
         }
@@ -75,22 +73,22 @@ impl Describe {
 }
 
 /// An instance, and the instances among its descendants.
-struct Family {
-    head: DescribeInstanceResponse,
+struct InstanceTree {
+    root: DescribeInstanceResponse,
     nested: BTreeMap<InstanceKey, DescribeInstanceResponse>,
 }
 
-impl Family {
+impl InstanceTree {
     /// `None` if the instance has gone since it was listed.
     async fn fetch(mut fleet: Fleet, key: InstanceKey) -> Result<Option<Self>, Status> {
-        let Some(head) = describe(&mut fleet, &key).await? else {
+        let Some(root) = describe(&mut fleet, &key).await? else {
             return Ok(None);
         };
         let instances_in = |parent: &DescribeInstanceResponse| -> Vec<_> {
             let children = parent.children.iter();
             children.filter_map(|it| key_of(parent, it)).collect()
         };
-        let (mut due, mut nested) = (instances_in(&head), BTreeMap::new());
+        let (mut due, mut nested) = (instances_in(&root), BTreeMap::new());
         while let Some(next) = due.pop().filter(|_| nested.len() < MAX_NESTED) {
             if next != key
                 && !nested.contains_key(&next)
@@ -100,7 +98,7 @@ impl Family {
                 nested.insert(next, found);
             }
         }
-        Ok(Some(Self { head, nested }))
+        Ok(Some(Self { root, nested }))
     }
 }
 

@@ -13,11 +13,9 @@ use fleetward_api::v1::{
 use fleetward_model::InstanceKey;
 use humantime::format_rfc3339_seconds;
 
-use super::{Family, key_of};
+use super::{InstanceTree, key_of};
 use crate::{
-    colour::{
-        BOLD, Colour, PLAIN, RED, YELLOW, {self},
-    },
+    colour::{self, BOLD, Colour, PLAIN, RED, YELLOW},
     output::printable,
     table::table,
     views::age,
@@ -26,18 +24,18 @@ use crate::{
 /// A table's row, and the style of its line.
 type Row<const N: usize> = (Style, [String; N]);
 
-impl Family {
+impl InstanceTree {
     pub(super) fn text(&self, now: SystemTime, colour: Colour) -> String {
-        let head = &self.head;
-        let instance = head.instance.clone().unwrap_or_default();
+        let root = &self.root;
+        let instance = root.instance.clone().unwrap_or_default();
         let (mut children, mut plans) = (Vec::new(), Vec::new());
-        self.add_children(head, "", &mut BTreeSet::new(), &mut children);
-        for plan in &head.plans {
+        self.add_children(root, "", &mut BTreeSet::new(), &mut children);
+        for plan in &root.plans {
             add_progress(plan, &Branch::default(), &mut plans);
         }
-        let obstacles = head.obstacles.iter().map(|it| obstacle(it, &instance));
-        let conditions = head.conditions.iter().map(|it| condition(it, now));
-        let reconciles = head.reconciles.iter().map(|it| reconcile(it, now));
+        let obstacles = root.obstacles.iter().map(|it| obstacle(it, &instance));
+        let conditions = root.conditions.iter().map(|it| condition(it, now));
+        let reconciles = root.reconciles.iter().map(|it| reconcile(it, now));
         #[rustfmt::skip]
         let sections = [
             Some(self.summary(&instance, now, colour)),
@@ -69,26 +67,20 @@ impl Family {
             "" => "none",
             worker => worker,
         };
+        let worker = format!("{worker} (slot {})", instance.slot);
         let generation = Some(instance.observed_generation).filter(|it| *it > 0);
-        let mut traces = self.head.reconciles.iter().map(|it| &it.trace_id);
+        let generation = generation.map(|it| it.to_string());
+        let mut traces = self.root.reconciles.iter().map(|it| &it.trace_id);
         let trace = traces.find(|id| !id.is_empty()).cloned();
         let state_style = colour::of_state(instance.state());
         let fields = [
             ("State:", state_style, state + &duration.unwrap_or_default()),
             ("Why:", PLAIN, why),
-            (
-                "Worker:",
-                PLAIN,
-                format!("{worker} (slot {})", instance.slot),
-            ),
+            ("Worker:", PLAIN, worker),
             ("Tenant:", PLAIN, instance.tenant.clone()),
-            (
-                "Generation:",
-                PLAIN,
-                generation.map(|it| it.to_string()).unwrap_or_default(),
-            ),
+            ("Generation:", PLAIN, generation.unwrap_or_default()),
             ("Last trace:", PLAIN, trace.unwrap_or_default()),
-            ("No details:", YELLOW, self.head.unavailable.clone()),
+            ("No details:", YELLOW, self.root.unavailable.clone()),
         ];
         let fields = fields.into_iter().filter(|(.., value)| !value.is_empty());
         let mut lines = vec![colour.paint(BOLD, &printable(&instance.key().to_string()))];
@@ -106,14 +98,14 @@ impl Family {
         expanded: &mut BTreeSet<InstanceKey>,
         rows: &mut Vec<Row<3>>,
     ) {
-        let head = self.head.instance.clone().unwrap_or_default();
+        let root = self.root.instance.clone().unwrap_or_default();
         for (branch, child) in branches(indent, &parent.children) {
             let style = match child.health() {
                 Health::Failed | Health::Missing => RED,
                 Health::Waiting => YELLOW,
                 _ => PLAIN,
             };
-            let name = branch.stem + &object_name(child.object.as_ref(), &head);
+            let name = branch.stem + &object_name(child.object.as_ref(), &root);
             let health = format!("{:?}", child.health());
             let key = key_of(parent, child).filter(|key| expanded.insert(key.clone()));
             let nested = key.and_then(|key| self.nested.get(&key));
@@ -194,25 +186,20 @@ fn condition(condition: &Condition, now: SystemTime) -> Row<5> {
 }
 
 fn reconcile(reconcile: &Reconcile, now: SystemTime) -> Row<6> {
-    let took = reconcile
-        .duration
-        .and_then(|it| Duration::try_from(it).ok());
+    let took = reconcile.duration.and_then(|it| it.try_into().ok());
+    let took: Duration = took.unwrap_or_default();
     let cells = [
         age(reconcile.started_at, now),
-        format!("{}ms", took.unwrap_or_default().as_millis()),
+        format!("{}ms", took.as_millis()),
         reconcile.trigger.clone(),
         reconcile.outcome.clone(),
         reconcile.writes.to_string(),
         reconcile.error.clone(),
     ];
-    (
-        if reconcile.error.is_empty() {
-            PLAIN
-        } else {
-            RED
-        },
-        cells,
-    )
+    match &*reconcile.error {
+        "" => (PLAIN, cells),
+        _ => (RED, cells),
+    }
 }
 
 /// A table under a title, unless it would be empty.
@@ -264,12 +251,12 @@ mod tests {
 
     #[test]
     fn nested_instances_form_one_tree_even_if_they_claim_each_other() {
-        let family = Family {
-            head: instance("a", &[("Instance", "b"), ("Role", "r")]).1,
+        let tree = InstanceTree {
+            root: instance("a", &[("Instance", "b"), ("Role", "r")]).1,
             nested: [instance("b", &[("Job", "j"), ("Instance", "b")])].into(),
         };
         assert_eq!(
-            family.text(SystemTime::now(), Colour::Off),
+            tree.text(SystemTime::now(), Colour::Off),
             "\
 Instance shop/a in east
   State:       Progressing

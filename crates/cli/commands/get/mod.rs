@@ -12,7 +12,12 @@ use fleetward_api::{
 };
 use fleetward_model::Selector;
 
-use crate::{client::Client, output, selection::Selection, views};
+use crate::{
+    client::{Client, Fleet},
+    output,
+    selection::Selection,
+    views,
+};
 
 /// List instances, clusters or workers
 #[derive(clap::Args)]
@@ -33,17 +38,7 @@ pub struct Get {
 enum What {
     /// List instances, with their worker and state
     #[command(alias = "instance")]
-    Instances {
-        /// Go on to print each change, until interrupted
-        #[arg(short, long)]
-        watch: bool,
-
-        #[command(flatten)]
-        selection: Selection,
-
-        #[command(flatten)]
-        narrowing: Narrowing,
-    },
+    Instances(Instances),
 
     /// List clusters, with their health, load and last error
     #[command(alias = "cluster")]
@@ -62,9 +57,22 @@ enum What {
     },
 }
 
+#[derive(clap::Args)]
+struct Instances {
+    /// Go on to print each change, until interrupted
+    #[arg(short, long)]
+    watch: bool,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    #[command(flatten)]
+    filters: Filters,
+}
+
 /// The filters that an instance passes in and out of.
 #[derive(clap::Args)]
-struct Narrowing {
+struct Filters {
     /// Only instances that this worker owns
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     worker: Option<String>,
@@ -78,8 +86,8 @@ struct Narrowing {
     not_ready: bool,
 }
 
-impl Narrowing {
-    fn admits(&self, instance: &Instance) -> bool {
+impl Filters {
+    fn matches(&self, instance: &Instance) -> bool {
         self.worker.as_ref().is_none_or(|it| *it == instance.worker)
             && self.state.is_none_or(|it| it == instance.state())
             && !(self.not_ready && instance.state() == State::Ready)
@@ -88,28 +96,20 @@ impl Narrowing {
 
 impl Get {
     pub async fn run(self) -> Result<()> {
-        match self.what {
-            What::Instances {
-                watch,
-                selection,
-                narrowing,
-            } => {
-                if watch {
-                    watch::run(&self.client, selection, &narrowing).await
-                } else {
-                    instances(&self.client, selection, &narrowing).await
-                }
-            }
-            What::Clusters { cluster } => clusters(&self.client, cluster).await,
-            What::Workers { name } => workers(&self.client, name).await,
+        let Self { what, client } = self;
+        match what {
+            What::Instances(it) if it.watch => watch::run(&client, it.selection, &it.filters).await,
+            What::Instances(it) => instances(&client, it.selection, &it.filters).await,
+            What::Clusters { cluster } => clusters(&client, cluster).await,
+            What::Workers { name } => workers(&client, name).await,
         }
     }
 }
 
-async fn instances(client: &Client, selection: Selection, narrowing: &Narrowing) -> Result<()> {
+async fn instances(client: &Client, selection: Selection, filters: &Filters) -> Result<()> {
     let request = ListInstancesRequest {
-        worker: narrowing.worker.clone().unwrap_or_default(),
-        state: narrowing.state.unwrap_or_default().into(),
+        worker: filters.worker.clone().unwrap_or_default(),
+        state: filters.state.unwrap_or_default().into(),
         ..selection.into()
     };
     let mut reply = client
@@ -119,7 +119,7 @@ async fn instances(client: &Client, selection: Selection, narrowing: &Narrowing)
         0 => no_instances(&request),
         _ => "Every selected instance is ready.".into(),
     };
-    reply.instances.retain(|it| narrowing.admits(it));
+    reply.instances.retain(|it| filters.matches(it));
     let counted = views::ensure_counted(&reply.uncounted_clusters);
     client.print(&reply, || {
         let table = views::instances(&reply.instances, SystemTime::now());
@@ -133,36 +133,27 @@ async fn instances(client: &Client, selection: Selection, narrowing: &Narrowing)
 }
 
 async fn clusters(client: &Client, only: Option<String>) -> Result<()> {
-    let reply = client.call(async |fleet| fleet.list_clusters(ListClustersRequest {}).await);
-    let mut reply = reply.await?.into_inner();
+    let request = ListClustersRequest {};
+    let mut reply = client.ask(Fleet::list_clusters, request).await?;
     if let Some(name) = only {
         reply.clusters.retain(|cluster| cluster.name == name);
-        ensure!(
-            !reply.clusters.is_empty(),
-            "the hub has no cluster named {name:?}"
-        );
+        let is_known = !reply.clusters.is_empty();
+        ensure!(is_known, "the hub has no cluster named {name:?}");
     }
-    client.print(&reply, || {
-        or_note(views::clusters(&reply.clusters), "The hub has no clusters.")
-    })
+    let table = views::clusters(&reply.clusters);
+    client.print(&reply, || or_note(table, "The hub has no clusters."))
 }
 
 async fn workers(client: &Client, only: Option<String>) -> Result<()> {
-    let reply = client.call(async |fleet| fleet.list_workers(ListWorkersRequest {}).await);
-    let mut reply = reply.await?.into_inner();
+    let request = ListWorkersRequest {};
+    let mut reply = client.ask(Fleet::list_workers, request).await?;
     if let Some(name) = only {
         reply.workers.retain(|worker| worker.name == name);
-        ensure!(
-            !reply.workers.is_empty(),
-            "no worker named {name:?} has joined"
-        );
+        let is_known = !reply.workers.is_empty();
+        ensure!(is_known, "no worker named {name:?} has joined");
     }
-    client.print(&reply, || {
-        or_note(
-            views::workers(&reply.workers, SystemTime::now()),
-            "No worker has joined.",
-        )
-    })
+    let table = views::workers(&reply.workers, SystemTime::now());
+    client.print(&reply, || or_note(table, "No worker has joined."))
 }
 
 /// Like kubectl, explains an empty table on stderr, where a script does not take it for a row.
@@ -211,9 +202,7 @@ mod tests {
         for expected in (1..).map_while(|number| State::try_from(number).ok()) {
             let get =
                 parse_words::<Get>(&format!("-o json instance --state {expected:?}")).unwrap();
-            assert!(
-                matches!(get.what, What::Instances { narrowing, .. } if narrowing.state == Some(expected))
-            );
+            assert!(matches!(get.what, What::Instances(it) if it.filters.state == Some(expected)));
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use fleetward_cluster::ApiServer;
+use fleetward_driver::patch;
 use fleetward_kudo::{
     client,
     package::Package,
@@ -60,12 +61,10 @@ pub struct InstanceChange {
 impl Namespace {
     /// The writes for the package's `Operator` and `OperatorVersion`.
     pub async fn package(&self, package: &Package, consent: &Consent) -> Result<[Write; 2]> {
-        let operator = self
-            .compare::<OperatorSpec>(OPERATOR, package.operator_object())
-            .await?;
-        let mut version = self
-            .compare::<OperatorVersionSpec>(OPERATOR_VERSION, package.version_object())
-            .await?;
+        let (operator, version) = (package.operator_object(), package.version_object());
+        let operator = self.compare::<OperatorSpec>(OPERATOR, operator).await?;
+        let version = self.compare::<OperatorVersionSpec>(OPERATOR_VERSION, version);
+        let mut version = version.await?;
         if let Some(live) = &mut version.live {
             let mut spec: OperatorVersionSpec = spec_of(live)?;
             // This is how KUDO's own client writes that a collection has no default.
@@ -164,30 +163,22 @@ impl Namespace {
     }
 
     /// Carries a write out, says so, and returns the object.
-    pub async fn write(
-        &self,
-        Write {
-            resource,
-            wanted,
-            live,
-        }: Write,
-    ) -> Result<Value> {
+    pub async fn write(&self, write: Write) -> Result<Value> {
+        let (resource, wanted) = (write.resource, write.wanted);
         let (namespace, name) = (Some(&*self.name), name_of(&wanted));
-        let (object, outcome) = match live {
+        let (object, outcome) = match write.live {
             None => {
                 let created = self.api.create(&resource, namespace, &wanted).await;
                 (created.map_err(|error| self.explain(error))?, "created")
             }
-            Some(live) => match difference(&live["spec"], &wanted["spec"]) {
+            Some(live) => match patch::between(&live["spec"], &wanted["spec"]) {
                 None => (live, "unchanged"),
                 Some(spec) => {
                     // The driver writes to a running Instance all the time, so a resourceVersion
                     // would only conflict. The patch holds no more than what the user changes.
-                    let patch =
-                        json!({ "metadata": { "uid": live["metadata"]["uid"] }, "spec": spec });
-                    let patched = self
-                        .api
-                        .patch(&resource, namespace, name, Patch::Merge(&patch));
+                    let uid = &live["metadata"]["uid"];
+                    let body = Patch::Merge(&json!({ "metadata": { "uid": uid }, "spec": spec }));
+                    let patched = self.api.patch(&resource, namespace, name, body);
                     (patched.await?.decode()?, "changed")
                 }
             },
@@ -227,10 +218,8 @@ impl Namespace {
         if !error.is_not_found() {
             error.into()
         } else if error.cause.to_string().starts_with("namespaces ") {
-            anyhow!(
-                "there is no namespace {}; pass --create-namespace",
-                self.name
-            )
+            let name = &self.name;
+            anyhow!("there is no namespace {name}; pass --create-namespace")
         } else {
             anyhow!(
                 "the cluster does not serve KUDO's resources; start Fleetward for it \
@@ -279,21 +268,13 @@ fn check_move(
 }
 
 pub(super) fn unknown_parameter(name: &str, package: &Package) -> String {
-    let known: Vec<_> = package
-        .version
-        .parameters
-        .iter()
-        .map(|it| &*it.name)
-        .collect();
-    let known = if known.is_empty() {
-        "none".into()
-    } else {
-        known.join(", ")
+    let known = package.version.parameters.iter().map(|it| &*it.name);
+    let known = match &*known.collect::<Vec<_>>() {
+        [] => "none".into(),
+        names => names.join(", "),
     };
-    format!(
-        "{} has no parameter {name}; it has {known}",
-        package.version_name()
-    )
+    let version = package.version_name();
+    format!("{version} has no parameter {name}; it has {known}")
 }
 
 /// Compares the numbers before any suffix. A version that has none is not lower than any.
@@ -309,19 +290,6 @@ fn is_lower(version: &str, other: &str) -> bool {
     numbers(version)
         .zip(numbers(other))
         .is_some_and(|(version, other)| version < other)
-}
-
-/// The merge patch from `old` to `new`, unless they are equal.
-fn difference(old: &Value, new: &Value) -> Option<Value> {
-    let (old_fields, new_fields) = match (old, new) {
-        _ if old == new => return None,
-        (Value::Object(old), Value::Object(new)) => (old, new),
-        _ => return Some(new.clone()),
-    };
-    let names = old_fields.keys().chain(new_fields.keys());
-    let changes =
-        names.filter_map(|name| Some((name.clone(), difference(&old[name], &new[name])?)));
-    Some(changes.collect())
 }
 
 #[cfg(test)]
@@ -346,9 +314,9 @@ mod tests {
     fn a_patch_holds_only_what_changes() {
         let old = json!({ "same": 1, "map": { "same": 1, "gone": 1 }, "list": [1, 2], "gone": { "a": 1 } });
         let new = json!({ "same": 1, "map": { "same": 1, "new": 1 }, "list": [1] });
-        assert_eq!(difference(&new, &new), None);
+        assert_eq!(patch::between(&new, &new), None);
         assert_eq!(
-            difference(&old, &new).unwrap(),
+            patch::between(&old, &new).unwrap(),
             json!({ "map": { "gone": null, "new": 1 }, "list": [1], "gone": null })
         );
     }

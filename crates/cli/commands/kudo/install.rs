@@ -22,9 +22,7 @@ use super::{
 };
 use crate::{
     manifests,
-    output::{
-        Format, {self},
-    },
+    output::{self, Format},
     values,
 };
 
@@ -110,9 +108,8 @@ impl Target {
         let (context, credentials) = source.load()?.pop_first().context("no context")?;
         let credentials = credentials?;
         let name = self.namespace.as_deref().unwrap_or(credentials.namespace());
-        output::note(output::printable(&format!(
-            "Context {context}, namespace {name}"
-        )));
+        let target = format!("Context {context}, namespace {name}");
+        output::note(output::printable(&target));
         Ok(Namespace {
             api: credentials.connect().await?,
             name: name.into(),
@@ -127,9 +124,7 @@ impl Install {
             "--wait cannot be used with --dry-run"
         );
         let bundle = Bundle::load(&self.package, text::decode)?;
-        for warning in &bundle.warnings {
-            output::note(output::printable(&format!("warning: {warning}")));
-        }
+        bundle.warnings.iter().for_each(output::warn);
         let package = &bundle.package;
         let given = self.parameters(package)?;
         let name = match &self.instance {
@@ -189,12 +184,8 @@ impl Install {
             let namespace = namespace.context("with --dry-run, --create-namespace needs -n")?;
             objects.push(namespace_object(package, namespace, name, &given)?);
         }
-        client::foresee(
-            None,
-            None,
-            &package.instance_spec(given.clone()),
-            &package.version,
-        )?;
+        let spec = package.instance_spec(given.clone());
+        client::foresee(None, None, &spec, &package.version)?;
         let definitions = bundle.packages();
         let definitions = definitions.flat_map(|it| [it.operator_object(), it.version_object()]);
         for mut object in definitions.chain([package.instance_object(name, given)]) {

@@ -7,9 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use fleetward_kudo::{
-    client::{
-        Outcome, {self},
-    },
+    client::{self, Outcome},
     spec::{INSTANCE, PlanStatus, Status},
 };
 use fleetward_model::ApiError;
@@ -18,7 +16,7 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::cluster::{Namespace, name_of};
-use crate::output;
+use crate::output::{self, printable};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -27,7 +25,7 @@ pub async fn follow(
     namespace: &Namespace,
     written: &Value,
     superseded: &BTreeSet<String>,
-    patience: Duration,
+    limit: Duration,
 ) -> Result<()> {
     let name = name_of(written);
     let history = client::finished_runs(written);
@@ -49,11 +47,9 @@ pub async fn follow(
                     }
                     match client::outcome(&instance, superseded) {
                         Outcome::Complete(plan) => {
-                            return output::print(&output::printable(&format!(
-                                "Plan {plan} is complete"
-                            )));
+                            return output::print(&printable(&format!("Plan {plan} is complete")));
                         }
-                        Outcome::Failed(why) => bail!(output::printable(&why)),
+                        Outcome::Failed(why) => bail!(printable(&why)),
                         Outcome::Pending(why) => awaited = why,
                     }
                 }
@@ -61,12 +57,12 @@ pub async fn follow(
             sleep(POLL_INTERVAL).await;
         }
     };
-    match timeout(patience, poll).await {
+    match timeout(limit, poll).await {
         Ok(outcome) => outcome.with_context(|| format!("Instance {name}")),
         Err(_) => bail!(
             "Instance {name} has not finished in {}: {}",
-            format_duration(patience),
-            output::printable(&awaited)
+            format_duration(limit),
+            printable(&awaited)
         ),
     }
 }
@@ -91,7 +87,7 @@ impl Shown {
             let last = self.0.insert((plan.uid.clone(), position), line.clone());
             let has_begun = !matches!(step.status, Status::NeverRun | Status::Pending);
             if has_begun && last.as_ref() != Some(&line) {
-                output::print(output::printable(&line).trim_end())?;
+                output::print(printable(&line).trim_end())?;
             }
         }
         Ok(())

@@ -2,12 +2,7 @@
 
 mod spelling;
 
-use std::{
-    collections::BTreeMap,
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetward_cluster::text;
@@ -20,12 +15,8 @@ use serde_json::Value;
 use self::spelling::Spellings;
 use crate::{
     drivers,
-    manifests::{
-        Listing, Manifest, {self},
-    },
-    output::{
-        Format, {self},
-    },
+    manifests::{self, Listing, Manifest},
+    output::{self, Format},
 };
 
 const MAX_INSTANCES: usize = 20_000;
@@ -98,22 +89,17 @@ impl Capabilities {
 
     /// The groups and versions that are served.
     fn served(&self) -> impl Iterator<Item = (&str, &str)> {
-        let given = self
-            .shorthands()
-            .into_iter()
-            .filter_map(|(_, given, api)| given.then_some(api));
-        let named = self.api_versions.iter().map(String::as_str);
-        named
-            .chain(given.collect::<Vec<_>>())
-            .filter_map(|api| api.split_once('/'))
+        let mut apis: Vec<_> = self.api_versions.iter().map(String::as_str).collect();
+        for (_, is_given, api) in self.shorthands() {
+            apis.extend(is_given.then_some(api));
+        }
+        apis.into_iter().filter_map(|api| api.split_once('/'))
     }
 
     /// Names the shorthands for the APIs that `failure` speaks of.
     fn hint(&self, failure: &str) -> String {
-        let missing = self
-            .shorthands()
-            .into_iter()
-            .filter(|(_, given, api)| !given && failure.contains(api));
+        let shorthands = self.shorthands().into_iter();
+        let missing = shorthands.filter(|(_, is_given, api)| !is_given && failure.contains(api));
         let flags: Vec<_> = missing.map(|(flag, ..)| flag).collect();
         if flags.is_empty() {
             return String::new();
@@ -131,66 +117,41 @@ fn api_version(text: &str) -> Result<String, &'static str> {
 
 impl Render {
     pub fn run(self) -> Result<()> {
-        let mut manifests = Vec::new();
+        let (mut files, mut manifests) = (Vec::new(), Vec::new());
         for path in &self.filename {
-            manifests.extend(read(path)?);
+            let (file, text) = if path.as_path() == "-" {
+                let text = text::read_within(io::stdin(), text::MAX_BYTES);
+                ("stdin".into(), text)
+            } else {
+                (path.display().to_string(), text::read(path))
+            };
+            let text = text.with_context(|| format!("cannot read {file}"))?;
+            manifests.extend(manifests::parse(&file, &text)?);
+            files.push(file);
         }
-        let scene = Scene::new(drivers::all(), &self.capabilities, manifests)?;
-        ensure!(!scene.instances.is_empty(), self.no_instance());
-        output::print(&scene.render(self.output)?)
-    }
-
-    fn no_instance(&self) -> String {
-        let files: Vec<_> = self.filename.iter().map(|path| file_name(path)).collect();
-        let kinds: Vec<_> = drivers::all()
-            .iter()
-            .map(|driver| driver.resource().kind.kind)
-            .collect();
-        format!(
+        let renderer = Renderer::new(drivers::all(), self.capabilities, manifests)?;
+        let kinds = renderer.drivers.iter().map(|it| it.resource().kind.kind);
+        ensure!(
+            !renderer.instances.is_empty(),
             "no instance in {}: expected the kind {}",
             files.join(", "),
-            kinds.join(" or ")
-        )
+            kinds.collect::<Vec<_>>().join(" or ")
+        );
+        output::print(&renderer.render(self.output)?)
     }
 }
 
-fn is_stdin(path: &Path) -> bool {
-    path == "-"
-}
-
-fn file_name(path: &Path) -> String {
-    if is_stdin(path) {
-        "stdin".into()
-    } else {
-        path.display().to_string()
-    }
-}
-
-fn read(path: &Path) -> Result<Vec<Manifest>> {
-    let text = if is_stdin(path) {
-        text::read_within(io::stdin(), text::MAX_BYTES)
-    } else {
-        text::read(path)
-    };
-    let file = file_name(path);
-    manifests::parse(&file, &text.with_context(|| format!("cannot read {file}"))?)
-}
-
-/// What the files hold.
-struct Scene<'a> {
+/// Renders the instances in the files, with the other objects as their inputs.
+struct Renderer {
     drivers: Drivers,
-    capabilities: &'a Capabilities,
+    capabilities: Capabilities,
     spellings: Spellings,
     instances: Vec<Manifest>,
     inputs: Arc<SharedInputs>,
 }
 
-impl<'a> Scene<'a> {
-    fn new(
-        drivers: Drivers,
-        capabilities: &'a Capabilities,
-        manifests: Vec<Manifest>,
-    ) -> Result<Self> {
+impl Renderer {
+    fn new(drivers: Drivers, capabilities: Capabilities, manifests: Vec<Manifest>) -> Result<Self> {
         let spellings = Spellings::new(&drivers);
         let (mut instances, mut inputs) = (Vec::new(), SharedInputs::default());
         let mut seen = BTreeMap::new();
@@ -264,12 +225,12 @@ impl<'a> Scene<'a> {
         cluster.reconcile().context(place.clone())?;
 
         let readiness = cluster.readiness();
-        let remark = |text: &str| output::printable(&format!("{place}: {text}"));
-        let warn = |text: &str| output::note(format_args!("warning: {}", remark(text)));
+        let warn = |text: &str| output::warn(format_args!("{place}: {text}"));
         match readiness.state {
             State::Failed | State::Paused => {
                 let hint = self.capabilities.hint(&readiness.message);
-                bail!("{}{hint}", remark(&readiness.message));
+                let failure = format!("{place}: {}{hint}", readiness.message);
+                bail!(output::printable(&failure));
             }
             State::Ready => readiness.warnings.iter().for_each(|it| warn(&it.message)),
             _ => warn(&format!("{}; children may be missing", readiness.message)),
@@ -305,8 +266,8 @@ mod tests {
 
     fn children(text: &str) -> Result<Vec<Value>> {
         let capabilities = Capabilities::default();
-        let scene = Scene::new(drivers::all(), &capabilities, manifests::parse("f", text)?)?;
-        let printed = manifests::parse("output", &scene.render(Format::Yaml)?)?;
+        let renderer = Renderer::new(drivers::all(), capabilities, manifests::parse("f", text)?)?;
+        let printed = manifests::parse("output", &renderer.render(Format::Yaml)?)?;
         Ok(printed.iter().map(Manifest::object).collect())
     }
 

@@ -47,8 +47,8 @@ impl Spellings {
                 let problem = format!("{place}: kind: {written:?} must be written {kind}");
                 bail!(output::printable(&problem));
             }
-            None if written.starts_with(char::is_lowercase) => output::note(output::printable(
-                &format!("warning: {place}: kind: {written:?} should begin with a capital"),
+            None if written.starts_with(char::is_lowercase) => output::warn(format_args!(
+                "{place}: kind: {written:?} should begin with a capital"
             )),
             _ => {}
         }

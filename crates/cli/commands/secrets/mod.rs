@@ -173,10 +173,8 @@ impl Store<'_> {
             Some(_) if secret.changes.is_empty() && secret.annotations.is_empty() => {}
             Some(live) => {
                 body["metadata"]["resourceVersion"] = live.resource_version().into();
-                (self
-                    .api
-                    .patch(&SECRETS, namespace, name, Patch::Merge(&body)))
-                .await?;
+                let patch = Patch::Merge(&body);
+                self.api.patch(&SECRETS, namespace, name, patch).await?;
             }
         }
         let outcome = if secret.changes.is_empty() {

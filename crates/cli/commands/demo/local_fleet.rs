@@ -13,14 +13,14 @@ use crate::{
 };
 
 /// Where the parts of a running demo are.
-pub struct Scene {
+pub struct LocalFleet {
     pub sandbox: Sandbox,
     pub hub: Address,
     pub http: Address,
     pub join_token_file: PathBuf,
 }
 
-impl Scene {
+impl LocalFleet {
     pub fn hub_config(&self, security: Security) -> Result<fleetward_hub::Config> {
         Ok(fleetward_hub::Config {
             tenants: fleetward_hub::Tenants::default(),
