@@ -2,13 +2,12 @@
 
 use std::{fs, thread};
 
+use bolero::{Any, pick};
 use fleetward_cluster::{kubeconfig::Source, text};
 use fleetward_kudo::{package::Bundle, yaml};
 use fleetward_model::tenancy::Tenancy;
-use rand::{RngExt, rngs::StdRng};
-use serde_json::Value;
 
-use super::{fuzz, mutate};
+use super::{Target, edits, fuzz};
 use crate::{manifests, output};
 
 const YAML: &[&str] = &[
@@ -27,12 +26,12 @@ const TENANTS: &[&str] = &[
 
 #[test]
 fn text_decodes_alike_in_every_encoding() {
-    let generate = |rng: &mut StdRng| {
-        let mut bytes = mutate::text(rng, &["a: é🚀\r\nb\n"]).into_bytes();
-        bytes.truncate(rng.random_range(0..40));
+    let generate = || {
+        let mut bytes = edits::text(&["a: é🚀\r\nb\n"]).into_bytes();
+        bytes.truncate((0..40_usize).any());
         bytes
     };
-    fuzz(2000, generate, |bytes| {
+    fuzz(bolero::check!(), 2000, generate, |bytes| {
         let Ok(decoded) = text::decode(bytes) else {
             return false;
         };
@@ -52,17 +51,14 @@ fn text_decodes_alike_in_every_encoding() {
 
 #[test]
 fn workers_read_any_tenants_file_as_the_hub_does() {
-    fuzz(
-        2000,
-        |rng| mutate::text(rng, TENANTS),
-        |text| {
-            let Ok(tenancy) = Tenancy::parse(text) else {
-                return false;
-            };
-            assert_eq!(Tenancy::parse(tenancy.as_json()), Ok(tenancy));
-            true
-        },
-    );
+    let generate = || edits::text(TENANTS);
+    fuzz(bolero::check!(), 2000, generate, |text| {
+        let Ok(tenancy) = Tenancy::parse(text) else {
+            return false;
+        };
+        assert_eq!(Tenancy::parse(tenancy.as_json()), Ok(tenancy));
+        true
+    });
 }
 
 #[test]
@@ -72,14 +68,8 @@ fn a_kubeconfig_loads_or_names_its_file() {
         clusters:\n- name: c\n  cluster:\n    server: https://a:b@127.0.0.1:1/p\n    proxy-url: socks5://127.0.0.1:2\n    \
         extensions: [{name: fleetward.io/workers, extension: {server: 'https://[::1]:3'}}]\n";
     let folder = tempfile::tempdir().unwrap();
-    let generate = |rng: &mut StdRng| match yaml::parse(sample) {
-        Ok(mut value) if rng.random() => {
-            mutate::json(rng, &mut value, &Value::Null);
-            value.to_string()
-        }
-        _ => mutate::text(rng, &[sample]),
-    };
-    fuzz(500, generate, |text| {
+    let generate = || edits::document(sample);
+    fuzz(bolero::check!(), 500, generate, |text| {
         fs::write(folder.path().join("east.yaml"), text).unwrap();
         let clusters = Source::Directory(folder.path().into()).load().unwrap();
         let named = |error: &_| assert!(format!("{error}").contains("east.yaml"), "{error}");
@@ -91,48 +81,44 @@ fn a_kubeconfig_loads_or_names_its_file() {
 fn manifests_are_written_as_they_were_read() {
     // Commands read them on the main thread. Unoptimised, 100 levels need more than a test's stack.
     let like_main = thread::Builder::new().stack_size(8 << 20);
-    like_main.spawn(fuzz_manifests).unwrap().join().unwrap();
+    let target = bolero::check!();
+    let fuzzing = like_main.spawn(|| fuzz_manifests(target));
+    fuzzing.unwrap().join().unwrap();
 }
 
-fn fuzz_manifests() {
+fn fuzz_manifests(target: Target) {
     let objects = |text: &str| {
         let found = manifests::parse("f", text).ok()?.into_iter();
         Some(found.map(|it| it.object()).collect::<Vec<_>>())
     };
-    fuzz(
-        1000,
-        |rng| mutate::text(rng, YAML),
-        |text| {
-            let Some(read) = objects(text) else {
-                return false;
-            };
-            let written = manifests::show(&read, output::Format::Yaml);
-            assert_eq!(objects(&written), Some(read), "{written}");
-            true
-        },
-    );
+    let generate = || edits::text(YAML);
+    fuzz(target, 1000, generate, |text| {
+        let Some(read) = objects(text) else {
+            return false;
+        };
+        let written = manifests::show(&read, output::Format::Yaml);
+        assert_eq!(objects(&written), Some(read), "{written}");
+        true
+    });
 }
 
 #[test]
 fn kudo_yaml_is_written_as_it_was_read() {
-    fuzz(
-        2000,
-        |rng| mutate::text(rng, YAML),
-        |text| {
-            let Ok(documents) = yaml::documents(text) else {
-                return false;
-            };
-            for document in documents {
-                let written = yaml::to_yaml(&document);
-                assert!(written.len() <= 10 * yaml::weight(&document));
-                // As Go does, the writer leaves these as they are, and they then mean something else.
-                if !written.contains(['\u{2028}', '\u{2029}']) && !written.contains("<<:") {
-                    assert_eq!(yaml::parse(&written), Ok(document), "{written}");
-                }
+    let generate = || edits::text(YAML);
+    fuzz(bolero::check!(), 2000, generate, |text| {
+        let Ok(documents) = yaml::documents(text) else {
+            return false;
+        };
+        for document in documents {
+            let written = yaml::to_yaml(&document);
+            assert!(written.len() <= 10 * yaml::weight(&document));
+            // As Go does, the writer leaves these as they are, and they then mean something else.
+            if !written.contains(['\u{2028}', '\u{2029}']) && !written.contains("<<:") {
+                assert_eq!(yaml::parse(&written), Ok(document), "{written}");
             }
-            true
-        },
-    );
+        }
+        true
+    });
 }
 
 #[test]
@@ -154,17 +140,11 @@ fn a_package_loads_or_names_its_file() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
     fs::create_dir(root.join("templates")).unwrap();
-    let generate = |rng: &mut StdRng| {
-        let (file, sample) = *mutate::pick(rng, &samples);
-        match yaml::parse(sample) {
-            Ok(mut value) if rng.random() => {
-                mutate::json(rng, &mut value, &Value::Null);
-                (file, value.to_string())
-            }
-            _ => (file, mutate::text(rng, &[sample])),
-        }
+    let generate = || {
+        let (file, sample) = *pick(&samples);
+        (file, edits::document(sample))
     };
-    fuzz(500, generate, |(changed, text)| {
+    fuzz(bolero::check!(), 500, generate, |(changed, text)| {
         for (file, sample) in samples {
             fs::write(
                 root.join(file),

@@ -2,18 +2,13 @@
 
 use std::{fs, path::Path};
 
+use bolero::{Any, any, pick};
 use fleetward_driver::{InMemoryCluster, Record, State};
 use fleetward_model::FleetName;
 use fleetward_sharding::ownership::Ledger;
-use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
-use super::{
-    fuzz,
-    mutate::{
-        pick, {self},
-    },
-};
+use super::{Target, edits, fuzz};
 use crate::{drivers, manifests};
 
 const RECORD: &str = "fleetward.io/record";
@@ -62,37 +57,37 @@ fn settles(kind: &str, objects: &[Value]) -> bool {
     true
 }
 
-fn fuzz_specs(usual_cases: u64, kind: &str) {
+fn fuzz_specs(target: Target, seeded_cases: usize, kind: &str) {
     let examples = examples(kind);
-    let generate = |rng: &mut StdRng| {
-        let mut objects = pick(rng, &examples).clone();
-        for _ in 0..rng.random_range(1..=3) {
-            let donor = pick(rng, &examples).last().unwrap();
-            let index = rng.random_range(0..objects.len());
+    let generate = || {
+        let mut objects = pick(&examples).clone();
+        for _ in 0..(1..=3_u8).any() {
+            let donor = pick(&examples).last().unwrap();
+            let index = (0..objects.len()).any();
             if let Some(spec) = objects[index].get_mut("spec") {
-                mutate::json(rng, spec, &donor["spec"]);
+                edits::json(spec, &donor["spec"]);
             }
         }
         Value::from(objects)
     };
-    fuzz(usual_cases, generate, |objects| {
+    fuzz(target, seeded_cases, generate, |objects| {
         settles(kind, objects.as_array().unwrap())
     });
 }
 
 #[test]
 fn any_jaeger_settles_or_is_refused() {
-    fuzz_specs(50, "Jaeger");
+    fuzz_specs(bolero::check!(), 50, "Jaeger");
 }
 
 #[test]
 fn any_kudo_instance_settles_or_is_refused() {
-    fuzz_specs(100, "Instance");
+    fuzz_specs(bolero::check!(), 100, "Instance");
 }
 
 #[test]
 fn any_installer_set_settles_or_is_refused() {
-    fuzz_specs(100, "TektonInstallerSet");
+    fuzz_specs(bolero::check!(), 100, "TektonInstallerSet");
 }
 
 fn record_of(kind: &str, objects: &[Value]) -> Value {
@@ -117,13 +112,13 @@ fn drivers_survive_any_record() {
         let record = record_of(kind, &objects);
         (kind, objects, record)
     });
-    let generate = |rng: &mut StdRng| {
-        let index = rng.random_range(0..samples.len());
+    let generate = || {
+        let index = (0..samples.len()).any();
         let mut record = samples[index].2.clone();
-        mutate::json(rng, &mut record, &Value::Null);
+        edits::json(&mut record, &Value::Null);
         (index, record.to_string())
     };
-    fuzz(60, generate, |(index, record)| {
+    fuzz(bolero::check!(), 60, generate, |(index, record)| {
         let (kind, mut objects, _) = samples[*index].clone();
         survives(kind, &mut objects, record)
     });
@@ -143,15 +138,15 @@ fn a_ledger_is_stored_as_it_was_read() {
     let mut sample = json!(Ledger::new(fleet.clone()));
     sample["fencing"] = json!(["a"]);
     sample["slots"][0] = json!({ "epoch": 3, "owner": "b", "releasing": true });
-    let generate = |rng: &mut StdRng| {
-        if rng.random() {
-            return mutate::text(rng, &[sample.to_string()]);
+    let generate = || {
+        if any() {
+            return edits::text(&[sample.to_string()]);
         }
         let mut ledger = sample.clone();
-        mutate::json(rng, &mut ledger, &Value::Null);
+        edits::json(&mut ledger, &Value::Null);
         ledger.to_string()
     };
-    fuzz(500, generate, |text| {
+    fuzz(bolero::check!(), 500, generate, |text| {
         let Ok(ledger) = Ledger::decode(text, &fleet) else {
             return false;
         };

@@ -1,42 +1,54 @@
-//! A seeded mutation fuzzer for the readers that this program is built from.
+//! Fuzz targets for the readers that this program is built from, run by `bolero`.
 //!
-//! The test suite runs a few cases of each target. `FUZZ_CASES` asks for more, and `FUZZ_SEED` for
-//! others. A target must not panic, and asserts what else holds for any input.
+//! An input is a valid sample with a few edits, so that it gets deep into its reader. A target must
+//! not panic, and asserts what else holds for any input. `docs/limits.md` says how to run one for longer.
 
+mod edits;
 mod files;
 mod instances;
-mod mutate;
 mod templates;
 
 use std::{
-    env,
     fmt::Debug,
-    panic::{
-        AssertUnwindSafe, {self},
-    },
+    panic::{RefUnwindSafe, catch_unwind},
 };
 
-use rand::{SeedableRng, rngs::StdRng};
+use bolero::{
+    BorrowedInput, ByteSliceGenerator, DefaultEngine, TestTarget,
+    generator::bolero_generator::{
+        any::scope,
+        driver::{Options, bytes, object::Object},
+    },
+};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+/// What `bolero::check!()` returns. It is named after the function that calls the macro.
+type Target = TestTarget<ByteSliceGenerator, DefaultEngine, BorrowedInput>;
+
+/// The bytes that decide each `any()` and `pick()` for one input. A fuzzer changes and shrinks these.
+type Choices = [u8; 256];
 
 /// Gives `check` one generated input after another. It says whether the input was accepted.
-fn fuzz<T: Debug>(
-    usual_cases: u64,
-    generate: impl Fn(&mut StdRng) -> T,
-    check: impl Fn(&T) -> bool,
+fn fuzz<T: Debug + RefUnwindSafe + 'static>(
+    target: Target,
+    seeded_cases: usize,
+    generate: impl Fn() -> T,
+    check: impl Fn(&T) -> bool + RefUnwindSafe,
 ) {
-    let setting = |name| env::var(name).ok().map(|text| text.parse().expect(name));
-    let cases = setting("FUZZ_CASES").unwrap_or(usual_cases);
-    let seed = setting("FUZZ_SEED").unwrap_or(1);
-    let mut rng = StdRng::seed_from_u64(seed);
-    let mut accepted = 0;
-    for case in 1..=cases {
-        let input = generate(&mut rng);
-        let Ok(is_accepted) = panic::catch_unwind(AssertUnwindSafe(|| check(&input))) else {
-            panic!("case {case} of seed {seed} fails: {input:?}");
-        };
-        accepted += u64::from(is_accepted);
-    }
-    println!("{accepted} of {cases} inputs were accepted");
+    let input = |choices: Choices| {
+        let driver = Object(bytes::Driver::new(choices, &Options::default()));
+        scope::with(Box::new(driver), &generate).1
+    };
+    // Under a fuzzer, this does not return. Otherwise it replays what a fuzzer has saved.
+    let target = target.with_iterations(0).with_type::<Choices>();
+    target.map(&input).for_each(|it: &T| _ = check(it));
+
+    // bolero cannot seed a run of its own random cases, and the test suite must be repeatable.
+    let mut rng = StdRng::seed_from_u64(1);
+    let inputs = (0..seeded_cases).map(|_| input(rng.random()));
+    let accepts = |it: &T| catch_unwind(|| check(it)).unwrap_or_else(|_| panic!("on {it:?}"));
+    let accepted = inputs.filter(accepts).count();
+    println!("{accepted} of {seeded_cases} inputs were accepted");
     // Otherwise the inputs have drifted from the format, and reach little of the reader.
-    assert!(cases < usual_cases || (cases / 50..cases).contains(&accepted));
+    assert!((seeded_cases / 50..seeded_cases).contains(&accepted));
 }

@@ -1,18 +1,11 @@
 //! Targets that render KUDO's templates.
 
-use fleetward_kudo::template::{
-    Environment, {self},
-};
+use bolero::{Any, pick};
+use fleetward_kudo::template::{self, Environment};
 use jiff::Timestamp;
-use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
-use super::{
-    fuzz,
-    mutate::{
-        pick, {self},
-    },
-};
+use super::{edits, fuzz};
 
 #[rustfmt::skip]
 const ARGUMENTS: &[&str] = &[
@@ -56,7 +49,8 @@ fn any_text_renders_or_is_refused() {
     let lines = include_str!("../../kudo/src/template/rendered-by-go.jsonl").lines();
     let cases = lines.map(|line| serde_json::from_str::<(String, Value)>(line).unwrap());
     let samples: Vec<_> = cases.map(|(text, _)| text).collect();
-    fuzz(1000, |rng| mutate::text(rng, &samples), |text| check(text));
+    let generate = || edits::text(&samples);
+    fuzz(bolero::check!(), 1000, generate, |text| check(text));
 }
 
 #[test]
@@ -73,27 +67,23 @@ fn any_call_of_a_documented_function_renders_or_is_refused() {
     for name in &functions {
         assert_eq!(template::check("t", &format!("{{{{{name}}}}}")), Ok(()));
     }
-    fuzz(
-        3000,
-        |rng| format!("{{{{{}}}}}", call(rng, &functions)),
-        |text| check(text),
-    );
+    let generate = || format!("{{{{{}}}}}", call(&functions));
+    fuzz(bolero::check!(), 3000, generate, |text| check(text));
 }
 
-fn call(rng: &mut StdRng, functions: &[&str]) -> String {
-    // It has a language of its own.
-    let name = if rng.random_ratio(1, 10) {
-        "printf"
-    } else {
-        pick(rng, functions)
+fn call(functions: &[&str]) -> String {
+    let name = match (0..10_u8).any() {
+        0..9 => pick(functions),
+        // It has a language of its own.
+        _ => "printf",
     };
     let mut words = vec![name.to_owned()];
-    for _ in 0..rng.random_range(1..=3) {
-        words.push(match rng.random_range(0..10) {
-            0 => format!("({})", call(rng, functions)),
-            1..3 => json!(mutate::text(rng, TEXTS)).to_string(),
-            3..5 => json!(pick(rng, TEXTS)).to_string(),
-            _ => (*pick(rng, ARGUMENTS)).to_owned(),
+    for _ in 0..(1..=3_u8).any() {
+        words.push(match (0..10_u8).any() {
+            0..5 => (*pick(ARGUMENTS)).to_owned(),
+            5..7 => json!(pick(TEXTS)).to_string(),
+            7..9 => json!(edits::text(TEXTS)).to_string(),
+            _ => format!("({})", call(functions)),
         });
     }
     words.join(" ")
