@@ -9,15 +9,9 @@ use std::{collections::BTreeSet, fs, io::Write, path::PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Parser;
 use fleetward_api::{
-    client::{
-        Address, Connection, {self},
-    },
+    client::{self, Address, Connection},
     tls::ClientTls,
-    v1::{
-        State, WatchEventType,
-        fleet_client::FleetClient,
-        {self},
-    },
+    v1::{self, State, WatchEventType, fleet_client::FleetClient},
 };
 use secrecy::SecretString;
 use tonic::{Code, Status};

@@ -6,9 +6,7 @@ use std::collections::BTreeMap;
 use fleetward_sandbox::AuditEntry;
 
 use crate::{
-    bare::{
-        Finish, {self},
-    },
+    bare::{self, Finish},
     common::print_table,
     rig::{Rig, WORKER, cpu_seconds, resident_mebibytes, seconds_of},
     support::audit::account,

@@ -2,9 +2,7 @@
 
 use std::{fs, net::TcpListener};
 
-use fleetward_api::v1::{
-    ClusterState, State, {self},
-};
+use fleetward_api::v1::{self, ClusterState, State};
 use fleetward_sandbox::Port;
 use serde_json::{Value, json};
 

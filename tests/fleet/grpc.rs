@@ -2,9 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use fleetward_api::v1::{
-    State, WatchEventType, {self},
-};
+use fleetward_api::v1::{self, State, WatchEventType};
 use fleetward_sandbox::tools;
 use serde_json::{Value, json};
 

@@ -183,7 +183,7 @@ fn a_circle_is_found_through_a_re_export_but_not_through_a_test() {
             "lib.rs",
             "mod a; mod b; mod c; pub use a::A as Renamed; use self::c::C;",
         ),
-        ("a.rs", "use crate::{b::{self}, c::C}; pub struct A;"),
+        ("a.rs", "use crate::{b, c::C}; pub struct A;"),
         ("b.rs", "use super::Renamed;"),
         (
             "c.rs",

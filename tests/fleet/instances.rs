@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_api::v1::{
-    State, {self},
-};
+use fleetward_api::v1::{self, State};
 use fleetward_sandbox::{ApiProxy, proxy::Request};
 use futures::{StreamExt, future::join_all};
 use jiff::Timestamp;

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_api::v1::{
-    State, {self},
-};
+use fleetward_api::v1::{self, State};
 use jiff::Timestamp;
 use serde_json::json;
 

@@ -2,10 +2,7 @@
 
 use std::{fmt::Write, process::Command};
 
-use fleetward_api::v1::{
-    worker_client::WorkerClient,
-    {self},
-};
+use fleetward_api::v1::{self, worker_client::WorkerClient};
 use fleetward_sandbox::{ApiProxy, Port, process::Guarded, tools};
 use serde_json::json;
 use tonic::Request;

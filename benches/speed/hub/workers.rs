@@ -6,10 +6,8 @@ use fleetward_api::{
     client,
     convert::timestamp,
     v1::{
-        coordinator_client::CoordinatorClient,
-        join_request::Message as Up,
+        self, coordinator_client::CoordinatorClient, join_request::Message as Up,
         join_response::Message as Down,
-        {self},
     },
 };
 use fleetward_model::{Account, ClusterName, InstanceKey, SlotSet};

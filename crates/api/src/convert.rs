@@ -66,23 +66,17 @@ impl From<&InstanceKey> for v1::Instance {
 }
 
 impl From<Row<'_>> for v1::Instance {
-    fn from(
-        Row {
-            key,
-            tenant,
-            worker,
-            summary,
-        }: Row<'_>,
-    ) -> Self {
+    fn from(row: Row<'_>) -> Self {
+        let summary = row.summary;
         Self {
-            worker: worker.map(ToString::to_string).unwrap_or_default(),
+            worker: row.worker.map(ToString::to_string).unwrap_or_default(),
             state: v1::State::from(summary.state).into(),
             reason: summary.reason.clone(),
             message: summary.message.clone(),
             since: Some(timestamp(summary.since)),
             uid: summary.uid.clone(),
             observed_generation: summary.observed_generation,
-            ..Self::named(key, tenant)
+            ..Self::named(row.key, row.tenant)
         }
     }
 }
@@ -98,12 +92,8 @@ impl v1::Instance {
 
     /// Names the instance.
     pub fn key(&self) -> InstanceKey {
-        InstanceKey::new(
-            self.cluster.as_str().into(),
-            &self.kind,
-            &self.namespace,
-            &self.name,
-        )
+        let cluster = self.cluster.as_str().into();
+        InstanceKey::new(cluster, &self.kind, &self.namespace, &self.name)
     }
 
     /// How the instance is doing.
@@ -138,17 +128,7 @@ macro_rules! selects {
     )*};
 }
 
-selects!(
-    AdoptRequest,
-    DiffRequest,
-    ListInstancesRequest,
-    PauseRequest,
-    ReleaseRequest,
-    ResumeRequest,
-    ResyncRequest,
-    UpgradeRequest,
-    WatchInstancesRequest
-);
+selects!(ListInstancesRequest, WatchInstancesRequest);
 
 macro_rules! names_one {
     ($($request:ident),*) => {$(
@@ -165,6 +145,8 @@ names_one!(DescribeInstanceRequest, GetInstanceRequest);
 
 macro_rules! selects_on_purpose {
     ($($request:ident),*) => {$(
+        selects!($request);
+
         impl v1::$request {
             /// The instances to act on. Every instance must be asked for on purpose.
             pub fn selector(&self) -> Result<Selector, Status> {

@@ -122,12 +122,10 @@ mod tests {
 
     fn list(request: v1::ListInstancesRequest) -> Result<(Vec<String>, String), Status> {
         let row = |(name, state)| {
-            let summary = Summary::unreconciled(
+            let summary = Summary {
                 state,
-                fleetward_model::Reason::Queued,
-                String::new(),
-                Timestamp::UNIX_EPOCH,
-            );
+                ..Summary::queued(Timestamp::UNIX_EPOCH)
+            };
             (
                 InstanceKey::new("east".into(), "Jaeger", "shop", name),
                 summary,

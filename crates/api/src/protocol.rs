@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleetward_model::{
-    Account, ClusterName, Slot,
+    Account, Attempt, ClusterName, Notice, Precautions, Slot,
     tenancy::{Admissions, InvalidTenants, Tenancy},
 };
 use fleetward_sharding::ownership::{Assignment, Epoch, Holding};
@@ -11,20 +11,16 @@ use fleetward_sharding::ownership::{Assignment, Epoch, Holding};
 use crate::v1;
 
 fn to_lines(epochs: &BTreeMap<Slot, Epoch>) -> Vec<v1::SlotEpoch> {
-    epochs
-        .iter()
-        .map(|(slot, epoch)| v1::SlotEpoch {
-            slot: slot.number(),
-            epoch: epoch.0,
-        })
-        .collect()
+    let line = |(slot, epoch): (&Slot, &Epoch)| v1::SlotEpoch {
+        slot: slot.number(),
+        epoch: epoch.0,
+    };
+    epochs.iter().map(line).collect()
 }
 
 fn from_lines(lines: &[v1::SlotEpoch]) -> BTreeMap<Slot, Epoch> {
-    lines
-        .iter()
-        .filter_map(|line| Some((Slot::new(line.slot)?, Epoch(line.epoch))))
-        .collect()
+    let entry = |line: &v1::SlotEpoch| Some((Slot::new(line.slot)?, Epoch(line.epoch)));
+    lines.iter().filter_map(entry).collect()
 }
 
 impl From<&Assignment> for v1::Orders {
@@ -93,14 +89,11 @@ impl TryFrom<v1::Tenants> for Tenancy {
 impl v1::Admissions {
     /// What has been decided for `cluster`.
     pub fn new(cluster: &ClusterName, admissions: &Admissions) -> Self {
+        let exceeded = admissions.exceeded.iter();
         Self {
             cluster: cluster.to_string(),
             admitted: admissions.admitted.iter().copied().collect(),
-            exceeded: admissions
-                .exceeded
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
+            exceeded: exceeded.map(ToString::to_string).collect(),
         }
     }
 }
@@ -126,6 +119,62 @@ impl From<v1::join_response::Message> for v1::JoinResponse {
     fn from(message: v1::join_response::Message) -> Self {
         Self {
             message: Some(message),
+        }
+    }
+}
+
+impl From<Notice> for v1::InFlight {
+    fn from(notice: Notice) -> Self {
+        let attempt = |attempt: Attempt| v1::Attempt {
+            instance: Some((&attempt.key).into()),
+            uid: attempt.uid,
+            generation: attempt.generation,
+        };
+        Self {
+            serial: notice.serial,
+            attempts: notice.attempts.into_iter().map(attempt).collect(),
+            cleared: notice.cleared.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<v1::InFlight> for Notice {
+    fn from(message: v1::InFlight) -> Self {
+        let attempt = |it: v1::Attempt| {
+            let (key, uid, generation) = (it.instance?.key(), it.uid, it.generation);
+            Some(Attempt {
+                key,
+                uid,
+                generation,
+            })
+        };
+        Self {
+            serial: message.serial,
+            attempts: message.attempts.into_iter().filter_map(attempt).collect(),
+            cleared: message.cleared.iter().map(v1::Instance::key).collect(),
+        }
+    }
+}
+
+impl From<Precautions> for v1::Precautions {
+    fn from(precautions: Precautions) -> Self {
+        let suspect = |(uid, set_aside_generation)| v1::Suspect {
+            uid,
+            set_aside_generation,
+        };
+        Self {
+            after_death: precautions.after_death,
+            suspects: precautions.suspects.into_iter().map(suspect).collect(),
+        }
+    }
+}
+
+impl From<v1::Precautions> for Precautions {
+    fn from(message: v1::Precautions) -> Self {
+        let suspect = |it: v1::Suspect| (it.uid, it.set_aside_generation);
+        Self {
+            after_death: message.after_death,
+            suspects: message.suspects.into_iter().map(suspect).collect(),
         }
     }
 }

@@ -38,7 +38,7 @@ fn examples(kind: &str) -> Vec<Vec<Value>> {
 fn reconcile(kind: &str, objects: &[Value]) -> Option<InMemoryCluster> {
     let instance = objects.iter().find(|it| it["kind"] == kind)?;
     let mut cluster = InMemoryCluster::new(&drivers::all(), instance.clone()).ok()?;
-    cluster.skip_waits();
+    cluster.setup.skips_waits = true;
     for input in objects.iter().filter(|it| it["kind"] != kind) {
         cluster.provide(input).ok()?;
     }

@@ -4,13 +4,11 @@
 //! the pods. So the live template is kept, for as long as the rendered one stays what it was at the
 //! takeover. The first edit that would have restarted the pods anyway replaces it.
 
-use fleetward_model::{FIELD_MANAGER, GroupKind, digest};
+use fleetward_model::{GroupKind, digest};
 use serde_json::{Value, json};
 
 use crate::{
-    fields::{
-        is_ours, {self},
-    },
+    fields::{self, is_ours},
     marks::{HASH, KEPT_TEMPLATE},
 };
 
@@ -64,10 +62,8 @@ pub fn kept_in_place_of(kind: &GroupKind, live: &Value) -> Option<String> {
 /// Puts the pod template of `live` into `manifest`, with the annotation that says so.
 pub fn keep_template(kind: &GroupKind, manifest: &mut Value, live: &Value) -> Option<()> {
     let path = template_path(kind)?;
-    let (rendered, kept) = (
-        template_digest(kind, manifest)?,
-        template_digest(kind, live)?,
-    );
+    let rendered = template_digest(kind, manifest)?;
+    let kept = template_digest(kind, live)?;
     let template = manifest.pointer_mut(path)?;
     template.clone_from(live.pointer(path)?);
     drop_nulls(template);
@@ -97,13 +93,7 @@ pub fn has_previous_manager(object: &Value, owner_uid: &str) -> bool {
 
 /// As [`take_over_fields`], for an object that we may never have applied.
 pub fn take_over_fields_first(mut object: Value, owner_uid: &str) -> Option<Vec<Value>> {
-    let ours = json!({
-        "manager": FIELD_MANAGER,
-        "operation": "Apply",
-        "apiVersion": object["apiVersion"],
-        "fieldsType": "FieldsV1",
-        "fieldsV1": {},
-    });
+    let ours = fields::our_entry(&object, json!({}));
     let entries = object["metadata"]["managedFields"].as_array_mut()?;
     if !entries.iter().any(is_ours) {
         entries.push(ours);
@@ -183,6 +173,8 @@ fn unite(tree: &mut Value, more: Value) {
 
 #[cfg(test)]
 mod tests {
+    use fleetward_model::FIELD_MANAGER;
+
     use super::*;
     use crate::fields::covers;
 

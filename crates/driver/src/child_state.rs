@@ -8,6 +8,7 @@ use crate::{
     Child, Context, Halt, Health, MetadataQuery, Observed, Ownership, Readiness, Removal, Update,
     action::Action,
     halt::{Need, require},
+    marks::Owner,
     observed::{Difference, Proof},
 };
 
@@ -121,10 +122,8 @@ pub(crate) fn of(context: &Context<'_>, child: &Child) -> Result<Judged, Halt> {
         if is_finished || can_wait {
             ChildState::Done
         } else {
-            ChildState::Stuck(waiting(
-                reference,
-                "it is being deleted, and will be made again",
-            ))
+            let why = "it is being deleted, and will be made again";
+            ChildState::Stuck(waiting(reference, why))
         }
     } else if is_ours {
         state_of_own(context, &child, live)?
@@ -172,12 +171,8 @@ fn state_of_foreign(context: &Context<'_>, child: &Child, live: &Observed) -> Re
     let (instance, policy) = (context.instance, child.policy());
     let adopts = policy.ownership != Ownership::Own;
     let is_claimed = live.is_held_by(instance);
-    let take = || {
-        due(
-            Action::Update(child.clone(), live.precondition()),
-            is_claimed,
-        )
-    };
+    let over = || live.precondition();
+    let take = || due(Action::Update(child.clone(), over()), is_claimed);
     // A dry run leaves the earlier controller on the object, and applying again would not help.
     if context.snapshot.applied.contains(child.reference())
         && live.has_hash(&child.stamp(instance).hash)
@@ -186,7 +181,7 @@ fn state_of_foreign(context: &Context<'_>, child: &Child, live: &Observed) -> Re
     }
     Ok(match live.owner.as_deref() {
         None if adopts || is_claimed => take(),
-        Some(owner) if owner.kind == instance.kind() && policy.ownership == Ownership::Share => {
+        Some(owner) if owner.is_a(&instance.resource) && policy.ownership == Ownership::Share => {
             // An owner whose finalizer was removed by hand has released nothing.
             let peers = context.metadata_query(MetadataQuery::of_peers(instance))?;
             let peer = peers.iter().find(|(_, peer)| peer.uid == owner.uid);
@@ -200,7 +195,7 @@ fn state_of_foreign(context: &Context<'_>, child: &Child, live: &Observed) -> Re
                 state_by_health(child.reference(), live)
             } else {
                 // No gate holds a claim back, or the owner might delete the child meanwhile.
-                due(Action::Claim(child.clone(), live.precondition()), true)
+                due(Action::Claim(child.clone(), over()), true)
             }
         }
         // A parent that lists it for this instance may have put itself on it as controller.
@@ -212,7 +207,7 @@ fn state_of_foreign(context: &Context<'_>, child: &Child, live: &Observed) -> Re
             if adopts
                 && policy.removal == Removal::Release
                 && live.is_collected()
-                && owner.kind != instance.kind() =>
+                && !owner.is_a(&instance.resource) =>
         {
             take()
         }
@@ -224,20 +219,12 @@ fn state_by_health(reference: &ObjectRef, live: &Observed) -> Judged {
     match &live.health {
         Health::Healthy => ChildState::Done,
         Health::Waiting(why) => ChildState::Unhealthy(waiting(reference, why)),
-        Health::Failed(why) => ChildState::Unhealthy(Readiness::new(
-            State::Failed,
-            Reason::ChildFailed,
-            format!("{reference}: {why}"),
-        )),
+        Health::Failed(why) => ChildState::Unhealthy(Readiness::child_failed(reference, why)),
     }
 }
 
 pub(crate) fn waiting(reference: &ObjectRef, why: &str) -> Readiness {
-    Readiness::new(
-        State::Progressing,
-        Reason::Waiting,
-        format!("waiting for {reference}: {why}"),
-    )
+    Readiness::waiting(format!("waiting for {reference}: {why}"))
 }
 
 /// Two instances want different things of a shared child, and `writer` has its way.
@@ -254,23 +241,25 @@ fn disagreement(context: &Context<'_>, child: &ObjectRef, writer: Option<&Object
 
 fn conflict(context: &Context<'_>, reference: &ObjectRef, live: &Observed) -> Readiness {
     let instance = context.instance;
-    let whose = match live
-        .owner
-        .as_ref()
-        .map(|owner| (&owner.kind, &owner.controller_name))
-    {
-        Some((kind, Some(name))) if kind == instance.kind() && name == instance.name() => {
-            let why =
-                format!("it belongs to an earlier {kind} {name}, and awaits garbage collection");
-            return waiting(reference, &why);
+    let whose = match live.owner.as_deref() {
+        Some(
+            owner @ Owner {
+                kind,
+                controller_name: Some(name),
+                ..
+            },
+        ) => {
+            if owner.is_a(&instance.resource) && name == instance.name() {
+                let why = format!(
+                    "it belongs to an earlier {kind} {name}, and awaits garbage collection"
+                );
+                return waiting(reference, &why);
+            }
+            format!("belongs to {kind} {name}")
         }
-        Some((kind, Some(name))) => format!("belongs to {kind} {name}"),
-        Some((kind, None)) => format!("belongs to another {kind}"),
+        Some(owner) => format!("belongs to another {}", owner.kind),
         None => "was not made for this instance".into(),
     };
-    Readiness::new(
-        State::Failed,
-        Reason::Conflict,
-        format!("{reference} already exists and {whose}"),
-    )
+    let why = format!("{reference} already exists and {whose}");
+    Readiness::new(State::Failed, Reason::Conflict, why)
 }

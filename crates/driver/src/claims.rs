@@ -9,9 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Child, Instance,
-    marks::{
-        CLAIM_PREFIX, Owner, {self},
-    },
+    marks::{self, CLAIM_PREFIX, Owner},
 };
 
 /// The instances whose claims are on `object`.
@@ -50,9 +48,6 @@ fn key(instance: &Instance) -> String {
 }
 
 fn owners_other_than(instance: &Instance, live: &Object) -> Vec<Value> {
-    let owners = live.metadata.owner_references.iter().flatten();
-    owners
-        .filter(|owner| owner.uid != instance.uid())
-        .map(|owner| json!(owner))
-        .collect()
+    let others = live.owners().iter().filter(|it| it.uid != instance.uid());
+    others.map(|owner| json!(owner)).collect()
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::{
     Halt, Health, Instance, MetadataMatches, MetadataQuery, Observed, Query, Readiness, Record,
-    halt::{Need, Needs, require},
+    halt::{Need, require},
     patch,
     query::api_service,
     snapshot::{Asked, Prepared, Snapshot},
@@ -47,21 +47,18 @@ impl<'a> Context<'a> {
     /// ends with that failure.
     pub fn child(&self, reference: &ObjectRef) -> Result<Option<&'a Observed>, Halt> {
         if !self.has_looked_for(reference) {
-            return Err(Halt::Needs(Needs(vec![Need::Child(reference.clone())])));
+            return Err(Need::Child(reference.clone()).into());
         }
-        Ok(self
-            .live(reference)
-            .filter(|observed| observed.is_held_by(self.instance)))
+        let live = self.live(reference);
+        Ok(live.filter(|it| it.is_held_by(self.instance)))
     }
 
     /// Reads these children from the API server, unless they are known to exist. Only that finds one
     /// without Fleetward's label, such as another controller's. Those that are this instance's and
     /// are not wanted get pruned.
     pub fn look_for(&self, children: impl IntoIterator<Item = ObjectRef>) -> Result<(), Halt> {
-        let unread = children
-            .into_iter()
-            .filter(|child| !self.snapshot.children.contains_key(child));
-        require(unread.map(Need::Read))
+        let is_unread = |child: &ObjectRef| !self.snapshot.children.contains_key(child);
+        require(children.into_iter().filter(is_unread).map(Need::Read))
     }
 
     /// The change that turns someone else's object, an [`input`](Self::input), from `live` into
@@ -90,7 +87,7 @@ impl<'a> Context<'a> {
     pub fn inputs(&self, query: Query) -> Result<&'a [Object], Halt> {
         self.snapshot.confinement.may_read(&query)?;
         let Some(objects) = self.snapshot.inputs.get(&query) else {
-            return Err(Halt::Needs(Needs(vec![Need::Input(query)])));
+            return Err(Need::Input(query).into());
         };
         self.asked.borrow_mut().queries.insert(query);
         Ok(objects)
@@ -101,11 +98,9 @@ impl<'a> Context<'a> {
         &self,
         inputs: impl IntoIterator<Item = impl Into<Query>>,
     ) -> Result<(), Halt> {
-        let queries: BTreeSet<Query> = inputs.into_iter().map(Into::into).collect();
-        let unread = queries
-            .into_iter()
-            .filter(|query| !self.snapshot.inputs.contains_key(query));
-        require(unread.map(Need::Input))
+        let mut queries: BTreeSet<Query> = inputs.into_iter().map(Into::into).collect();
+        queries.retain(|query| !self.snapshot.inputs.contains_key(query));
+        require(queries.into_iter().map(Need::Input))
     }
 
     /// One object, if it exists. The instance wakes when it appears, changes or goes.
@@ -113,21 +108,13 @@ impl<'a> Context<'a> {
         Ok(self.inputs(reference.into())?.first())
     }
 
-    /// The objects that `metadata_query` finds, apart from other tenants'; none if the cluster does not
-    /// serve their kind. The instance wakes when that changes.
-    pub fn metadata_query(
-        &self,
-        metadata_query: MetadataQuery,
-    ) -> Result<&'a MetadataMatches, Halt> {
-        let Some(matches) = self.snapshot.metadata_queries.get(&metadata_query) else {
-            return Err(Halt::Needs(Needs(vec![Need::MetadataQuery(
-                metadata_query,
-            )])));
+    /// The objects that `query` finds, apart from other tenants'; none if the cluster does not serve
+    /// their kind. The instance wakes when that changes.
+    pub fn metadata_query(&self, query: MetadataQuery) -> Result<&'a MetadataMatches, Halt> {
+        let Some(matches) = self.snapshot.metadata_queries.get(&query) else {
+            return Err(Need::MetadataQuery(query).into());
         };
-        self.asked
-            .borrow_mut()
-            .metadata_queries
-            .insert(metadata_query);
+        self.asked.borrow_mut().metadata_queries.insert(query);
         Ok(matches)
     }
 
@@ -136,7 +123,7 @@ impl<'a> Context<'a> {
     /// The result is kept in memory until a reconcile ends without asking for it.
     pub fn prepare(&self, name: String, work: fn() -> String) -> Result<Option<&'a str>, Halt> {
         let result = match self.snapshot.prepared.get(&name) {
-            None => return Err(Halt::Needs(Needs(vec![Need::Preparation(name, work)]))),
+            None => return Err(Need::Preparation(name, work).into()),
             Some(Prepared::Pending) => None,
             Some(Prepared::Done(result)) => Some(result.as_str()),
             Some(Prepared::Panicked) => panic!("preparing {name} panicked"),
@@ -150,26 +137,25 @@ impl<'a> Context<'a> {
         Ok(self.input(api_service(group, version))?.is_some())
     }
 
-    /// Whether objects of `kind` live in namespaces. `None` if the cluster does not serve it, of
-    /// which nothing tells the instance when it changes.
+    /// Whether objects of `kind` live in namespaces. `None` if the cluster does not serve it. No event
+    /// tells when that changes, so an instance that gives the reason `NotServed` or `AwaitingCrd` is retried.
     pub fn is_namespaced(&self, kind: &GroupKind) -> Result<Option<bool>, Halt> {
         let known = self.snapshot.scopes.get(kind).copied();
-        known.ok_or_else(|| Halt::Needs(Needs(vec![Need::Scope(kind.clone())])))
+        known.ok_or_else(|| Need::Scope(kind.clone()).into())
     }
 
-    /// Whether the cluster serves `kind` in this very version. Nothing tells the instance when that
-    /// changes.
+    /// Whether the cluster serves `kind` in this very version. No event tells of that either.
     pub fn serves_kind(&self, kind: &GroupKind, version: &str) -> Result<bool, Halt> {
         let key = (kind.clone(), version.to_owned());
         let known = self.snapshot.versions.get(&key).copied();
-        known.ok_or_else(|| Halt::Needs(Needs(vec![Need::Version(key.0, key.1)])))
+        known.ok_or_else(|| Need::Version(key.0, key.1).into())
     }
 
     /// How `command` ended, or why it could not be run, which is retried. It runs once in each
     /// reconcile that asks, so it must only read.
     pub fn exec(&self, command: Command) -> Result<Result<&'a Exit, &'a Readiness>, Halt> {
         let known = self.snapshot.exits.get(&command).map(Result::as_ref);
-        known.ok_or_else(|| Halt::Needs(Needs(vec![Need::Exec(command)])))
+        known.ok_or_else(|| Need::Exec(command).into())
     }
 
     pub(crate) fn has_looked_for(&self, reference: &ObjectRef) -> bool {
@@ -179,7 +165,7 @@ impl<'a> Context<'a> {
 
     /// The object of that name, whoever owns it.
     pub(crate) fn live(&self, reference: &ObjectRef) -> Option<&'a Observed> {
-        let live = self.snapshot.children.get(reference)?.as_deref();
+        let live = self.snapshot.child(reference);
         live.filter(|_| self.may_touch(reference))
     }
 }

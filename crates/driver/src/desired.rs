@@ -41,7 +41,6 @@ pub struct Desired {
     /// Those that the instance must have (`true`) or lack.
     pub(crate) finalizers: BTreeMap<&'static str, bool>,
     pub(crate) wake_at: Option<Timestamp>,
-    pub(crate) retries: bool,
 }
 
 /// What is to become of a child that is [no longer wanted](Desired::unwanted).
@@ -77,7 +76,6 @@ impl Desired {
             labels: BTreeMap::new(),
             finalizers: BTreeMap::new(),
             wake_at: None,
-            retries: false,
         }
     }
 
@@ -157,12 +155,6 @@ impl Desired {
     /// as the expiry of a certificate.
     pub fn wake_at(&mut self, time: Timestamp) {
         self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
-    }
-
-    /// Has the instance reconciled again, with backoff, for what may pass unannounced, such as a
-    /// new kind that discovery does not list yet.
-    pub fn retry(&mut self) {
-        self.retries = true;
     }
 
     /// Keeps the instance, once deleted, until [`Driver::finalize`](crate::Driver::finalize) lets it go.

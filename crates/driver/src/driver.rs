@@ -1,13 +1,11 @@
 //! The trait that teaches the engine one kind of instance.
 
-use fleetward_model::{GroupKind, Resource};
+use fleetward_model::{GroupKind, Resource, State};
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
-use crate::{
-    Allowances, Context, Desired, Halt, Health, Instance, PlanProgress, Readiness, Record, Secrets,
-};
+use crate::{Allowances, Context, Desired, Halt, Health, Instance, Readiness, Record, Secrets};
 
 /// The code for one kind of instance.
 ///
@@ -48,7 +46,7 @@ pub trait Driver: Send + Sync + 'static {
 
 /// The constant facts about one kind of instance.
 pub struct KindInfo {
-    /// The driver's name in `--drivers`.
+    /// The driver's name in `--drivers`, which all its kinds share.
     pub driver: &'static str,
     /// The kind.
     pub resource: Resource,
@@ -64,8 +62,7 @@ pub struct KindInfo {
     /// The format of the driver's state in the record. The engine stores it with the state, and
     /// refuses an instance whose state has a later one.
     pub state_format: u64,
-    /// What its children follow from.
-    pub source: Source,
+
     /// The controller that Fleetward stands in for.
     pub operator: Operator,
     /// For `fleetward upgrade`, if the record pins defaults.
@@ -73,8 +70,9 @@ pub struct KindInfo {
     /// Adds the values that no message about an instance may show. The engine adds those in its
     /// spec that are named like secrets.
     pub secrets: fn(&Instance, &Record, &mut Secrets),
-    /// For `fleetward describe`: how far an instance's plans have come, the latest first.
-    pub plans: fn(&Instance) -> Vec<PlanProgress>,
+    /// How far an instance's plans have come, the latest first, if its children follow from plans
+    /// and not from its spec alone. `describe` shows them, and `render` starts them afresh.
+    pub plans: Option<fn(&Instance) -> Vec<PlanProgress>>,
 }
 
 impl KindInfo {
@@ -93,22 +91,13 @@ impl KindInfo {
             allowances: Allowances::default(),
             finalizer: None,
             state_format: 1,
-            source: Source::Spec,
+
             operator: Operator::Replaced { claim: None },
             upgrades: None,
             secrets: |_, _, _| {},
-            plans: |_| Vec::new(),
+            plans: None,
         }
     }
-}
-
-/// What an instance's children follow from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// Its spec alone.
-    Spec,
-    /// What has been done for it so far. `fleetward render` takes every such instance for a new one.
-    History,
 }
 
 /// What becomes of the controller that Fleetward stands in for.
@@ -141,4 +130,19 @@ pub enum Unfinished {
     UnderWay,
     /// The instance went back to its earlier defaults, for this cause.
     RolledBack(String),
+}
+
+/// A plan, or one of its phases or steps.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlanProgress {
+    /// Its name.
+    pub name: String,
+    /// How far it has come, in the driver's own word.
+    pub status: String,
+    /// The same for every driver, where [`State::Ready`] means that it is done.
+    pub state: State,
+    /// What people should know of it.
+    pub message: String,
+    /// What it consists of, in order.
+    pub parts: Vec<Self>,
 }

@@ -11,7 +11,7 @@ use fleetward_model::{
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
-use crate::{Driver, Health, Instance, KindInfo, Observer, Operator, Record};
+use crate::{Driver, Health, Instance, KindInfo, Observer, Operator, Record, marks::Owner};
 
 /// One kind of instance.
 pub struct Kind {
@@ -61,7 +61,7 @@ impl Kind {
 pub struct Drivers(Vec<Arc<Kind>>);
 
 impl Drivers {
-    /// Adds a driver.
+    /// Adds a kind. Those of one driver must be added one after another.
     #[must_use]
     pub fn with(mut self, driver: impl Driver) -> Self {
         let (info, driver) = (driver.info(), Box::new(driver));
@@ -74,11 +74,11 @@ impl Drivers {
         self.0.iter()
     }
 
-    /// The drivers' names.
+    /// The drivers' names. A driver of several kinds has one.
     pub fn names(&self) -> Vec<String> {
-        self.iter()
-            .map(|driver| driver.info.driver.into())
-            .collect()
+        let mut names: Vec<String> = self.iter().map(|it| it.info.driver.into()).collect();
+        names.dedup();
+        names
     }
 
     /// The drivers that `names` lists.
@@ -114,22 +114,11 @@ impl Drivers {
         ];
         for driver in self.iter() {
             let Resource { kind, plural, .. } = &driver.info.resource;
-            rules.push(rule(
-                &kind.group,
-                &[plural],
-                &["get", "list", "watch", "patch"],
-            ));
-            rules.push(rule(
-                &kind.group,
-                &[&format!("{plural}/status")],
-                &["patch"],
-            ));
+            let allow = |part, verbs| rule(&kind.group, &[&format!("{plural}{part}")], verbs);
+            rules.push(allow("", &["get", "list", "watch", "patch"]));
+            rules.push(allow("/status", &["patch"]));
             // Some clusters ask for this before an owner reference may block deletion.
-            rules.push(rule(
-                &kind.group,
-                &[&format!("{plural}/finalizers")],
-                &["update"],
-            ));
+            rules.push(allow("/finalizers", &["update"]));
             rules.extend(driver.info.permissions.iter().cloned());
         }
         rules
@@ -143,8 +132,8 @@ impl Drivers {
 }
 
 impl Observer for Drivers {
-    fn for_owner(&self, kind: &str) -> Option<impl Fn(&GroupKind, &Value) -> (Health, Value)> {
-        let driver = &self.for_kind(kind)?.driver;
+    fn for_owner(&self, owner: &Owner) -> Option<impl Fn(&GroupKind, &Value) -> (Health, Value)> {
+        let driver = &self.iter().find(|it| owner.is_a(&it.info.resource))?.driver;
         Some(|kind: &GroupKind, child: &Value| driver.observe(kind, child))
     }
 }

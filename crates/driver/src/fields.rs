@@ -41,6 +41,14 @@ pub fn is_ours(entry: &Value) -> bool {
         && entry["subresource"].is_null()
 }
 
+/// Such an entry for `object`, which owns the `FieldsV1` tree `fields`.
+pub(crate) fn our_entry(object: &Value, fields: Value) -> Value {
+    let mut entry =
+        json!({ "manager": FIELD_MANAGER, "operation": "Apply", "fieldsType": "FieldsV1" });
+    (entry["apiVersion"], entry["fieldsV1"]) = (object["apiVersion"].clone(), fields);
+    entry
+}
+
 /// Whether others own something in the `spec` of `object` that we do not, replicas apart.
 pub fn has_additions(object: &Value) -> bool {
     let Some(ours) = entries(object).find(|entry| is_ours(entry)) else {

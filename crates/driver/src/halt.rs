@@ -15,6 +15,12 @@ pub enum Halt {
     Refused(Refusal),
 }
 
+impl From<Need> for Halt {
+    fn from(need: Need) -> Self {
+        Self::Needs(Needs(vec![need]))
+    }
+}
+
 impl From<Refusal> for Halt {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(refusal)

@@ -3,6 +3,8 @@
 use fleetward_model::GroupKind;
 use serde_json::Value;
 
+use crate::conditions;
+
 /// How a child is doing. The texts follow the child's name in a status message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -45,10 +47,7 @@ fn wanted_replicas(object: &Value) -> i64 {
 }
 
 fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
-    let conditions = object["status"]["conditions"].as_array()?;
-    conditions
-        .iter()
-        .find(|condition| condition["type"] == kind && condition["status"] == status)
+    Some(conditions::find(&object["status"], kind)).filter(|it| it["status"] == status)
 }
 
 fn explanation(condition: &Value) -> &str {
@@ -71,11 +70,8 @@ fn rollout(wanted: i64, updated: i64, ready: i64) -> Health {
 fn deployment(object: &Value) -> Health {
     let updated = count(object, "updatedReplicas");
     let old = count(object, "replicas") - updated;
-    let progress = match rollout(
-        wanted_replicas(object),
-        updated,
-        count(object, "availableReplicas"),
-    ) {
+    let available = count(object, "availableReplicas");
+    let progress = match rollout(wanted_replicas(object), updated, available) {
         Health::Waiting(progress) => progress,
         // Until the old replicas are gone, it may be they that are available.
         _ if old > 0 => format!("{old} old replicas are still running"),
@@ -105,11 +101,8 @@ fn stateful_set(object: &Value) -> Health {
     } else {
         wanted
     };
-    rollout(
-        wanted,
-        count(object, "updatedReplicas") + exempt,
-        count(object, "readyReplicas"),
-    )
+    let updated = count(object, "updatedReplicas") + exempt;
+    rollout(wanted, updated, count(object, "readyReplicas"))
 }
 
 fn daemon_set(object: &Value) -> Health {

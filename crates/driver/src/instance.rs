@@ -49,10 +49,8 @@ impl Instance {
 
     /// Names the instance.
     pub fn reference(&self) -> ObjectRef {
-        self.resource
-            .kind
-            .clone()
-            .object(self.namespace(), self.name())
+        let kind = self.resource.kind.clone();
+        kind.object(self.namespace(), self.name())
     }
 
     /// An owner reference to it, which does not make it the controller.
@@ -63,8 +61,7 @@ impl Instance {
 
     /// Whether the object with this UID is one of its owners.
     pub fn has_owner(&self, uid: &str) -> bool {
-        let mut owners = self.metadata.owner_references.iter().flatten();
-        owners.any(|owner| owner.uid == uid)
+        self.owners().iter().any(|owner| owner.uid == uid)
     }
 
     /// The name of its kind.
@@ -74,11 +71,8 @@ impl Instance {
 
     /// The slot that it is in.
     pub fn slot(&self) -> Slot {
-        Slot::of(
-            self.kind(),
-            self.namespace().unwrap_or_default(),
-            self.name(),
-        )
+        let namespace = self.namespace().unwrap_or_default();
+        Slot::of(self.kind(), namespace, self.name())
     }
 }
 

@@ -29,13 +29,8 @@ impl<'a> Context<'a> {
             return self.locate(children);
         }
         let is_unseen = |it: &&ObjectRef| self.failure(it).is_none() && !self.has_looked_for(it);
-        require(
-            children
-                .into_iter()
-                .filter(is_unseen)
-                .cloned()
-                .map(Need::Child),
-        )
+        let unseen = children.into_iter().filter(is_unseen);
+        require(unseen.cloned().map(Need::Child))
     }
 
     /// Whether no controller has acted on the instance before, and nothing has been found under the

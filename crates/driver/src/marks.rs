@@ -2,7 +2,7 @@
 //!
 //! These names and the mark's format are stored in clusters, so they never change.
 
-use fleetward_model::{Object, ObjectRef, digest};
+use fleetward_model::{GroupKind, Object, ObjectRef, Resource, digest};
 
 /// On a child: its owner's slot, by which workers select what they watch. It proves nothing.
 pub const SLOT_LABEL: &str = "fleetward.io/slot";
@@ -48,6 +48,8 @@ pub fn mark(owner_kind: &str, owner_uid: &str, child: &ObjectRef) -> String {
 pub struct Owner {
     /// The name of its kind.
     pub kind: String,
+    /// That kind's group. A mark does not say, and only drivers' kinds leave marks.
+    pub group: Option<String>,
     /// Its UID.
     pub uid: String,
     /// Known from a controller reference, so garbage collection deletes the object with its owner.
@@ -62,9 +64,8 @@ impl Owner {
             .annotation(MARK)
             .and_then(|found| Self::in_mark(found, reference));
         let is_kept = object.annotation(KEEP).is_some();
-        let mut owners = object.metadata.owner_references.iter().flatten();
-        let controller = owners
-            .find(|owner| owner.controller == Some(true))
+        let controller = object
+            .controller()
             // A Namespace controls nothing. Webhooks name theirs, so as to be deleted with it.
             .filter(|controller| {
                 (&*controller.api_version, &*controller.kind) != ("v1", "Namespace")
@@ -75,25 +76,39 @@ impl Owner {
                         .as_ref()
                         .is_none_or(|marked| marked.kind == controller.kind)
             });
-        if let Some(controller) = controller {
-            return Some(Self {
-                kind: controller.kind.clone(),
-                uid: controller.uid.clone(),
-                controller_name: Some(controller.name.clone()),
-            });
+        let owner = controller.map(|it| Self {
+            kind: it.kind.clone(),
+            group: Some(
+                GroupKind::from_api_version(&it.api_version, &it.kind)
+                    .group
+                    .into(),
+            ),
+            uid: it.uid.clone(),
+            controller_name: Some(it.name.clone()),
+        });
+        owner.or(marked)
+    }
+
+    /// The owner that a mark of this kind and UID names.
+    pub fn marked(kind: &str, uid: &str) -> Self {
+        Self {
+            kind: kind.into(),
+            group: None,
+            uid: uid.into(),
+            controller_name: None,
         }
-        marked
+    }
+
+    /// Whether it is of the kind `resource`, and not of another group's kind of the same name.
+    pub fn is_a(&self, Resource { kind, .. }: &Resource) -> bool {
+        self.kind == kind.kind && self.group.as_ref().is_none_or(|it| *it == kind.group)
     }
 
     /// The owner that the mark `found` names, if it was made for `reference`.
     pub fn in_mark(found: &str, reference: &ObjectRef) -> Option<Self> {
         let mut parts = found.split(':').skip(1);
         let (kind, uid) = (parts.next()?, parts.next()?);
-        (found == mark(kind, uid, reference)).then(|| Self {
-            kind: kind.into(),
-            uid: uid.into(),
-            controller_name: None,
-        })
+        (found == mark(kind, uid, reference)).then(|| Self::marked(kind, uid))
     }
 }
 
@@ -117,6 +132,19 @@ mod tests {
         let metadata = json!({ "annotations": { MARK: RELEASED_MARK } });
         assert_eq!(owner_uid("traces", &metadata).as_deref(), Some("uid-1"));
         assert_eq!(owner_uid("traces-copy", &metadata), None);
+    }
+
+    #[test]
+    fn a_controller_of_another_group_is_not_taken_for_a_kind_of_the_same_name() {
+        let kudo = Resource::namespaced(GroupKind::new("kudo.dev", "Instance"), "v1", "instances");
+        let is_kudos = |api_version: &str| {
+            let owner = json!({ "apiVersion": api_version, "kind": "Instance", "name": "a", "uid": "u", "controller": true });
+            let object = Object::try_from(&json!({ "metadata": { "ownerReferences": [owner] } }));
+            let reference = GroupKind::new("", "Secret").object(Some("shop"), "a");
+            Owner::of(&reference, &object.unwrap()).unwrap().is_a(&kudo)
+        };
+        assert!(is_kudos("kudo.dev/v1beta1"));
+        assert!(!is_kudos("ec2.aws.upbound.io/v1beta1"));
     }
 
     #[test]

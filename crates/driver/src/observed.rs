@@ -14,9 +14,7 @@ use crate::{
     Child, Health, Instance, Link, Takeover, Update, Validation, adoption,
     child::{Stamped, is_volume},
     claims, fields,
-    marks::{
-        Owner, {self},
-    },
+    marks::{self, Owner},
     packed::PackedFields,
     scaled_by::ScaledBy,
     unsupported_fields,
@@ -24,8 +22,8 @@ use crate::{
 
 /// Knows which driver judges the children of which kind of instance.
 pub trait Observer {
-    /// [`Driver::observe`](crate::Driver::observe), for children whose owner is of the kind named `kind`.
-    fn for_owner(&self, kind: &str) -> Option<impl Fn(&GroupKind, &Value) -> (Health, Value)>;
+    /// [`Driver::observe`](crate::Driver::observe), for the children of `owner`.
+    fn for_owner(&self, owner: &Owner) -> Option<impl Fn(&GroupKind, &Value) -> (Health, Value)>;
 }
 
 /// A child as it was last seen in the cluster.
@@ -93,11 +91,7 @@ impl Observed {
         instance: &Instance,
         proof: Proof,
     ) -> Self {
-        let owner = Owner {
-            kind: instance.kind().into(),
-            uid: instance.uid().into(),
-            controller_name: None,
-        };
+        let owner = Owner::marked(instance.kind(), instance.uid());
         Self {
             proof,
             ..Self::owned_by(Some(owner), drivers, reference, object)
@@ -112,44 +106,27 @@ impl Observed {
     ) -> Self {
         let claimants = claims::claimants(reference, object);
         let mut holders = owner.iter().chain(&claimants);
-        let driver = holders.find_map(|holder| drivers.for_owner(&holder.kind));
-        let (mut managed, mut kept_in_place_of, mut has_additions) = (None, None, false);
-        // Nothing is known of the count of an object that no instance holds.
-        let (mut has_previous_manager, mut scaled_by, mut last_writer) =
-            (false, ScaledBy::Other, None);
-        let (health, facts) = match driver.map(|driver| (driver, object.decode::<Value>())) {
+        let driver = holders.find_map(|holder| drivers.for_owner(holder));
+        // Nothing is known of the body of an object that no instance holds.
+        let (mut body, failed) = (Value::Null, |why| (Health::Failed(why), Value::Null));
+        let (health, facts) = match driver.map(|driver| (driver, object.decode())) {
             None => (Health::Healthy, Value::Null),
-            Some((_, Err(error))) => (
-                Health::Failed(format!("it cannot be read: {error}")),
-                Value::Null,
-            ),
-            Some((driver, Ok(value))) => {
-                managed =
-                    fields::managed(&value).map(|tree| PackedFields::new(&tree, owner.as_ref()));
-                kept_in_place_of = adoption::kept_in_place_of(&reference.kind, &value);
-                has_additions = fields::has_additions(&value);
-                scaled_by = ScaledBy::of(&value);
-                last_writer = fields::last_writer(&value).map(Into::into);
-                has_previous_manager = owner
-                    .iter()
-                    .any(|owner| adoption::has_previous_manager(&value, &owner.uid));
+            Some((_, Err(error))) => failed(format!("it cannot be read: {error}")),
+            Some((driver, Ok(decoded))) => {
+                body = decoded;
                 // This runs in a watch that every instance of the cluster depends on.
-                let judge = || driver(&reference.kind, &value);
-                catch_unwind(AssertUnwindSafe(judge)).unwrap_or_else(|_| {
-                    (
-                        Health::Failed("the driver panicked on it".into()),
-                        Value::Null,
-                    )
-                })
+                catch_unwind(AssertUnwindSafe(|| driver(&reference.kind, &body)))
+                    .unwrap_or_else(|_| failed("the driver panicked on it".into()))
             }
         };
-        let mut references = object.metadata.owner_references.iter().flatten();
-        let other_controller = references
-            .find(|it| it.controller == Some(true))
-            .filter(|it| owner.as_ref().is_none_or(|owner| owner.uid != it.uid))
-            .map(|it| it.uid.as_str().into());
+        let other_controller = (object.controller())
+            .filter(|it| owner.as_ref().is_none_or(|owner| owner.uid != it.uid));
         Self {
-            other_controller,
+            other_controller: other_controller.map(|it| it.uid.as_str().into()),
+            managed: fields::managed(&body).map(|tree| PackedFields::new(&tree, owner.as_ref())),
+            has_previous_manager: owner
+                .iter()
+                .any(|it| adoption::has_previous_manager(&body, &it.uid)),
             health,
             facts: (!facts.is_null()).then(|| to_json(&facts).into()),
             uid: object.uid().into(),
@@ -158,18 +135,16 @@ impl Observed {
             proof: Proof::Named,
             claimants: claimants.into(),
             content: object.annotation(marks::CONTENT).map(Into::into),
-            scaled_by,
-            last_writer,
+            scaled_by: ScaledBy::of(&body),
+            last_writer: fields::last_writer(&body).map(Into::into),
             shared: object.annotation(marks::SHARED).is_some(),
-            has_additions,
-            has_previous_manager,
+            has_additions: fields::has_additions(&body),
             terminating: object.is_terminating(),
             keep: object.annotation(marks::KEEP) == Some("true") || is_volume(&reference.kind),
             labelled: object.label(marks::SLOT_LABEL).is_some(),
-            kept_in_place_of: kept_in_place_of.map(Into::into),
+            kept_in_place_of: adoption::kept_in_place_of(&reference.kind, &body).map(Into::into),
             unsupported_fields: object.annotation(marks::LEFT_OUT).map(Into::into),
             hash: object.annotation(marks::HASH).map(Into::into),
-            managed,
         }
     }
 

@@ -47,6 +47,7 @@ mod tests {
 
     fn owner(uid: &str, name: &str) -> Owner {
         Owner {
+            group: None,
             kind: "App".into(),
             uid: uid.into(),
             controller_name: Some(name.into()),

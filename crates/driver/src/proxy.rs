@@ -15,10 +15,8 @@ impl Context<'_> {
     /// The proxy variables that pods get in this cluster. Most clusters have none.
     pub fn pod_proxy(&self) -> Result<BTreeMap<&'static str, String>, Halt> {
         // An input alone would have every worker watch all of the cluster's ConfigMaps.
-        if self
-            .metadata_query(MetadataQuery::of_one(pod_proxy_settings()))?
-            .is_empty()
-        {
+        let query = MetadataQuery::of_one(pod_proxy_settings());
+        if self.metadata_query(query)?.is_empty() {
             return Ok(BTreeMap::new());
         }
         let found = self.input(pod_proxy_settings())?;

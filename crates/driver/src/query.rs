@@ -17,17 +17,11 @@ pub struct Query {
 }
 
 impl From<ObjectRef> for Query {
-    fn from(
-        ObjectRef {
-            kind,
-            namespace,
-            name,
-        }: ObjectRef,
-    ) -> Self {
+    fn from(object: ObjectRef) -> Self {
         Self {
-            kind,
-            namespace,
-            name: Some(name),
+            kind: object.kind,
+            namespace: object.namespace,
+            name: Some(object.name),
         }
     }
 }
@@ -41,18 +35,20 @@ impl Query {
             && self.name.as_ref().is_none_or(|name| *name == object.name)
     }
 
+    /// Finds all of `kind` in `namespace`, or anywhere.
+    pub fn all(kind: GroupKind, namespace: Option<&str>) -> Self {
+        Self {
+            kind,
+            namespace: namespace.map(Into::into),
+            name: None,
+        }
+    }
+
     /// The queries whose answer includes `object`.
     pub fn matching(object: ObjectRef) -> [Self; 3] {
-        let exact = Self::from(object);
-        let in_namespace = Self {
-            name: None,
-            ..exact.clone()
-        };
-        let anywhere = Self {
-            namespace: None,
-            ..in_namespace.clone()
-        };
-        [exact, in_namespace, anywhere]
+        let in_namespace = Self::all(object.kind.clone(), object.namespace.as_deref());
+        let anywhere = Self::all(object.kind.clone(), None);
+        [object.into(), in_namespace, anywhere]
     }
 }
 

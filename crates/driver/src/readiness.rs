@@ -1,5 +1,7 @@
 //! What is said of an instance: how it is doing, what holds it up, and what has happened to it.
 
+use std::fmt::Display;
+
 use fleetward_model::{ObjectRef, Reason, State};
 
 /// Keeps statuses, Events and summaries small, whatever an API server or a spec puts in them.
@@ -102,6 +104,20 @@ impl Readiness {
     /// Whether it only tells what is awaited, with nothing wrong.
     pub fn is_wait(&self) -> bool {
         self.reason == Reason::Waiting
+    }
+
+    /// Nothing is wrong, and `message` says what is awaited.
+    pub fn waiting(message: impl Into<String>) -> Self {
+        Self::new(State::Progressing, Reason::Waiting, message)
+    }
+
+    /// `child` has failed because of `why`.
+    pub fn child_failed(child: impl Display, why: &str) -> Self {
+        Self::new(
+            State::Failed,
+            Reason::ChildFailed,
+            format!("{child}: {why}"),
+        )
     }
 
     /// Every child matches the spec and is healthy.

@@ -3,7 +3,7 @@
 //! A restore from backup gives the instance a new UID, and leaves its children marked with the old
 //! one. `kubectl replace` of a child takes its marks off altogether.
 
-use fleetward_model::{FIELD_MANAGER, Object};
+use fleetward_model::Object;
 use serde_json::{Value, json};
 
 use crate::{
@@ -41,7 +41,7 @@ pub fn possible_predecessor<'a>(
     live: &'a Observed,
 ) -> Option<&'a str> {
     let owner = live.owner.as_deref()?;
-    let is_namesakes = owner.kind == instance.kind()
+    let is_namesakes = owner.is_a(&instance.resource)
         && owner.uid != instance.uid()
         && !live.is_collected()
         && (object.label(SLOT_LABEL)).is_none_or(|slot| slot == instance.slot().to_string());
@@ -77,13 +77,10 @@ pub fn leavings_of_restore(object: &Value, instances: &MetadataMatches) -> Optio
         // The tool's fields become nobody's, so the apply that follows removes none of them. Were no
         // entry left, the server would make one up that owns everything.
         let label = format!("f:{SLOT_LABEL}");
-        let ours = json!({
-            "manager": FIELD_MANAGER,
-            "operation": "Apply",
-            "apiVersion": object["apiVersion"],
-            "fieldsType": "FieldsV1",
-            "fieldsV1": { "f:metadata": { "f:labels": { &label: {} } } },
-        });
+        let ours = fields::our_entry(
+            object,
+            json!({ "f:metadata": { "f:labels": { &label: {} } } }),
+        );
         let others = fields::entries(object)
             .filter(|entry| entry["fieldsV1"]["f:metadata"]["f:labels"][&label].is_null());
         metadata["managedFields"] = others.cloned().chain([ours]).collect();

@@ -19,6 +19,7 @@ pub enum ScaledBy {
 }
 
 impl ScaledBy {
+    /// `object` is null if its body is not known.
     pub fn of(object: &Value) -> Self {
         let sets_count = |entry: &&Value| entry["fieldsV1"]["f:spec"]["f:replicas"].is_object();
         let mut managers = fields::entries(object).filter(sets_count);
@@ -26,7 +27,8 @@ impl ScaledBy {
             let name = entry["manager"].as_str().unwrap_or_default();
             SCALING_MANAGERS.iter().any(|word| name.contains(word))
         };
-        if object["spec"]["replicas"].is_null() || managers.clone().any(fields::is_ours) {
+        let has_no_count = !object.is_null() && object["spec"]["replicas"].is_null();
+        if has_no_count || managers.clone().any(fields::is_ours) {
             Self::Us
         } else if managers.any(is_autoscaler) {
             Self::Autoscaler

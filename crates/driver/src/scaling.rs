@@ -36,10 +36,6 @@ impl Context<'_> {
 impl Query {
     /// What [`Context::autoscaler_of`] reads.
     pub fn autoscalers_beside(workload: &ObjectRef) -> Self {
-        Self {
-            kind: AUTOSCALER,
-            namespace: workload.namespace.clone(),
-            name: None,
-        }
+        Self::all(AUTOSCALER, workload.namespace.as_deref())
     }
 }

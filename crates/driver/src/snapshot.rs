@@ -59,16 +59,17 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// The object of that name, if it was looked for and found.
+    pub fn child(&self, name: &ObjectRef) -> Option<&Observed> {
+        self.children.get(name)?.as_deref()
+    }
+
     /// Takes in as much of a metadata query's result as the instance may see.
-    pub fn add_metadata_query(
-        &mut self,
-        metadata_query: MetadataQuery,
-        mut found: Arc<MetadataMatches>,
-    ) {
-        if !metadata_query.spans_tenants {
+    pub fn add_metadata_query(&mut self, query: MetadataQuery, mut found: Arc<MetadataMatches>) {
+        if !query.spans_tenants {
             found = self.confinement.narrow(found);
         }
-        self.metadata_queries.insert(metadata_query, found);
+        self.metadata_queries.insert(query, found);
     }
 }
 

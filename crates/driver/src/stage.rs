@@ -7,80 +7,42 @@ use crate::{Child, Readiness};
 /// Children that can be applied together.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
-    pub(crate) name: &'static str,
-    pub(crate) children: Vec<Child>,
-    pub(crate) awaited: Option<Readiness>,
-    pub(crate) awaits_health: bool,
-    pub(crate) in_order: bool,
-    /// The reason of the warning for a child that the instance can do without.
-    pub(crate) optional: Option<Reason>,
+    /// Names the stage in a [`Readiness`] and in traces.
+    pub name: &'static str,
+    /// What should exist.
+    pub children: Vec<Child>,
+    /// When the later stages may start.
+    pub completion: Completion,
+    /// What else holds them back, as an unhealthy child of this one would.
+    pub awaited: Option<Readiness>,
+}
+
+/// When a stage is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// When every child is healthy.
+    Healthy,
+    /// When every child is applied, healthy or not. They go one after another, so one that is stuck
+    /// holds back those after it.
+    AppliedInOrder,
+    /// When every child is healthy or stuck. One that is stuck is only a warning, with this reason.
+    BestEffort(Reason),
 }
 
 impl Stage {
-    /// `name` names the stage in a [`Readiness`] and in traces.
+    /// A stage that is done when all of `children` are healthy.
     pub fn new(name: &'static str, children: Vec<Child>) -> Self {
         Self {
             name,
             children,
+            completion: Completion::Healthy,
             awaited: None,
-            awaits_health: true,
-            in_order: false,
-            optional: None,
         }
     }
 
-    /// The stage's children.
-    pub fn children(&self) -> &[Child] {
-        &self.children
-    }
-
-    /// Lets the later stages start once these children are applied, healthy or not.
+    /// The same stage, which also awaits this.
     #[must_use]
-    pub fn done_once_applied(self) -> Self {
-        Self {
-            awaits_health: false,
-            ..self
-        }
-    }
-
-    /// Applies the children one after another. One that is stuck holds back those after it.
-    #[must_use]
-    pub fn in_order(self) -> Self {
-        Self {
-            in_order: true,
-            ..self
-        }
-    }
-
-    /// Makes a child that is stuck a warning with `reason`, which holds nothing back.
-    #[must_use]
-    pub fn optional(self, reason: Reason) -> Self {
-        Self {
-            optional: Some(reason),
-            ..self
-        }
-    }
-
-    /// Has the children that pass `test` [adopt](Child::adopting).
-    #[must_use]
-    pub fn adopting(self, test: impl Fn(&Child) -> bool) -> Self {
-        let mark = |child: Child| {
-            if test(&child) {
-                child.adopting()
-            } else {
-                child
-            }
-        };
-        let children = self.children.into_iter().map(mark).collect();
-        Self { children, ..self }
-    }
-
-    /// Holds back the later stages with `blocker`, as an unhealthy child of this one would.
-    #[must_use]
-    pub fn awaiting(self, blocker: Option<Readiness>) -> Self {
-        Self {
-            awaited: blocker,
-            ..self
-        }
+    pub fn awaiting(self, awaited: Option<Readiness>) -> Self {
+        Self { awaited, ..self }
     }
 }

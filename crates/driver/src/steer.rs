@@ -6,9 +6,7 @@
 pub use fleetward_model::control::Control;
 use fleetward_model::{
     Object,
-    control::{
-        ADOPTED, FORMAT, RELEASED, Withdrawal, {self},
-    },
+    control::{self, ADOPTED, FORMAT, RELEASED, Withdrawal},
 };
 use serde_json::{Value, json};
 

@@ -21,13 +21,8 @@ pub(crate) struct Access {
 
 impl Access {
     pub fn new(api: &ApiServer, job: &Job, kind: &Kind, secrets: SharedSecrets) -> Self {
-        let key = &job.key;
-        let confinement = Confinement::new(
-            &job.tenancy,
-            &key.cluster,
-            &key.namespace,
-            kind.info.allowances.clone(),
-        );
+        let (key, allowances) = (&job.key, kind.info.allowances.clone());
+        let confinement = Confinement::new(&job.tenancy, &key.cluster, &key.namespace, allowances);
         let mut as_worker = api.clone().censoring(move |path| secrets.read().hide(path));
         if job.tenancy.has_named_tenants() {
             let tenant = job.tenancy.tenant_of(key).name.as_str();
@@ -78,8 +73,5 @@ impl Access {
 
 #[expect(clippy::needless_pass_by_value, reason = "it is passed to map_err")]
 fn forbidden(refusal: Refusal) -> ApiError {
-    ApiError {
-        request: "leave the tenant".into(),
-        cause: Cause::Forbidden(refusal.to_string()),
-    }
+    ApiError::new("leave the tenant", Cause::Forbidden(refusal.to_string()))
 }

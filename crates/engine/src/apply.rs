@@ -5,7 +5,9 @@ use fleetward_driver::{
     Child, Instance, MetadataMatches, Observed, Precondition, Takeover, Update, Validation,
     adoption, fields, is_volume, marks::KEEP, patch, reclaim, unsupported_fields,
 };
-use fleetward_model::{ApiError, Cause, FIELD_MANAGER, Object, ObjectRef, Patch, Resource};
+use fleetward_model::{
+    ApiError, Cause, FIELD_MANAGER, Object, ObjectRef, Patch, Propagation, Resource,
+};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -36,45 +38,38 @@ impl Target<'_> {
         peers: Option<&MetadataMatches>,
     ) -> Result<Object, ApiError> {
         let mut manifest = child.stamp(self.instance).manifest;
-        manifest["metadata"]["resourceVersion"] = live
-            .map_or(Patch::CREATE_ONLY, Observed::resource_version)
-            .into();
-        if let Some(live) = live {
-            // Without the UID, an apply would make a deleted child again.
-            manifest["metadata"]["uid"] = live.uid().into();
-        } else if let Some(field) = child.policy().initial
-            && let Some(value) = child.manifest().get(field)
-        {
-            manifest[field] = value.clone();
-        }
-        if let Some(live) = live {
-            if child.is_autoscaled
-                && let Some(spec) = manifest["spec"].as_object_mut()
+        let Some(live) = live else {
+            manifest["metadata"]["resourceVersion"] = Patch::CREATE_ONLY.into();
+            if let Some(field) = child.policy().initial
+                && let Some(value) = child.manifest().get(field)
             {
-                spec.remove("replicas");
+                manifest[field] = value.clone();
             }
-            self.remove_past_owners(live, peers, &mut manifest).await?;
+            return self.fit(child, &mut manifest).await;
+        };
+        manifest["metadata"]["resourceVersion"] = live.resource_version().into();
+        // Without the UID, an apply would make a deleted child again.
+        manifest["metadata"]["uid"] = live.uid().into();
+        if child.is_autoscaled
+            && let Some(spec) = manifest["spec"].as_object_mut()
+        {
+            spec.remove("replicas");
         }
-        match live {
-            None => self.fit(child, &mut manifest).await,
-            // Such a child only lacks our marks. The rest of it may be immutable.
-            Some(_) if child.policy().update == Update::Never => {
-                let marks = json!({ "metadata": manifest["metadata"] });
-                self.send(Patch::Merge(&marks)).await
-            }
-            Some(live) => self.update(child, manifest, live).await,
+        self.remove_past_owners(live, peers, &mut manifest).await?;
+        // Such a child only lacks our marks. The rest of it may be immutable.
+        if child.policy().update == Update::Never {
+            let marks = json!({ "metadata": manifest["metadata"] });
+            return self.send(Patch::Merge(&marks)).await;
         }
+        self.update(child, manifest, live).await
     }
 
     /// Asks whether the API server would create `child`, though an object has its name.
     pub async fn try_creating_again(&self, child: &Child) -> Result<(), ApiError> {
-        let (api, resource) = (self.api.clone().dry_running(), self.resource.clone());
+        let (api, namespace) = (self.api.clone().dry_running(), self.namespace());
         let manifest = child.stamp(self.instance).manifest;
-        let namespace = self.reference.namespace.as_deref();
-        match api
-            .create::<IgnoredAny>(&resource, namespace, &manifest)
-            .await
-        {
+        let created = api.create::<IgnoredAny>(&self.resource, namespace, &manifest);
+        match created.await {
             // The name is checked last, after validation and admission.
             Err(error) if !error.is_conflict() => Err(error),
             _ => Ok(()),
@@ -104,12 +99,18 @@ impl Target<'_> {
         } else {
             peers.and_then(|peers| reclaim::leavings_of_restore(&object, peers))
         };
-        if let Some(mut body) = body {
-            let version = &mut manifest["metadata"]["resourceVersion"];
-            body["metadata"]["resourceVersion"] = version.clone();
-            let patched = self.send(Patch::Merge(&body)).await?;
-            *version = patched.resource_version().into();
+        if let Some(body) = body {
+            self.patch_before(manifest, body).await?;
         }
+        Ok(())
+    }
+
+    /// Sends a merge patch over the state that `manifest` is to be applied over, and moves that on.
+    async fn patch_before(&self, manifest: &mut Value, mut body: Value) -> Result<(), ApiError> {
+        let version = &mut manifest["metadata"]["resourceVersion"];
+        body["metadata"]["resourceVersion"] = version.clone();
+        let patched = self.send(Patch::Merge(&body)).await?;
+        *version = patched.resource_version().into();
         Ok(())
     }
 
@@ -119,14 +120,7 @@ impl Target<'_> {
         over: &Precondition,
         change: impl FnOnce(&Object) -> Value,
     ) -> Result<Option<Object>, ApiError> {
-        let ObjectRef {
-            namespace, name, ..
-        } = self.reference;
-        let Some(live) = self
-            .api
-            .get(&self.resource, namespace.as_deref(), name)
-            .await?
-        else {
+        let Some(live) = self.get().await? else {
             return Ok(None);
         };
         let mut patch = change(&live);
@@ -173,14 +167,8 @@ impl Target<'_> {
             && let Some(object) = self.read().await?
             && let Some(entries) = adoption::take_over_fields_first(object, self.instance.uid())
         {
-            let version = &mut manifest["metadata"]["resourceVersion"];
-            let body =
-                json!({ "metadata": { "resourceVersion": version, "managedFields": entries } });
-            *version = self
-                .send(Patch::Merge(&body))
-                .await?
-                .resource_version()
-                .into();
+            let body = json!({ "metadata": { "managedFields": entries } });
+            self.patch_before(&mut manifest, body).await?;
         }
         let applied = match self.fit(child, &mut manifest).await {
             Err(error) if !self.stop.is_cancelled() => {
@@ -246,23 +234,27 @@ impl Target<'_> {
         self.send(Patch::Apply(manifest)).await
     }
 
+    fn namespace(&self) -> Option<&str> {
+        self.reference.namespace.as_deref()
+    }
+
+    pub async fn get(&self) -> Result<Option<Object>, ApiError> {
+        let name = &self.reference.name;
+        self.api.get(&self.resource, self.namespace(), name).await
+    }
+
     async fn read(&self) -> Result<Option<Value>, ApiError> {
-        let ObjectRef {
-            namespace, name, ..
-        } = self.reference;
-        let object = self
-            .api
-            .get(&self.resource, namespace.as_deref(), name)
-            .await?;
-        Ok(object.and_then(|object| object.decode().ok()))
+        Ok(self.get().await?.and_then(|object| object.decode().ok()))
     }
 
     pub async fn send(&self, patch: Patch<'_>) -> Result<Object, ApiError> {
-        let ObjectRef {
-            namespace, name, ..
-        } = self.reference;
-        self.api
-            .patch(&self.resource, namespace.as_deref(), name, patch)
-            .await
+        let (namespace, name) = (self.namespace(), &self.reference.name);
+        self.api.patch(&self.resource, namespace, name, patch).await
+    }
+
+    pub async fn delete(&self, over: &Precondition, how: Propagation) -> Result<(), ApiError> {
+        let over = json!({ "uid": over.uid, "resourceVersion": over.resource_version });
+        let (api, namespace, name) = (self.api, self.namespace(), &self.reference.name);
+        (api.delete_with(&self.resource, namespace, name, &over, how)).await
     }
 }

@@ -8,19 +8,16 @@ use std::collections::BTreeMap;
 
 use fleetward_driver::{
     reconcile::{Interrupt, Reconcile},
-    steer::{self},
+    steer,
 };
 use fleetward_model::{
-    NAMESPACE, Object, Patch, Reason, State,
-    control::{
-        PAUSED, RELEASED, {self},
-    },
+    Object, Reason, State,
+    control::{self, PAUSED, RELEASED},
     digest,
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{live::Live, records::CONFIG_MAPS};
+use crate::{companion::Companion, live::Live};
 
 /// On an instance: `v1:` and the digest of what its ConfigMap holds.
 const STAMP: &str = "fleetward.io/backup";
@@ -41,35 +38,27 @@ pub(crate) async fn sync(run: &mut Reconcile<Live>, would_write: bool) -> Result
         return Ok(());
     }
 
-    let api = run.io.access.to_instance();
-    let namespace = Some(instance.namespace().unwrap_or(NAMESPACE));
-    let name = format!("fleetward-backup-{}", instance.uid());
-    let stored = api.get(&CONFIG_MAPS, namespace, &name).await?;
+    let backup = Companion {
+        api: run.io.access.to_instance(),
+        instance,
+        name: format!("fleetward-backup-{}", instance.uid()),
+        key: KEY,
+    };
+    let stored = backup.read().await?;
     if stamp.is_none() {
-        let mut lost = stored.as_ref().map(contents).unwrap_or_default();
-        lost.retain(|key, _| instance.annotation(key).is_none());
+        // A backup that is damaged counts as lost.
+        let text = stored.text.as_deref().unwrap_or_default();
+        let mut lost: Annotations = serde_json::from_str(text).unwrap_or_default();
+        lost.retain(|key, _| {
+            [PAUSED, RELEASED].contains(&&**key) && instance.annotation(key).is_none()
+        });
         wanted.extend(lost);
     }
-    let version = stored.as_ref().map(Object::resource_version);
-    if !wanted.is_empty() {
-        let manifest = json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {
-                "name": name,
-                "resourceVersion": version.unwrap_or(Patch::CREATE_ONLY),
-                "ownerReferences": [instance.owner_reference()],
-            },
-            "data": { KEY: json!(wanted).to_string() },
-        });
+    let text = (!wanted.is_empty()).then(|| json!(wanted).to_string());
+    if text.is_some() || stored.version.is_some() {
         run.changes.writes += 1;
-        (api.patch(&CONFIG_MAPS, namespace, &name, Patch::Apply(&manifest))).await?;
-    } else if let Some(version) = version {
-        let over = json!({ "resourceVersion": version });
-        run.changes.writes += 1;
-        api.delete(&CONFIG_MAPS, namespace, &name, &over).await?;
+        backup.write(&stored, text).await?;
     }
-
     let due = stamp_for(instance, &wanted);
     if stamp == due.as_deref() {
         return Ok(());
@@ -101,17 +90,4 @@ fn annotations_of(instance: &Object) -> Annotations {
 fn stamp_for(instance: &Object, annotations: &Annotations) -> Option<String> {
     let hashed = || digest(json!([instance.uid(), annotations]).to_string());
     (!annotations.is_empty()).then(|| format!("v1:{}", hashed()))
-}
-
-/// A backup that is damaged counts as lost.
-fn contents(config_map: &Object) -> Annotations {
-    #[derive(Default, Deserialize)]
-    struct ConfigMap {
-        data: Annotations,
-    }
-    let ConfigMap { data } = config_map.decode().unwrap_or_default();
-    let stored = data.get(KEY).and_then(|it| serde_json::from_str(it).ok());
-    let mut stored: Annotations = stored.unwrap_or_default();
-    stored.retain(|key, _| [PAUSED, RELEASED].contains(&key.as_str()));
-    stored
 }

@@ -1,19 +1,7 @@
 //! How an engine treats the instances that may have killed a worker. The hub says which they are.
 
-use std::collections::HashMap;
-
 use fleetward_driver::Readiness;
-use fleetward_model::{Reason, State};
-
-/// What the hub has concluded from workers' deaths, for one cluster.
-#[derive(Clone, Debug, Default)]
-pub struct Precautions {
-    /// A worker has died lately, so whatever this engine takes over may be the cause.
-    pub after_death: bool,
-    /// The instances that were in flight at a death, by UID, each with the generation at which it
-    /// is set aside, if it is.
-    pub suspects: HashMap<String, Option<i64>>,
-}
+use fleetward_model::{Precautions, Reason, State};
 
 /// How an instance is decided for, until it has been reconciled without harm.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,19 +16,17 @@ pub(crate) enum Caution {
     SetAside { generation: i64 },
 }
 
-impl Precautions {
+impl Caution {
     /// For an instance that is new to the engine. One that a list did not bring is new to the fleet.
-    pub(crate) fn towards(&self, uid: &str, is_listed: bool) -> Caution {
-        match self.suspects.get(uid) {
-            Some(&Some(generation)) => Caution::SetAside { generation },
-            Some(None) => Caution::Suspect,
-            None if self.after_death && is_listed => Caution::Announce,
-            None => Caution::None,
+    pub fn towards(uid: &str, is_listed: bool, precautions: &Precautions) -> Self {
+        match precautions.suspects.get(uid) {
+            Some(&Some(generation)) => Self::SetAside { generation },
+            Some(None) => Self::Suspect,
+            None if precautions.after_death && is_listed => Self::Announce,
+            None => Self::None,
         }
     }
-}
 
-impl Caution {
     /// Whether the hub holds a death against the instance.
     pub fn is_suspect(self) -> bool {
         matches!(self, Self::Suspect | Self::SetAside { .. })

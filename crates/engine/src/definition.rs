@@ -1,10 +1,9 @@
 //! What the engine needs to know of an instance's CRD, which may be someone else's.
 
+use fleetward_driver::conditions;
 use fleetward_model::{
     Object,
-    control::{
-        Control, {self},
-    },
+    control::{self, Control},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -65,14 +64,9 @@ struct RootProperties {
 impl Definition {
     pub fn of(object: &Object, version: &str) -> Self {
         let crd: Crd = object.decode().unwrap_or_default();
-        let mut conditions = crd.status["conditions"].as_array().into_iter().flatten();
-        let established = conditions
-            .any(|condition| condition["type"] == "Established" && condition["status"] == "True");
-        let version = crd
-            .spec
-            .versions
-            .into_iter()
-            .find(|found| found.name == version && found.served);
+        let established = conditions::find(&crd.status, "Established")["status"] == "True";
+        let mut versions = crd.spec.versions.into_iter();
+        let version = versions.find(|found| found.name == version && found.served);
         let served = established && version.is_some();
         let root = version
             .filter(|version| version.subresources["status"].is_object())

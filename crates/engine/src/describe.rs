@@ -67,7 +67,8 @@ pub(crate) fn describe(shared: &Shared, key: &InstanceKey) -> Option<Description
     }
     let mut status = instance.status();
     secrets.hide_in_messages(&mut status);
-    let mut plans = guarded(|| (driver.info.plans)(&instance)).unwrap_or_default();
+    let plans = (driver.info.plans).and_then(|plans| guarded(|| plans(&instance)).ok());
+    let mut plans = plans.unwrap_or_default();
     hide_in(&mut plans, &secrets);
     Some(Description {
         children,
@@ -84,37 +85,26 @@ fn list_children(
     record: &Record,
     state: State,
 ) -> Vec<DescribedChild> {
-    let presence = |child: &ObjectRef| match cache
-        .children
-        .get(child)
-        .filter(|it| it.is_held_by(instance))
-    {
-        Some(_) if !cache.is_in_step(&WatchKey::Children(child.kind.clone())) => {
+    let held = |child: &_| (cache.children.get(child)).filter(|it| it.is_held_by(instance));
+    let presence = |child: &ObjectRef| match held(child) {
+        None if record.finished.contains(child) => Presence::Live(Health::Healthy),
+        _ if !cache.is_in_step(&WatchKey::Children(child.kind.clone())) => {
             Presence::Unseen("its kind is not watched")
         }
         Some(live) if live.terminating => {
             Presence::Live(Health::Waiting("it is being deleted".into()))
         }
         Some(live) => Presence::Live(live.health.clone()),
-        None if record.finished.contains(child) => Presence::Live(Health::Healthy),
-        None if !cache.is_in_step(&WatchKey::Children(child.kind.clone())) => {
-            Presence::Unseen("its kind is not watched")
-        }
         // A ready instance lacks nothing, so this one carries the slot of a fellow claimant.
         None if state == State::Ready => Presence::Unseen("another instance writes it"),
         None => Presence::Missing,
     };
-    let references: BTreeSet<_> = (cache
-        .children
-        .owned_by(instance.uid())
-        .chain(&record.children))
-    .collect();
+    let owned = cache.children.owned_by(instance.uid());
+    let references: BTreeSet<_> = owned.chain(&record.children).collect();
     let describe = |reference: &ObjectRef| DescribedChild {
-        reference: reference.clone(),
         presence: presence(reference),
-        is_instance: drivers
-            .iter()
-            .any(|it| it.resource().kind == reference.kind),
+        is_instance: (drivers.iter()).any(|it| it.resource().kind == reference.kind),
+        reference: reference.clone(),
     };
     // A true record has at most the old children and the new, but anyone can lengthen it.
     let references = references.into_iter().take(2 * MAX_CHILDREN);

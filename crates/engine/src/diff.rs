@@ -4,9 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use fleetward_driver::{
     Secrets,
-    marks::{
-        CLAIM_PREFIX, {self},
-    },
+    marks::{self, CLAIM_PREFIX},
 };
 use fleetward_model::ObjectRef;
 use serde_json::Value;
@@ -70,24 +68,16 @@ pub struct ObjectDiff {
 
 /// The diffs of `revisions`, in their order. One object's secrets are hidden in all the others.
 pub(crate) fn render(revisions: Vec<Revision>, mut secrets: Secrets) -> Vec<ObjectDiff> {
-    for Revision { before, after, .. } in &revisions {
-        before
-            .iter()
-            .chain(after)
-            .for_each(|it| secrets.find_in(it));
+    for object in (revisions.iter()).flat_map(|it| it.before.iter().chain(&it.after)) {
+        secrets.find_in(object);
     }
     let mut room = TOTAL_BYTES;
     let diffs = revisions.into_iter().filter_map(|revision| {
         let mut diff = revision.render(&secrets)?;
         let limit = room.min(OBJECT_BYTES);
         if diff.hunks.len() > limit {
-            let fitting = diff.hunks.as_bytes()[..limit].iter();
-            diff.hunks.truncate(
-                fitting
-                    .clone()
-                    .rposition(|it| *it == b'\n')
-                    .map_or(0, |end| end + 1),
-            );
+            let last_break = (diff.hunks.bytes().take(limit)).rposition(|it| it == b'\n');
+            diff.hunks.truncate(last_break.map_or(0, |end| end + 1));
             diff.notes.push("the diff is too long, and was cut");
         }
         room -= diff.hunks.len();
@@ -147,10 +137,7 @@ fn without_noise(mut object: Value) -> Value {
         HIDDEN_ANNOTATIONS.contains(&name) || name.starts_with(CLAIM_PREFIX)
     });
     for map in ["labels", "annotations"] {
-        if metadata[map]
-            .as_object()
-            .is_some_and(serde_json::Map::is_empty)
-        {
+        if metadata[map] == serde_json::json!({}) {
             metadata[map].take();
         }
     }
@@ -176,12 +163,8 @@ fn mask_data(before: &mut Option<Value>, after: &mut Option<Value>) {
         .collect();
     for (secret, mask) in [(before, "(hidden, old)"), (after, "(hidden, new)")] {
         for (key, value) in data(secret) {
-            *value = if changed.contains(key) {
-                mask
-            } else {
-                "(hidden)"
-            }
-            .into();
+            let is_changed = changed.contains(key);
+            *value = if is_changed { mask } else { "(hidden)" }.into();
         }
     }
 }

@@ -78,17 +78,9 @@ impl ClusterIo for DryRun {
         let (mut before, mut caveat) = (None, None);
         let after = match child {
             _ if !is_new => {
-                let (namespace, name) = (reference.namespace.as_deref(), &reference.name);
-                before = target.api.get(&target.resource, namespace, name).await?;
-                let live = known
-                    .snapshot
-                    .children
-                    .get(reference)
-                    .and_then(Option::as_ref);
-                if child
-                    .zip(live)
-                    .is_some_and(|(child, live)| live.would_remove_fields(child))
-                {
+                before = target.get().await?;
+                let live = known.snapshot.child(reference);
+                if (child.zip(live)).is_some_and(|(child, live)| live.would_remove_fields(child)) {
                     caveat = Some("fields that others have set may be removed too");
                 }
                 self.live.send(known, &target, action).await?

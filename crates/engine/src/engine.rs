@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fleetward_cluster::Discovery;
 use fleetward_model::{
-    InstanceKey, SlotSet, Summary,
+    InstanceKey, Precautions, SlotSet, Summary,
     tenancy::{Admissions, Tenancy},
 };
 use fleetward_telemetry::{TraceParent, metrics::Scrape};
@@ -13,17 +13,12 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use crate::{
-    caution::Precautions,
-    describe::{
-        Description, {self},
-    },
+    describe::{self, Description},
     dispatch, instances,
     job::{Resynced, Trigger},
     limiter,
     meters::Meters,
-    preview::{
-        Preview, {self},
-    },
+    preview::{self, Preview},
     reachability,
     shard::Shard,
     shared::{Settings, Shared, Task},

@@ -23,24 +23,19 @@ pub(crate) fn after(
     has_written_status: bool,
 ) -> Vec<Event> {
     let mut events = Vec::new();
+    let released = "no longer manages, and has not deleted,";
     for (effect, reason, verb) in [
         (Effect::Adopted, Reason::Adopted, "took over"),
         (Effect::Repaired, Reason::Repaired, "restored"),
         (Effect::Pruned, Reason::Pruned, "deleted"),
-        (
-            Effect::Released,
-            Reason::Released,
-            "no longer manages, and has not deleted,",
-        ),
+        (Effect::Released, Reason::Released, released),
     ] {
         let names: Vec<String> = changes.affected(effect).map(ObjectRef::to_string).collect();
         // While a child is contested, one warning stands for all the repairs.
         let is_echo = effect == Effect::Repaired && readiness.reason == Reason::Contested;
         if !names.is_empty() && !is_echo {
-            events.push(Event::normal(
-                reason,
-                format!("{verb} {}", names.join(", ")),
-            ));
+            let message = format!("{verb} {}", names.join(", "));
+            events.push(Event::normal(reason, message));
         }
     }
     // A new owner knows no previous state, and goes by whether the stored status changed.

@@ -40,13 +40,8 @@ pub(crate) async fn reason_to_observe(
 }
 
 pub(crate) fn control(run: &Reconcile<impl LiveIo>) -> Control {
-    let manages_existing = run.io.live().shared.settings.manage_existing;
-    run.io
-        .live()
-        .job
-        .definition
-        .control
-        .in_fleet(manages_existing)
+    let Live { shared, job, .. } = run.io.live();
+    (job.definition.control).in_fleet(shared.settings.manage_existing)
 }
 
 fn pause(run: &Reconcile<Live>) -> Option<Readiness> {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use fleetward_driver::Instance;
-use fleetward_model::InstanceKey;
+use fleetward_model::{Attempt, InstanceKey, Notice};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
@@ -21,28 +21,6 @@ use tokio::{
 const PATIENCE: Duration = Duration::from_secs(1);
 /// What counts as noted while there is no hub to wait for.
 const EVERYTHING: u64 = u64::MAX;
-
-/// An instance, with one spec.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Attempt {
-    /// Names the instance.
-    pub key: InstanceKey,
-    /// Its UID.
-    pub uid: String,
-    /// The generation of its spec.
-    pub generation: i64,
-}
-
-/// All that the hub is to know. It replaces the notices before it.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Notice {
-    /// Grows with each notice.
-    pub serial: u64,
-    /// What is being decided.
-    pub attempts: Vec<Attempt>,
-    /// The suspects that have been reconciled without harm.
-    pub cleared: Vec<InstanceKey>,
-}
 
 /// What a worker has in flight, and how much of that the hub has noted.
 pub struct InFlight {

@@ -22,13 +22,12 @@ pub(crate) async fn follow(shared: Arc<Shared>, resource: Resource) {
     let kind = &*resource.kind.kind;
     let mut assignments = shared.assignment.subscribe();
     let mut assignment = *assignments.borrow_and_update();
-    let mut definitions = shared.watch(
-        CRDS,
-        Scope {
-            name: Some(resource.qualified_name()),
-            ..Scope::default()
-        },
-    );
+    let name = Some(resource.qualified_name());
+    let its_crd = Scope {
+        name,
+        ..Scope::default()
+    };
+    let mut definitions = shared.watch(CRDS, its_crd);
     let (mut crd, mut instances) = (Crd::default(), None);
     loop {
         if !crd.is_in_step || !crd.is_served || assignment.slots.is_empty() {
@@ -80,10 +79,11 @@ impl Crd {
 
 fn apply(shared: &Shared, shard: &mut Shard, kind: &str, change: Change) {
     let key = |object: &Object| {
+        let namespace = object.namespace().unwrap_or_default();
         InstanceKey::new(
             shared.settings.cluster.clone(),
             kind,
-            object.namespace().unwrap_or_default(),
+            namespace,
             object.name(),
         )
     };

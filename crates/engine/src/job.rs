@@ -16,7 +16,8 @@ use crate::{
 };
 
 /// What woke an instance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Trigger {
     Instance,
     Child,
@@ -34,20 +35,6 @@ impl Trigger {
     /// Whether the other side of a contested child can cause it, so that it may have to wait.
     pub fn is_held_by_repair_backoff(self) -> bool {
         matches!(self, Self::Child | Self::Input)
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Instance => "instance",
-            Self::Child => "child",
-            Self::Input => "input",
-            Self::Definition => "definition",
-            Self::Tenants => "tenants",
-            Self::Resync => "resync",
-            Self::Retry => "retry",
-            Self::Timer => "timer",
-            Self::Progress => "progress",
-        }
     }
 }
 

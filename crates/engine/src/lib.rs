@@ -8,6 +8,7 @@ mod apply;
 mod backup;
 mod cache;
 mod caution;
+mod companion;
 mod definition;
 mod describe;
 mod diff;
@@ -49,9 +50,8 @@ pub mod inspect {
     };
 }
 
-pub use caution::Precautions;
 pub use engine::Engine;
-pub use in_flight::{Attempt, InFlight, Notice};
+pub use in_flight::InFlight;
 pub use job::Resynced;
 pub use pool::Pool;
 pub use shared::Settings;

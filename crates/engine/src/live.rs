@@ -17,7 +17,7 @@ use fleetward_model::{ApiError, Cause, Object, ObjectRef, Patch, Reason, State};
 use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tracing::Span;
 
 use crate::{
@@ -81,12 +81,7 @@ impl Live {
     }
 
     pub fn record_copy<'a>(&'a self, instance: &'a Instance) -> RecordCopy<'a> {
-        let (api, state) = (self.access.to_instance(), &self.copy_state);
-        RecordCopy {
-            api,
-            instance,
-            state,
-        }
+        RecordCopy::new(self.access.to_instance(), instance, &self.copy_state)
     }
 
     /// The instance as the API server has it now.
@@ -99,12 +94,8 @@ impl Live {
 
     /// Every instance of the kind of `instance` in the cluster.
     pub async fn peers(&self, instance: &Instance) -> Result<Arc<MetadataMatches>, ApiError> {
-        reads::metadata(
-            &self.shared,
-            &self.job.key,
-            &MetadataQuery::of_peers(instance),
-        )
-        .await
+        let query = MetadataQuery::of_peers(instance);
+        reads::metadata(&self.shared, &self.job.key, &query).await
     }
 
     /// The requests for the object `reference`, in the version of the manifest of `child`.
@@ -136,38 +127,21 @@ impl Live {
         match action {
             Action::Create(child) => target.apply(child, None, None).await.map(Some),
             Action::Update(child, _) => {
-                let live = known
-                    .snapshot
-                    .children
-                    .get(reference)
-                    .and_then(Option::as_deref);
+                let live = known.snapshot.child(reference);
                 let peers = match live.and_then(Observed::predecessor) {
                     Some(_) => Some(self.peers(instance).await?),
                     None => None,
                 };
                 target.apply(child, live, peers.as_deref()).await.map(Some)
             }
-            Action::Delete(_, over, propagation) => {
-                let over = json!({ "uid": over.uid, "resourceVersion": over.resource_version });
-                let (namespace, name) = (reference.namespace.as_deref(), &reference.name);
-                let deleted = (target.api).delete_with(
-                    &target.resource,
-                    namespace,
-                    name,
-                    &over,
-                    *propagation,
-                );
-                deleted.await.map(|()| None)
-            }
+            Action::Delete(_, over, how) => target.delete(over, *how).await.map(|()| None),
             Action::Claim(child, over) => {
-                target
-                    .remark(over, |live| claims::claim(instance, child, live))
-                    .await
+                let claim = |live: &_| claims::claim(instance, child, live);
+                target.remark(over, claim).await
             }
             Action::Release(_, over) => {
-                target
-                    .remark(over, |live| claims::release(instance, reference, live))
-                    .await
+                let release = |live: &_| claims::release(instance, reference, live);
+                target.remark(over, release).await
             }
             Action::Amend(_, patch) => target.send(Patch::Merge(patch)).await.map(Some),
         }
@@ -225,31 +199,25 @@ impl Live {
     /// What is kept of an object that was read under a child's name.
     async fn observe(
         &self,
-        Observation {
-            instance, record, ..
-        }: &Observation,
+        known: &Observation,
         reference: &ObjectRef,
         object: &Object,
     ) -> Result<Arc<Observed>, ApiError> {
+        let (instance, record) = (&known.instance, &known.record);
         let drivers = &self.shared.settings.drivers;
         let live = Observed::new(drivers, reference, object);
+        let is_stray = live.is_held_by_nobody() && record.children.contains(reference);
         let proof = match reclaim::possible_predecessor(instance, object, &live) {
             Some(uid) if !reclaim::exists(&*self.peers(instance).await?, uid) => {
                 Proof::Predecessor(uid.into())
             }
-            None if live.is_held_by_nobody()
-                && record.children.contains(reference)
+            None if is_stray
                 && let Some(uid) = record.predecessors.last()
                 && reclaim::was_marked_for(object, uid) =>
             {
                 Proof::Predecessor(uid.as_str().into())
             }
-            None if live.is_held_by_nobody()
-                && record.children.contains(reference)
-                && reclaim::was_applied(object) =>
-            {
-                Proof::Applied
-            }
+            None if is_stray && reclaim::was_applied(object) => Proof::Applied,
             _ => return Ok(Arc::new(live)),
         };
         let live = Observed::reclaimed(drivers, reference, object, instance, proof);
@@ -302,10 +270,8 @@ impl ClusterIo for Live {
             Need::Input(query) => {
                 let api = self.access.to_input(query)?;
                 let fresh = self.is_forced() || !self.access.may_use_cache(query);
-                Loaded::Input(
-                    query.clone(),
-                    reads::input(shared, api, key, query, fresh).await?,
-                )
+                let found = reads::input(shared, api, key, query, fresh).await?;
+                Loaded::Input(query.clone(), found)
             }
             Need::MetadataQuery(query) => {
                 Loaded::Metadata(query.clone(), reads::metadata(shared, key, query).await?)
@@ -315,11 +281,8 @@ impl ClusterIo for Live {
                 Loaded::Preparation(name.clone(), state)
             }
             Need::Scope(kind) => {
-                let namespaced = shared
-                    .discovery
-                    .resolve(kind)
-                    .await?
-                    .map(|it| it.namespaced);
+                let resource = shared.discovery.resolve(kind).await?;
+                let namespaced = resource.map(|it| it.namespaced);
                 Loaded::Scope(kind.clone(), namespaced, shared.discovery.known())
             }
             Need::Version(kind, version) => {
@@ -332,10 +295,8 @@ impl ClusterIo for Live {
                 Loaded::Exit(command.clone(), exit)
             }
             Need::Trial(child) => {
-                let target = self
-                    .target(instance, child.reference(), Some(child))
-                    .await?;
-                target.try_creating_again(child).await?;
+                let target = self.target(instance, child.reference(), Some(child));
+                target.await?.try_creating_again(child).await?;
                 Loaded::Accepted(child.reference().clone())
             }
         })
@@ -350,9 +311,7 @@ impl ClusterIo for Live {
 
     async fn write(&self, known: &Observation, action: &Action) -> Result<Written, ApiError> {
         let (cache, reference) = (&self.shared.cache, action.target());
-        let target = self
-            .target(&known.instance, reference, action.applied())
-            .await?;
+        let target = (self.target(&known.instance, reference, action.applied())).await?;
         let ticket = cache.lock().children.ticket(&reference.kind);
         let sent = self.send(known, &target, action).await;
         if matches!(action, Action::Amend(..)) {
@@ -363,14 +322,10 @@ impl ClusterIo for Live {
             self.shared.discovery.forget(&reference.kind);
         }
         let written = self.written(known, action, sent?);
+        let children = &mut cache.lock().children;
         match (action, &written) {
-            (Action::Delete(_, over, _), _) => cache.lock().children.deleted(reference, &over.uid),
-            (_, Written::Child(Some(live))) => {
-                cache
-                    .lock()
-                    .children
-                    .applied(ticket, reference, live.clone());
-            }
+            (Action::Delete(_, over, _), _) => children.deleted(reference, &over.uid),
+            (_, Written::Child(Some(live))) => children.applied(ticket, reference, live.clone()),
             _ => {}
         }
         Ok(written)
@@ -388,14 +343,8 @@ impl ClusterIo for Live {
         } else {
             Patch::MergeStatus(&body)
         };
-        let api = self.access.to_instance();
-        let object = (api.patch(
-            &instance.resource,
-            instance.namespace(),
-            instance.name(),
-            patch,
-        ))
-        .await?;
+        let (api, namespace) = (self.access.to_instance(), instance.namespace());
+        let object = (api.patch(&instance.resource, namespace, instance.name(), patch)).await?;
         self.shared.shard.lock().refreshed(&self.job.key, &object);
         Ok(object)
     }

@@ -27,24 +27,16 @@ pub(crate) async fn prepare(
             }
         }
         Ok(None) => {
-            let (
-                live,
-                Observation {
-                    instance, record, ..
-                },
-            ) = (run.io.live(), &mut run.known);
-            let copy = live.record_copy(instance);
-            (copy.read_lists(instance.uid(), record, live.is_forced())).await?;
+            let (live, known) = (run.io.live(), &mut run.known);
+            let (copy, uid) = (live.record_copy(&known.instance), known.instance.uid());
+            (copy.read_lists(uid, &mut known.record, live.is_forced())).await?;
         }
     }
     let (live, known) = (run.io.live(), &mut run.known);
     (known.snapshot.applied_before).clone_from(&known.record.children);
 
-    let (kind, instance, record) = (
-        run.kind.clone(),
-        known.instance.clone(),
-        known.record.clone(),
-    );
+    let (instance, record) = (known.instance.clone(), known.record.clone());
+    let kind = run.kind.clone();
     let finding = move || secrets_of(&kind, &instance, &record);
     let finding = (live.shared.settings.pool).run(&live.job, &known.instance, finding);
     let secrets = run.io.unless_stopped(finding).await.flatten();
@@ -70,11 +62,8 @@ fn take_from_cache(live: &Live, known: &mut Observation) -> Vec<ObjectRef> {
     }
     if live.is_forced() {
         // The cache only says where to look.
-        return cache
-            .children
-            .owned_by(known.instance.uid())
-            .cloned()
-            .collect();
+        let children = cache.children.owned_by(known.instance.uid());
+        return children.cloned().collect();
     }
     let usable = cache
         .inputs_of(key)

@@ -22,9 +22,7 @@ use crate::{
     gate,
     job::Job,
     limiter::TENANT_PREVIEWS_ACCEPTED,
-    live::{
-        LiveIo, {self},
-    },
+    live::{self, LiveIo},
     prepare::prepare,
     readoption,
     shared::Shared,

@@ -51,10 +51,7 @@ pub(crate) async fn adopt_again(run: &mut Reconcile<impl LiveIo>) -> Result<(), 
         match found {
             Some(Found::Inherited(live)) => {
                 has_changed_hands = true;
-                run.known
-                    .snapshot
-                    .children
-                    .insert(child, Some(Arc::new(live)));
+                (run.known.snapshot.children).insert(child, Some(Arc::new(live)));
             }
             Some(Found::State(live)) => {
                 let deletion = Action::Delete(child, live.precondition(), Propagation::Background);
@@ -82,15 +79,11 @@ async fn examine(
     run: &Reconcile<impl LiveIo>,
     child: &ObjectRef,
 ) -> Result<Option<Found>, ApiError> {
-    let (api, namespace) = (
-        run.io.live().access.to_object(child)?,
-        child.namespace.as_deref(),
-    );
-    let resource = run.io.live().shared.resolve(&child.kind).await?;
-    let observed =
-        |live: &Object| Observed::new(&run.io.live().shared.settings.drivers, child, live);
-    let is_own = |it: &Object| observed(it).belongs_to(&run.known.instance);
-    let live = api.get(&resource, namespace, &child.name).await?;
+    let (io, instance) = (run.io.live(), &run.known.instance);
+    let target = io.target(instance, child, None).await?;
+    let observed = |live: &Object| Observed::new(&io.shared.settings.drivers, child, live);
+    let is_own = |it: &Object| observed(it).belongs_to(instance);
+    let live = target.get().await?;
     let Some(live) = live.filter(is_own) else {
         return Ok(None);
     };
@@ -100,7 +93,7 @@ async fn examine(
         return Ok(is_state.then(|| Found::State(observed(&live))));
     }
     let live = match as_inherited(&value) {
-        Some(patch) => (api.patch(&resource, namespace, &child.name, Patch::Merge(&patch))).await?,
+        Some(patch) => target.send(Patch::Merge(&patch)).await?,
         None => live,
     };
     let live = Some(observed(&live)).filter(Observed::is_inherited);

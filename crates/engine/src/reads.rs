@@ -16,7 +16,7 @@ use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cache::{Dependents, WatchKey, WatchState},
+    cache::{WatchKey, WatchState},
     job::Trigger,
     shard::Assignment,
     shared::Shared,
@@ -75,16 +75,10 @@ pub(crate) async fn input(
     fresh: bool,
 ) -> Result<Arc<[Object]>, ApiError> {
     let key = WatchKey::Inputs(query.kind.clone());
-    let (resource, namespace) = (
-        shared.resolve(&query.kind).await?,
-        query.namespace.as_deref(),
-    );
+    let resource = shared.resolve(&query.kind).await?;
+    let namespace = query.namespace.as_deref();
     let fetch = async || match &query.name {
-        Some(name) => Ok(api
-            .get(&resource, namespace, name)
-            .await?
-            .into_iter()
-            .collect()),
+        Some(name) => Ok(Arc::from_iter(api.get(&resource, namespace, name).await?)),
         None => api.list(&resource, namespace, "").await.map(Arc::from),
     };
     if needs_own_read(shared, api, &key) {
@@ -168,12 +162,8 @@ async fn in_step(
         WatchState::Listed(listed) => *listed >= generation,
         WatchState::Failed { .. } => true,
     });
-    match timeout(LIST_PATIENCE, settled)
-        .await
-        .ok()
-        .and_then(Result::ok)
-        .as_deref()
-    {
+    let settled = timeout(LIST_PATIENCE, settled).await;
+    match settled.ok().and_then(Result::ok).as_deref() {
         Some(WatchState::Failed { error, .. }) => Err(error.clone()),
         Some(_) => Ok(()),
         None => Err(out_of_step(key)),
@@ -235,25 +225,13 @@ async fn feed(
             (_, Change::Failed(_)) => shared.suspicion.notify_one(),
             _ => {}
         }
-        let Dependents {
-            owners,
-            readers,
-            has_recovered,
-        } = match &mut *shared.cache.lock() {
+        let woken = match &mut *shared.cache.lock() {
             // Its key is gone from the cache, or is another watch's.
             _ if stop.is_cancelled() => return,
             cache => cache.take_in(key, assignment.generation, change, observed),
         };
-        if has_recovered || !owners.is_empty() || !readers.is_empty() {
-            shared.update(|shard| {
-                if has_recovered {
-                    shard.retry_now();
-                }
-                shard.wake_owners(owners);
-                for reader in &readers {
-                    shard.wake(reader, Trigger::Input);
-                }
-            });
+        if woken.has_recovered || !woken.owners.is_empty() || !woken.readers.is_empty() {
+            shared.update(|shard| shard.wake_dependents(woken));
         }
     }
 }

@@ -18,9 +18,7 @@ use crate::{
     events, gate,
     history::Reconciled,
     job::{Job, Report},
-    live::{
-        Live, {self},
-    },
+    live::{self, Live},
     prepare::prepare,
     readoption,
     repair_backoff::in_view_of_repairs,
@@ -37,11 +35,8 @@ const MAX_REPORTED_BYTES: usize = 3000;
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(15);
 
 pub(crate) async fn run(shared: &Arc<Shared>, job: Job) -> Report {
-    let (span, cancel, began) = (
-        span::begin(shared, &job),
-        job.cancel.clone(),
-        Instant::now(),
-    );
+    let (span, cancel) = (span::begin(shared, &job), job.cancel.clone());
+    let began = Instant::now();
     let mut run = live::begin(Live::new(shared.clone(), job, span.clone(), false));
     let traced = async {
         let ending = cancel
@@ -97,7 +92,7 @@ async fn reconcile(run: &mut Reconcile<Live>) -> Result<Readiness, Interrupt> {
 fn keep_subscriptions(Reconcile { io, known, .. }: &mut Reconcile<Live>) {
     // The instance must wake when an object that holds a child's name goes.
     let held_by_others = known.record.children.iter().filter(|child| {
-        let live = known.snapshot.children.get(*child).and_then(Option::as_ref);
+        let live = known.snapshot.child(child);
         live.is_some_and(|live| !live.belongs_to(&known.instance))
     });
     (known.asked.queries).extend(held_by_others.cloned().map(Into::into));
@@ -115,12 +110,8 @@ async fn publish(
     }
     let has_written_status = run.write_status(&readiness).await?;
     if !run.known.instance.is_terminating() {
-        for event in events::after(
-            &run.changes,
-            &run.io.job.previous,
-            &readiness,
-            has_written_status,
-        ) {
+        let previous = &run.io.job.previous;
+        for event in events::after(&run.changes, previous, &readiness, has_written_status) {
             run.io.emit(&run.known.instance, &event).await;
         }
     }
@@ -162,7 +153,7 @@ fn conclude(
         reconciled: Reconciled {
             started_at: run.now,
             duration: began.elapsed(),
-            trigger: live.job.trigger.as_str(),
+            trigger: live.job.trigger.into(),
             outcome: changes.error.as_ref().map_or(outcome, |_| "error"),
             writes: changes.writes,
             error: changes.error.clone(),
@@ -180,20 +171,13 @@ fn conclude(
 }
 
 /// Logs changes only, so that a retry or a handover adds no line.
-fn log(
-    Job { key, previous, .. }: &Job,
-    Report {
-        readiness, changes, ..
-    }: &Report,
-) {
-    let Some((readiness, _)) = readiness else {
+fn log(Job { key, previous, .. }: &Job, report: &Report) {
+    let (Some((readiness, _)), changes) = (&report.readiness, &report.changes) else {
         return;
     };
     let is_news = previous.state != readiness.state || previous.message != readiness.message;
-    let (state, why) = (
-        readiness.state.as_str(),
-        changes.error.as_ref().unwrap_or(&readiness.message),
-    );
+    let state = readiness.state.as_str();
+    let why = changes.error.as_ref().unwrap_or(&readiness.message);
     if is_news && (readiness.state == State::Failed || changes.error.is_some()) {
         tracing::warn!(instance = %key, state, ?why, "reconciled");
     } else if changes.writes > 0 && changes.error.is_none() {

@@ -7,8 +7,7 @@
 use fleetward_driver::{
     Event, MAX_CHILDREN, Query, Readiness, Record,
     halt::Need,
-    marks,
-    reclaim::{self},
+    marks, reclaim,
     reconcile::{Interrupt, Reconcile},
 };
 use fleetward_model::{ObjectRef, Reason, State};
@@ -27,24 +26,18 @@ pub(crate) async fn succeed(
     predecessor: &str,
     mut record: Record,
 ) -> Result<Option<Readiness>, Interrupt> {
-    let has_moved = record.move_to(run.known.instance.namespace());
-    if !has_moved
-        && reclaim::exists(
-            &*run.io.live().peers(&run.known.instance).await?,
-            predecessor,
-        )
-    {
+    let (live, instance) = (run.io.live(), &run.known.instance);
+    let has_moved = record.move_to(instance.namespace());
+    if !has_moved && reclaim::exists(&*live.peers(instance).await?, predecessor) {
         return Ok(None);
     }
-    let missing_copy = (run.io.live().record_copy(&run.known.instance))
-        .read_lists(predecessor, &mut record, false)
-        .await?;
+    let copy = live.record_copy(instance);
+    let missing_copy = copy.read_lists(predecessor, &mut record, false).await?;
     if missing_copy.is_none() && record.children.is_empty() {
         return Ok(None);
     }
     let children = record.children.iter().take(2 * MAX_CHILDREN);
-    let children =
-        children.filter(|child| run.io.live().access.confinement.may_touch(child).is_ok());
+    let children = children.filter(|child| live.access.confinement.may_touch(child).is_ok());
     run.load(children.cloned().map(Need::Read).collect())
         .await?;
 
@@ -72,10 +65,9 @@ pub(crate) async fn succeed(
         run.known.record = record;
     }
     // Whose they are follows from the record.
-    run.known
-        .snapshot
-        .children
-        .retain(|_, _| is_restored && !has_moved);
+    if !is_restored || has_moved {
+        run.known.snapshot.children.clear();
+    }
     Ok(None)
 }
 
@@ -101,17 +93,10 @@ async fn await_restore_of(
              children to be restored; to start afresh at once, remove its annotation {}",
         marks::RECORD
     ));
-    if run.io.live().job.previous.reason != Reason::AwaitingRestore {
-        run.io
-            .emit(
-                &run.known.instance,
-                &Event::normal(Reason::AwaitingRestore, &why),
-            )
-            .await;
+    let reason = Reason::AwaitingRestore;
+    if run.io.live().job.previous.reason != reason {
+        let event = Event::normal(reason, &why);
+        run.io.emit(&run.known.instance, &event).await;
     }
-    Ok(Readiness::new(
-        State::Progressing,
-        Reason::AwaitingRestore,
-        why,
-    ))
+    Ok(Readiness::new(State::Progressing, reason, why))
 }

@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleetward_driver::Readiness;
 use fleetward_model::{
-    ApiError, Cause, InstanceKey, Object, Reason, SlotSet, State, Summary, TenantName, is_older,
+    ApiError, Cause, InstanceKey, Object, Precautions, Reason, SlotSet, State, Summary, TenantName,
+    is_older,
     tenancy::{Admissions, Tenancy},
 };
 use fleetward_sharding::Queue;
@@ -18,7 +18,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    caution::{Caution, Precautions},
+    cache::Dependents,
+    caution::Caution,
     definition::Definition,
     history::History,
     job::{Job, Report, Resynced, Trigger},
@@ -152,12 +153,10 @@ impl Shard {
         for kind in self.kinds.values_mut() {
             kind.is_listed = false;
         }
-        for (_, running) in self
-            .running
-            .iter()
-            .filter(|(key, _)| !slots.contains(key.slot()))
-        {
-            running.stop.cancel();
+        for (key, running) in &self.running {
+            if !slots.contains(key.slot()) {
+                running.stop.cancel();
+            }
         }
         for key in self.keys(|key, _| !slots.contains(key.slot())) {
             self.remove(&key);
@@ -189,11 +188,7 @@ impl Shard {
         if !self.assignment.slots.contains(key.slot()) {
             return;
         }
-        if self
-            .entries
-            .get(key)
-            .is_some_and(|entry| entry.object.uid() != object.uid())
-        {
+        if (self.entries.get(key)).is_some_and(|it| it.object.uid() != object.uid()) {
             self.deleted(key);
         }
         if let Some(entry) = self.entries.get_mut(key) {
@@ -214,34 +209,27 @@ impl Shard {
             }
             entry.object = object;
         } else {
-            let pending = Summary::unreconciled(
-                State::Pending,
-                Reason::Queued,
-                String::new(),
-                Timestamp::now(),
-            );
             let summary = Summary {
                 uid: object.uid().into(),
-                ..pending
+                ..Summary::queued(Timestamp::now())
             };
-            let caution = (self.precautions).towards(object.uid(), !self.is_listed(&key.kind));
+            let caution =
+                Caution::towards(object.uid(), !self.is_listed(&key.kind), &self.precautions);
             self.by_uid.insert(object.uid().into(), key.clone());
             self.changed.insert(key.clone());
-            self.entries.insert(
-                key.clone(),
-                Box::new(Entry {
-                    object,
-                    summary,
-                    trigger: None,
-                    waiters: Vec::new(),
-                    retries: Retries::default(),
-                    caution,
-                    since: Since::default(),
-                    repair_backoff: None,
-                    history: History::default(),
-                    listed: true,
-                }),
-            );
+            let entry = Entry {
+                object,
+                summary,
+                trigger: None,
+                waiters: Vec::new(),
+                retries: Retries::default(),
+                caution,
+                since: Since::default(),
+                repair_backoff: None,
+                history: History::default(),
+                listed: true,
+            };
+            self.entries.insert(key.clone(), Box::new(entry));
         }
         self.wake(key, Trigger::Instance);
     }
@@ -257,10 +245,8 @@ impl Shard {
     }
 
     pub fn deleted(&mut self, key: &InstanceKey) {
-        if let Some(running) = self
-            .running
-            .get(key)
-            .filter(|_| self.entries.contains_key(key))
+        if self.entries.contains_key(key)
+            && let Some(running) = self.running.get(key)
         {
             running.cancel.cancel();
         }
@@ -355,11 +341,17 @@ impl Shard {
         }
     }
 
-    pub fn wake_owners(&mut self, uids: impl IntoIterator<Item = String>) {
-        for uid in uids {
+    pub fn wake_dependents(&mut self, dependents: Dependents) {
+        if dependents.has_recovered {
+            self.retry_now();
+        }
+        for uid in dependents.owners {
             if let Some(key) = self.by_uid.get(&uid).cloned() {
                 self.wake(&key, Trigger::Child);
             }
+        }
+        for reader in &dependents.readers {
+            self.wake(reader, Trigger::Input);
         }
     }
 
@@ -385,10 +377,8 @@ impl Shard {
                 error: Some(why.into()),
             });
         } else {
-            self.entries
-                .get_mut(key)?
-                .waiters
-                .push(Waiter { reply, cause });
+            let entry = self.entries.get_mut(key)?;
+            entry.waiters.push(Waiter { reply, cause });
             self.wake(key, Trigger::Resync);
         }
         Some((summary, outcome))
@@ -422,32 +412,24 @@ impl Shard {
                 // Forcing a reconcile is how someone has what is set aside tried again.
                 entry.caution = Caution::Suspect;
             }
-            let timed = if entry.retries.is_due() {
-                Trigger::Retry
-            } else {
-                Trigger::Timer
-            };
-            let woken_by = entry.trigger.take().unwrap_or(timed);
-            let trigger = if waiters.is_empty() {
-                woken_by
-            } else {
-                Trigger::Resync
+            let trigger = match entry.trigger.take() {
+                _ if !waiters.is_empty() => Trigger::Resync,
+                Some(trigger) => trigger,
+                None if entry.retries.is_due() => Trigger::Retry,
+                None => Trigger::Timer,
             };
             let job = Job {
                 waited,
                 causes: waiters.iter().filter_map(|it| it.cause).collect(),
                 ..self.job(&key, trigger)?
             };
-            let uid = job.object.uid().into();
-            self.running.insert(
-                key,
-                Running {
-                    uid,
-                    stop: job.stop.clone(),
-                    cancel: job.cancel.clone(),
-                    waiters,
-                },
-            );
+            let running = Running {
+                uid: job.object.uid().into(),
+                stop: job.stop.clone(),
+                cancel: job.cancel.clone(),
+                waiters,
+            };
+            self.running.insert(key, running);
             return Some(job);
         }
         None
@@ -456,10 +438,7 @@ impl Shard {
     /// All that a reconcile of the instance would need, without starting one.
     pub fn job(&self, key: &InstanceKey, trigger: Trigger) -> Option<Job> {
         let entry = self.entries.get(key)?;
-        let definition = self
-            .kinds
-            .get(&key.kind)
-            .map(|kind| kind.definition.clone());
+        let definition = self.kinds.get(&key.kind).map(|it| it.definition.clone());
         let tenant = self.tenancy.tenant_of(key);
         Some(Job {
             key: key.clone(),
@@ -482,11 +461,8 @@ impl Shard {
     /// An instance, with its state and its past.
     pub fn look_up(&self, key: &InstanceKey) -> Option<(Object, State, History)> {
         let entry = self.entries.get(key)?;
-        Some((
-            entry.object.clone(),
-            entry.summary.state,
-            entry.history.clone(),
-        ))
+        let (object, history) = (entry.object.clone(), entry.history.clone());
+        Some((object, entry.summary.state, history))
     }
 
     /// Notes that the running reconcile has done no harm. Returns whether the hub must hear of it.
@@ -498,28 +474,19 @@ impl Shard {
     }
 
     pub fn finish(&mut self, key: &InstanceKey, report: Report) {
-        let running = self
-            .running
-            .remove(key)
-            .expect("only a started reconcile finishes");
+        let running = self.running.remove(key);
+        let running = running.expect("only a started reconcile finishes");
         self.queue.done(key);
-        let Some(entry) = self
-            .entries
-            .get_mut(key)
-            .filter(|entry| entry.object.uid() == running.uid)
-        else {
+        let entry = self.entries.get_mut(key);
+        let Some(entry) = entry.filter(|it| it.object.uid() == running.uid) else {
             self.departed.push(key.clone());
             return;
         };
         let now = Instant::now();
         let delay = entry.retries.after(&report.changes, now, rand::random());
-        entry.repair_backoff =
-            RepairBackoff::after(entry.repair_backoff.take(), report.changes.repairs, now);
-        if let Some(child) = entry
-            .repair_backoff
-            .as_ref()
-            .and_then(|it| it.has_begun_over(now))
-        {
+        let backoff = &mut entry.repair_backoff;
+        *backoff = RepairBackoff::after(backoff.take(), report.changes.repairs, now);
+        if let Some(child) = backoff.as_ref().and_then(|it| it.has_begun_over(now)) {
             tracing::warn!(instance = %key, child = ?child.to_string(), "something keeps undoing a repair, so repairs slow down");
         }
         if report.changes.continues {
@@ -535,17 +502,12 @@ impl Shard {
         };
         entry.history.set_blockers(report.changes.blockers);
         let since = (entry.since).after(readiness.state, report.since, Timestamp::now());
-        let Readiness {
-            state,
-            reason,
-            message,
-            ..
-        } = readiness;
+
         let summary = Summary {
             uid: running.uid,
-            state,
-            reason: reason.into(),
-            message,
+            state: readiness.state,
+            reason: readiness.reason.into(),
+            message: readiness.message,
             observed_generation,
             since,
         };
@@ -586,12 +548,12 @@ impl Shard {
     }
 
     pub fn take_changes(&mut self, limit: usize) -> Vec<(InstanceKey, Option<Summary>)> {
-        let keys: Vec<_> = std::iter::from_fn(|| self.changed.pop_first())
-            .take(limit)
-            .collect();
-        keys.into_iter()
-            .map(|key| (key.clone(), self.summary(&key)))
-            .collect()
+        let next = || {
+            self.changed
+                .pop_first()
+                .map(|key| (key.clone(), self.summary(&key)))
+        };
+        std::iter::from_fn(next).take(limit).collect()
     }
 
     pub fn report_all(&mut self) {
@@ -602,13 +564,7 @@ impl Shard {
     fn summary(&self, key: &InstanceKey) -> Option<Summary> {
         let summary = self.entries.get(key)?.summary.clone();
         Some(match self.outage_of(key).cloned() {
-            Some((message, since)) => Summary {
-                state: State::Unknown,
-                reason: Reason::ClusterUnreachable.into(),
-                message,
-                since,
-                ..summary
-            },
+            Some((why, since)) => summary.unknown(Reason::ClusterUnreachable, why, since),
             None => summary,
         })
     }
@@ -636,11 +592,8 @@ impl Shard {
     }
 
     fn keys(&self, test: impl Fn(&InstanceKey, &Entry) -> bool) -> Vec<InstanceKey> {
-        self.entries
-            .iter()
-            .filter(|(key, entry)| test(key, entry))
-            .map(|(key, _)| key.clone())
-            .collect()
+        let entries = self.entries.iter().filter(|(key, entry)| test(key, entry));
+        entries.map(|(key, _)| key.clone()).collect()
     }
 
     fn remove(&mut self, key: &InstanceKey) {

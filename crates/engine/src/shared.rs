@@ -95,10 +95,8 @@ impl Shared {
 
     /// How the cluster serves `kind`. One that it does not serve is "not found".
     pub async fn resolve(&self, kind: &GroupKind) -> Result<Resource, ApiError> {
-        let unserved = || ApiError {
-            request: format!("use {kind}"),
-            cause: Cause::NotFound("the cluster does not serve this kind".into()),
-        };
+        let cause = || Cause::NotFound("the cluster does not serve this kind".into());
+        let unserved = || ApiError::new(format!("use {kind}"), cause());
         self.discovery.resolve(kind).await?.ok_or_else(unserved)
     }
 }

@@ -26,7 +26,7 @@ pub(crate) fn begin(shared: &Shared, job: &Job) -> Span {
         fleetward.instance = &*key.name,
         fleetward.tenant = job.tenancy.tenant_of(key).name.as_str(),
         fleetward.worker = shared.settings.worker.as_str(),
-        fleetward.trigger = job.trigger.as_str(),
+        fleetward.trigger = <&str>::from(job.trigger),
         fleetward.queue.wait = job.waited.as_secs_f64(),
         fleetward.generation = field::Empty,
         fleetward.outcome = field::Empty,
@@ -51,28 +51,22 @@ pub(crate) fn record(span: &Span, report: &Report, generation: i64, secrets: &Se
         return;
     }
     let (changes, hidden) = (&report.changes, |text: &String| secrets.hide(text));
+    let repairs = i64::try_from(changes.affected(Effect::Repaired).count());
+    let applied = describe(&changes.applied);
     span.record("fleetward.outcome", report.reconciled.outcome)
         .record("fleetward.generation", generation)
         .record("fleetward.writes", i64::from(changes.writes))
-        .record(
-            "fleetward.repairs",
-            i64::try_from(changes.affected(Effect::Repaired).count()).ok(),
-        )
-        .record(
-            "fleetward.changes",
-            describe(&changes.applied).as_ref().map(hidden),
-        );
+        .record("fleetward.repairs", repairs.ok())
+        .record("fleetward.changes", applied.as_ref().map(hidden));
     let Some((readiness, _)) = &report.readiness else {
         return;
     };
     let message_if = |state| (readiness.state == state).then_some(&readiness.message);
+    let awaited = message_if(State::Progressing);
     let error = changes.error.as_ref().or(message_if(State::Failed));
     span.record("fleetward.reason", readiness.reason.as_str())
         .record("fleetward.stage", readiness.stage)
-        .record(
-            "fleetward.awaiting",
-            message_if(State::Progressing).map(hidden),
-        )
+        .record("fleetward.awaiting", awaited.map(hidden))
         .record("error.type", error.map(|_| readiness.reason.as_str()))
         .record("otel.status_description", error.map(hidden));
 }

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use fleetward_model::{ClusterName, InstanceKey, Summary, WorkerId};
+use fleetward_model::{Attempt, ClusterName, InstanceKey, Notice, Precautions, Summary, WorkerId};
 use fleetward_sharding::ownership::{Presence, WorkerLiveness};
 
 /// An instance is set aside at this many deaths, and at one more for each doubt that it caused them.
@@ -18,24 +18,8 @@ const UNRELATED_DEATHS: usize = 3;
 /// For how long a death is recent. Kubernetes waits up to five minutes before it restarts a container.
 const RECENT: Duration = Duration::from_mins(10);
 
-/// A decision under way.
-#[derive(Clone)]
-pub(crate) struct Attempt {
-    pub uid: String,
-    pub generation: i64,
-}
-
-/// What the owners of a cluster's slots must know before they start on one.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Precautions {
-    /// A worker has died lately.
-    pub after_death: bool,
-    /// Each suspect's UID, and the generation of its spec that is set aside.
-    pub suspects: Vec<(String, Option<i64>)>,
-}
-
 /// A cancelled decision may still be running beside the next one for its instance. They count once.
-pub(crate) type InFlight = BTreeMap<InstanceKey, Attempt>;
+type InFlight = BTreeMap<InstanceKey, Attempt>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Deaths {
@@ -55,11 +39,12 @@ struct Suspect {
 
 impl Deaths {
     /// Takes in what `worker` has in flight. Every stream begins with that.
-    pub fn hear(&mut self, worker: &WorkerId, in_flight: InFlight, cleared: &[InstanceKey]) {
-        for key in cleared {
+    pub fn hear(&mut self, worker: &WorkerId, notice: Notice) {
+        for key in &notice.cleared {
             self.suspects.remove(key);
         }
-        self.in_flight.insert(worker.clone(), in_flight);
+        let attempts = notice.attempts.into_iter().map(|it| (it.key.clone(), it));
+        self.in_flight.insert(worker.clone(), attempts.collect());
     }
 
     /// Notes that the end of `worker` is no death.
@@ -146,15 +131,16 @@ mod tests {
         }
     }
 
-    fn in_flight(names: &[&str]) -> InFlight {
-        let attempt = |name: &str| Attempt {
-            uid: name.into(),
+    fn in_flight(names: &[&str]) -> Notice {
+        let attempt = |name: &&str| Attempt {
+            key: key(name),
+            uid: (*name).into(),
             generation: 7,
         };
-        names
-            .iter()
-            .map(|name| (key(name), attempt(name)))
-            .collect()
+        Notice {
+            attempts: names.iter().map(attempt).collect(),
+            ..Notice::default()
+        }
     }
 
     /// A liveness in which another process has taken the name of [`worker`].
@@ -168,10 +154,10 @@ mod tests {
         liveness
     }
 
-    /// Has a worker die with each of `hands`, and returns what is then set aside.
+    /// Has a worker die with each of `crashes` in flight, and returns what is then set aside.
     fn set_aside_after(deaths: &mut Deaths, crashes: &[&[&str]]) -> Vec<String> {
         for names in crashes {
-            deaths.hear(&worker(), in_flight(names), &[]);
+            deaths.hear(&worker(), in_flight(names));
             deaths.review(&replaced(), |_| true);
         }
         let suspects = deaths.precautions(&"east".into(), Duration::ZERO).suspects;
@@ -198,7 +184,14 @@ mod tests {
         let deaths = &mut Deaths::default();
         for _ in 0..300 {
             assert!(set_aside_after(deaths, &[&["busy"]]).is_empty());
-            deaths.hear(&worker(), InFlight::new(), &[key("busy")]);
+            let cleared = vec![key("busy")];
+            deaths.hear(
+                &worker(),
+                Notice {
+                    cleared,
+                    ..Notice::default()
+                },
+            );
         }
     }
 
@@ -214,7 +207,7 @@ mod tests {
         let mut deaths = Deaths::default();
         let is_cautious =
             |deaths: &Deaths, now| deaths.precautions(&"east".into(), now).after_death;
-        deaths.hear(&worker(), in_flight(&["web"]), &[]);
+        deaths.hear(&worker(), in_flight(&["web"]));
         deaths.forget(&worker());
         deaths.review(&replaced(), |_| true);
         assert!(!is_cautious(&deaths, Duration::ZERO));

@@ -12,9 +12,7 @@ use std::time::Duration;
 use fleetward_cluster::{
     ApiServer,
     accounts::ensure_namespace,
-    kubeconfig::{
-        Credentials, {self},
-    },
+    kubeconfig::{self, Credentials},
 };
 use fleetward_model::{ApiError, Cause, FleetName, GroupKind, Object, Patch, Resource};
 use jiff::Timestamp;
@@ -118,22 +116,11 @@ impl<'a> Candidate<'a> {
     }
 
     async fn attempt(&mut self) -> Result<LeaseHolder, String> {
-        let api = if let Some(api) = self.api.clone() {
-            api
-        } else {
-            let credentials = self
-                .election
-                .credentials()
-                .map_err(|error| error.to_string())?;
-            self.api
-                .insert(
-                    credentials
-                        .connect()
-                        .await
-                        .map_err(|error| error.to_string())?,
-                )
-                .clone()
-        };
+        if self.api.is_none() {
+            let credentials = self.election.credentials().map_err(|it| it.to_string())?;
+            self.api = Some(credentials.connect().await.map_err(|it| it.to_string())?);
+        }
+        let api = self.api.clone().expect("connected above");
         let result = timeout(ATTEMPT_DEADLINE, self.contend(&api))
             .await
             .map_err(|_| "the cluster does not answer")?;
@@ -145,10 +132,8 @@ impl<'a> Candidate<'a> {
     }
 
     async fn contend(&mut self, api: &ApiServer) -> Result<LeaseHolder, ApiError> {
-        let (namespace, me) = (
-            &self.election.namespace,
-            self.election.advertise.to_string(),
-        );
+        let namespace = &self.election.namespace;
+        let me = self.election.advertise.to_string();
         loop {
             let lease = api.get(&LEASES, Some(namespace), &self.lease).await?;
             let holder = lease.as_ref().map(holder).unwrap_or_default();
@@ -156,11 +141,9 @@ impl<'a> Candidate<'a> {
                 .as_ref()
                 .filter(|_| !holder.is_empty() && holder != me)
             {
-                self.observed
-                    .take_if(|(version, _)| version != lease.resource_version());
-                let (_, since) = self
-                    .observed
-                    .get_or_insert_with(|| (lease.resource_version().into(), Instant::now()));
+                let version = lease.resource_version();
+                self.observed.take_if(|(seen, _)| seen != version);
+                let (_, since) = (self.observed).get_or_insert((version.into(), Instant::now()));
                 if since.elapsed() < LEASE_DURATION {
                     return Ok(LeaseHolder::Other(holder));
                 }
@@ -189,22 +172,16 @@ impl<'a> Candidate<'a> {
     ) -> Result<(), ApiError> {
         let namespace = Some(&*self.election.namespace);
         let body = json!({ "metadata": { "name": self.lease, "resourceVersion": over.map(Object::resource_version) }, "spec": spec });
-        match over {
-            Some(_) => api
-                .patch(&LEASES, namespace, &self.lease, Patch::Merge(&body))
-                .await
-                .map(drop),
-            None => api
-                .create::<Object>(&LEASES, namespace, &body)
-                .await
-                .map(drop),
-        }
+        let written = match over {
+            Some(_) => (api.patch(&LEASES, namespace, &self.lease, Patch::Merge(&body))).await,
+            None => api.create(&LEASES, namespace, &body).await,
+        };
+        written.map(drop)
     }
 }
 
 fn holder(lease: &Object) -> String {
-    lease.decode::<Value>().unwrap_or_default()["spec"]["holderIdentity"]
-        .as_str()
-        .unwrap_or_default()
-        .into()
+    let lease: Value = lease.decode().unwrap_or_default();
+    let holder = lease["spec"]["holderIdentity"].as_str();
+    holder.unwrap_or_default().into()
 }

@@ -9,6 +9,7 @@ use std::{
 use fleetward_model::{ClusterName, Selector, State, StateCounts, WorkerName};
 use fleetward_telemetry::metrics::{Metric, Scrape};
 use parking_lot::Mutex;
+use strum::VariantArray;
 
 use crate::{
     config::Config,
@@ -63,27 +64,6 @@ const FAILOVER: Metric = Metric::new(
     "From missing a worker until its slots of a cluster have new owners.",
 );
 
-const STATES: [State; 6] = [
-    State::Pending,
-    State::Progressing,
-    State::Ready,
-    State::Failed,
-    State::Paused,
-    State::Unknown,
-];
-const CLUSTER_STATES: [(ClusterState, &str); 4] = [
-    (ClusterState::Connecting, "connecting"),
-    (ClusterState::Ready, "ready"),
-    (ClusterState::Unreachable, "unreachable"),
-    (ClusterState::Failed, "failed"),
-];
-const WORKER_STATES: [(WorkerState, &str); 4] = [
-    (WorkerState::Ready, "ready"),
-    (WorkerState::Draining, "draining"),
-    (WorkerState::Disconnected, "disconnected"),
-    (WorkerState::Lost, "lost"),
-];
-
 /// Reads a hub's metrics, whether it leads or stands by.
 #[derive(Clone)]
 pub struct Metrics {
@@ -109,10 +89,9 @@ impl Metrics {
         let leader = leader.filter(|leader| !leader.stopping.is_cancelled());
         scrape.gauge(LEADER, &[], leader.is_some());
         scrape.gauge(TENANTS_VALID, &[], self.config.tenants.problem().is_none());
-        let Some(leader) = leader else {
-            return;
-        };
-        scrape_fleet(&leader.fleet, scrape);
+        if let Some(leader) = leader {
+            scrape_fleet(&leader.fleet, scrape);
+        }
     }
 }
 
@@ -121,9 +100,9 @@ fn scrape_fleet(fleet: &Fleet, scrape: &mut Scrape) {
     scrape.durations(HANDOVER, &[], &fleet.meters.handovers);
     scrape.durations(FAILOVER, &[], &fleet.meters.failovers);
     let workers = fleet.workers();
-    for (state, name) in WORKER_STATES {
+    for &state in WorkerState::VARIANTS {
         let count = workers.states().filter(|it| *it == state).count();
-        scrape.gauge(WORKERS, &[("state", name)], count);
+        scrape.gauge(WORKERS, &[("state", state.into())], count);
     }
     let mut by_worker = workers.by_name.keys().map(|it| (it.clone(), 0)).collect();
     fleet.for_each_cluster(|name, view| {
@@ -137,12 +116,9 @@ fn scrape_fleet(fleet: &Fleet, scrape: &mut Scrape) {
 
 fn scrape_cluster(name: &ClusterName, cluster: &ClusterStatus, scrape: &mut Scrape) {
     let label = ("cluster", name.as_str());
-    for (state, name) in CLUSTER_STATES {
-        scrape.gauge(
-            CLUSTER_STATE,
-            &[label, ("state", name)],
-            cluster.state == state,
-        );
+    for &state in ClusterState::VARIANTS {
+        let labels = [label, ("state", state.into())];
+        scrape.gauge(CLUSTER_STATE, &labels, cluster.state == state);
     }
     let mut slots = BTreeMap::<_, u32>::new();
     for owner in cluster.owners.values().flatten() {
@@ -151,21 +127,11 @@ fn scrape_cluster(name: &ClusterName, cluster: &ClusterStatus, scrape: &mut Scra
     for (worker, slots) in slots {
         scrape.gauge(SLOTS, &[label, ("worker", worker)], slots);
     }
-    scrape.gauge(
-        UNASSIGNED,
-        &[label],
-        cluster.owners.select(Option::is_none).len(),
-    );
-    scrape.counter(
-        MOVES,
-        &[label, ("cause", "handover")],
-        cluster.slots_handed_over,
-    );
-    scrape.counter(
-        MOVES,
-        &[label, ("cause", "failover")],
-        cluster.slots_failed_over,
-    );
+    let unassigned = cluster.owners.select(Option::is_none);
+    scrape.gauge(UNASSIGNED, &[label], unassigned.len());
+    let (handed_over, failed_over) = (cluster.slots_handed_over, cluster.slots_failed_over);
+    scrape.counter(MOVES, &[label, ("cause", "handover")], handed_over);
+    scrape.counter(MOVES, &[label, ("cause", "failover")], failed_over);
     cluster.requests.scrape(&[label], scrape);
 }
 
@@ -181,13 +147,9 @@ fn scrape_instances(index: &Index, by_worker: &mut BTreeMap<WorkerName, u32>, sc
         }
     }
     for ((kind, tenant), counts) in by_group {
-        for state in STATES {
-            let labels = [
-                cluster,
-                ("tenant", tenant.as_str()),
-                ("kind", kind),
-                ("state", state.as_str()),
-            ];
+        let (tenant, kind) = (("tenant", tenant.as_str()), ("kind", kind));
+        for &state in State::VARIANTS {
+            let labels = [cluster, tenant, kind, ("state", state.as_str())];
             scrape.gauge(INSTANCES, &labels, counts[state]);
         }
     }

@@ -124,11 +124,7 @@ impl Placer {
         }
         self.awaited
             .retain(|it| !workers.by_name.contains_key(&it.name));
-        if self
-            .awaited
-            .iter()
-            .any(|it| workers.liveness.presence(it) == Presence::Lost)
-        {
+        if (self.awaited.iter()).any(|it| workers.liveness.presence(it) == Presence::Lost) {
             fleet.update_workers(|workers| {
                 for worker in self.awaited.drain(..) {
                     workers.list_as_lost(worker, None);
@@ -188,11 +184,7 @@ impl Placer {
         self.burst = None;
 
         let mut workers = BTreeMap::new();
-        for worker in joined
-            .by_name
-            .values()
-            .filter(|worker| worker.takes_slots())
-        {
+        for worker in joined.by_name.values().filter(|it| it.takes_slots()) {
             let availability = match worker.presence {
                 Presence::Connected => Availability::Open,
                 Presence::Away => Availability::Away,
@@ -224,23 +216,14 @@ impl Placer {
                 }
             }
             // Handovers under way are not thought over again.
-            let owner = |slot| {
-                cluster
-                    .target
-                    .as_ref()
-                    .and_then(|target| target[slot].as_ref())
-                    .or(cluster.owners[slot].as_ref())
-            };
+            let target = |slot| cluster.target.as_ref()?[slot].as_ref();
+            let owner = |slot| target(slot).or(cluster.owners[slot].as_ref());
+            let excluded = cluster.excluded.iter().filter_map(|it| joined.get(it));
             let counts = counts(name);
             let layout = Layout {
                 owners: PerSlot::from_fn(|slot| owner(slot).map(|owner| owner.name.clone())),
                 instances: PerSlot::from_fn(|slot| counts[slot].total()),
-                excluded: cluster
-                    .excluded
-                    .iter()
-                    .filter(|worker| joined.get(worker).is_some())
-                    .map(|worker| worker.name.clone())
-                    .collect(),
+                excluded: excluded.map(|it| it.id.name.clone()).collect(),
                 frozen: starting || cluster.state == ClusterState::Unreachable,
             };
             clusters.insert(name.clone(), layout);

@@ -8,12 +8,8 @@ use std::sync::Arc;
 use fleetward_api::{
     Listener, client, server,
     v1::{
-        coordinator_server::{
-            CoordinatorServer, {self},
-        },
-        fleet_server::{
-            FleetServer, {self},
-        },
+        coordinator_server::{self, CoordinatorServer},
+        fleet_server::{self, FleetServer},
     },
 };
 use jiff::Timestamp;
@@ -136,9 +132,6 @@ async fn lead(hub: &Hub, listener: &Listener, stop: CancellationToken) -> Result
     hub.metrics.follow(&leader);
     let following = AbortOnDropHandle::new(tokio::spawn(following));
     let placing = AbortOnDropHandle::new(tokio::spawn(placer::run(leader.clone())));
-    let timing = leader.clone();
-    let timing =
-        AbortOnDropHandle::new(tokio::spawn(async move { timing.fleet.keep_time().await }));
     let spreading = async {
         while tenancy.changed().await.is_ok() {
             let changed = tenancy.borrow_and_update().clone();
@@ -152,13 +145,16 @@ async fn lead(hub: &Hub, listener: &Listener, stop: CancellationToken) -> Result
         .open(Backend::Local(hub.guard.protect(routes.clone())));
     let routes = routes.add_service(CoordinatorServer::new(Coordinator(leader.clone())));
     let services = [fleet_server::SERVICE_NAME, coordinator_server::SERVICE_NAME];
+    let timing = leader.clone();
+    let timing =
+        AbortOnDropHandle::new(tokio::spawn(async move { timing.fleet.keep_time().await }));
     tokio::select! {
-            result = server::serve(routes, &services, listener, &hub.guard, stop) => result?,
-            ended = following => unwind(ended),
-            ended = placing => unwind(ended),
-            ended = timing => unwind(ended),
-    () = spreading => {}
-            () = quota::run(&leader) => {}
-        }
+        result = server::serve(routes, &services, listener, &hub.guard, stop) => result?,
+        ended = following => unwind(ended),
+        ended = placing => unwind(ended),
+        ended = timing => unwind(ended),
+        () = spreading => {}
+        () = quota::run(&leader) => {}
+    }
     Ok(())
 }

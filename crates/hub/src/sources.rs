@@ -7,9 +7,7 @@ use std::{
 };
 
 use fleetward_cluster::{
-    kubeconfig::{
-        Clusters, Contexts, Credentials, Memo, Source, {self},
-    },
+    kubeconfig::{self, Clusters, Contexts, Credentials, Memo, Source},
     sources::{Dispute, Found, Holders, Listing, Settlement, Sources},
 };
 use fleetward_model::ClusterName;
@@ -60,10 +58,8 @@ pub(crate) fn prepare(sources: &mut Sources) -> Result<(), kubeconfig::Error> {
     }
     let clusters = sources.load_files(&mut Memo::default())?;
     if let Some(Source::File { contexts, .. }) = &mut sources.files {
-        if let Some(Err(error)) = clusters
-            .values()
-            .next()
-            .filter(|_| clusters.values().all(Result::is_err))
+        if clusters.values().all(Result::is_err)
+            && let Some(Err(error)) = clusters.values().next()
         {
             return Err(error.clone());
         }
@@ -210,10 +206,8 @@ impl Follower {
                 self.leader.fleet.send(&name, Event::Secret(secret));
             }
             followed.was_usable |= credentials.is_ok();
-            if let Some(updates) = followed
-                .updates
-                .as_ref()
-                .filter(|updates| *updates.borrow() != credentials)
+            if let Some(updates) = &followed.updates
+                && *updates.borrow() != credentials
             {
                 updates.send_modify(|current| *current = credentials);
             }
@@ -221,20 +215,14 @@ impl Follower {
         }
         let was_usable = credentials.is_ok();
         let (updates, receiver) = watch::channel(credentials);
-        self.clusters.insert(
-            name.clone(),
-            Followed {
-                updates: Some(updates),
-                secret: secret.clone(),
-                was_usable,
-                missed: false,
-            },
-        );
-        self.tasks.spawn(cluster_task::start(
-            self.leader.clone(),
-            name,
-            receiver,
-            secret,
-        ));
+        let followed = Followed {
+            updates: Some(updates),
+            secret: secret.clone(),
+            was_usable,
+            missed: false,
+        };
+        self.clusters.insert(name.clone(), followed);
+        let task = cluster_task::start(self.leader.clone(), name, receiver, secret);
+        self.tasks.spawn(task);
     }
 }

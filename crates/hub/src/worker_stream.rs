@@ -6,23 +6,17 @@ use std::{
     time::Duration,
 };
 
-use fleetward_api::v1::{
-    Question,
-    findings::Answer,
-    join_response::Message,
-    {self},
-};
+use fleetward_api::v1::{self, join_request::Message as Reply, join_response::Message};
 use fleetward_cluster::Endpoint;
 use fleetward_model::{
-    Account, ClusterName, InstanceKey, WorkerId,
+    Account, ClusterName, Precautions, WorkerId,
     tenancy::{Admissions, Tenancy},
 };
 use fleetward_sharding::ownership::Assignment;
-use fleetward_telemetry::TraceParent;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{config::Config, deaths::Precautions};
+use crate::config::Config;
 
 /// A worker that stops reading is lost within the timeout, which bounds this.
 pub(crate) type Outbox = mpsc::UnboundedSender<v1::JoinResponse>;
@@ -41,8 +35,8 @@ pub(crate) struct WorkerStream {
 struct Open {
     outbox: Outbox,
     last_request: u64,
-    resyncs: HashMap<u64, oneshot::Sender<Vec<v1::ResyncResult>>>,
-    inspections: HashMap<u64, oneshot::Sender<Option<Answer>>>,
+    /// Who waits for the answer to each request.
+    waiters: HashMap<u64, oneshot::Sender<Reply>>,
 }
 
 /// An account's assignment, with all that its worker needs to act on it.
@@ -70,8 +64,7 @@ impl WorkerStream {
         let open = Open {
             outbox,
             last_request: 0,
-            resyncs: HashMap::new(),
-            inspections: HashMap::new(),
+            waiters: HashMap::new(),
         };
         let stream = Self {
             worker,
@@ -139,11 +132,7 @@ impl WorkerStream {
         delivery: &Delivery,
         config: &Config,
     ) {
-        let (endpoint, precautions) = (delivery.endpoint.clone(), delivery.precautions.clone());
-        let suspect = |(uid, set_aside_generation)| v1::Suspect {
-            uid,
-            set_aside_generation,
-        };
+        let endpoint = delivery.endpoint.clone();
         self.send(Message::Orders(v1::Orders {
             cluster: cluster.to_string(),
             account: account.to_string(),
@@ -157,91 +146,27 @@ impl WorkerStream {
             token: delivery.token.clone(),
             drivers: config.drivers.names(),
             manage_existing: config.manage_existing,
-            precautions: Some(v1::Precautions {
-                after_death: precautions.after_death,
-                suspects: precautions.suspects.into_iter().map(suspect).collect(),
-            }),
+            precautions: Some(delivery.precautions.clone().into()),
             ..(&delivery.assignment).into()
         }));
     }
 
-    pub fn resync(
-        &self,
-        keys: &[&InstanceKey],
-        wait: bool,
-        cause: Option<TraceParent>,
-    ) -> Option<oneshot::Receiver<Vec<v1::ResyncResult>>> {
-        let instances = keys.iter().copied().map(Into::into).collect();
-        let traceparent = cause.map(|it| it.to_string()).unwrap_or_default();
-        self.request(
-            |open| &mut open.resyncs,
-            |id| {
-                Message::Resync(v1::ResyncOrder {
-                    id,
-                    instances,
-                    wait,
-                    traceparent,
-                })
-            },
-        )
-    }
-
-    pub fn inspect(
-        &self,
-        key: &InstanceKey,
-        question: Question,
-    ) -> Option<oneshot::Receiver<Option<Answer>>> {
-        let (instance, question) = (Some(key.into()), question.into());
-        self.request(
-            |open| {
-                // A worker of an earlier release never answers.
-                open.inspections.retain(|_, waiter| !waiter.is_closed());
-                &mut open.inspections
-            },
-            |id| {
-                Message::Inquiry(v1::Inquiry {
-                    id,
-                    instance,
-                    question,
-                })
-            },
-        )
-    }
-
-    pub fn answer_resync(&self, report: v1::ResyncReport) {
-        if let Some(waiter) = self
-            .open
-            .lock()
-            .as_mut()
-            .and_then(|it| it.resyncs.remove(&report.id))
-        {
-            let _ = waiter.send(report.results);
-        }
-    }
-
-    pub fn answer_inspect(&self, response: v1::Findings) {
-        if let Some(waiter) = self
-            .open
-            .lock()
-            .as_mut()
-            .and_then(|it| it.inspections.remove(&response.id))
-        {
-            let _ = waiter.send(response.answer);
-        }
-    }
-
-    /// Sends a message under a new id, and returns where its answer comes, unless the stream is closed.
-    fn request<T>(
-        &self,
-        waiters: impl FnOnce(&mut Open) -> &mut HashMap<u64, oneshot::Sender<T>>,
-        message: impl FnOnce(u64) -> Message,
-    ) -> Option<oneshot::Receiver<T>> {
+    /// Sends a request under a new id, and returns where its answer comes, unless the stream is closed.
+    pub fn ask(&self, request: impl FnOnce(u64) -> Message) -> Option<oneshot::Receiver<Reply>> {
         let mut open = self.open.lock();
         let open = open.as_mut()?;
         open.last_request += 1;
         let (id, (waiter, answer)) = (open.last_request, oneshot::channel());
-        open.outbox.send(message(id).into()).ok()?;
-        waiters(open).insert(id, waiter);
+        open.outbox.send(request(id).into()).ok()?;
+        open.waiters.insert(id, waiter);
         Some(answer)
+    }
+
+    /// Passes on the answer to the request `id`.
+    pub fn answer(&self, id: u64, reply: Reply) {
+        let waiter = (self.open.lock().as_mut()).and_then(|it| it.waiters.remove(&id));
+        if let Some(waiter) = waiter {
+            let _ = waiter.send(reply);
+        }
     }
 }

@@ -44,7 +44,7 @@ impl Takeover {
         }
 
         let stages = render(pins)?;
-        let wanted = || stages.iter().flat_map(Stage::children);
+        let wanted = || stages.iter().flat_map(|stage| &stage.children);
         // The strategy may have changed since the operator last ran.
         let others = DEPLOYMENT_SUFFIXES.map(|suffix| named(kinds::DEPLOYMENT, suffix));
         context.look_for(wanted().map(Child::reference).cloned().chain(others))?;
@@ -67,15 +67,19 @@ impl Takeover {
     }
 
     /// Lets `stages` have the children on which the operator put no owner reference.
-    pub fn adopt_unowned(self, stages: Vec<Stage>) -> Vec<Stage> {
+    pub fn adopt_unowned(self, mut stages: Vec<Stage>) -> Vec<Stage> {
         let had_no_owner = |child: &Child| {
             let reference = child.reference();
             child.policy().link == Link::None
                 || reference.namespace.is_none()
                 || (reference.kind == kinds::CONFIG_MAP.kind && reference.name.ends_with("-ca"))
         };
-        let adopting = |stage: Stage| stage.adopting(|child| self.under_way && had_no_owner(child));
-        stages.into_iter().map(adopting).collect()
+        for child in stages.iter_mut().flat_map(|stage| &mut stage.children) {
+            if self.under_way && had_no_owner(child) {
+                *child = child.clone().adopting();
+            }
+        }
+        stages
     }
 
     /// Notes in `record` whether there is more to take over.

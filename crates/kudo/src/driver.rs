@@ -2,7 +2,7 @@
 
 use fleetward_driver::{
     Allowances, Context, Desired, Driver, GroupKind, Halt, Health, Instance, KindInfo, Readiness,
-    Record, Source,
+    Record,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -26,9 +26,9 @@ impl Driver for Kudo {
                 ..Allowances::default()
             },
             finalizer: Some(FINALIZER),
-            source: Source::History,
+
             secrets: secrets::find,
-            plans: plans::of,
+            plans: Some(plans::of),
             ..KindInfo::new("kudo", spec::INSTANCE, spec::crds, kinds::permissions())
         }
     }

@@ -19,6 +19,15 @@ const INSTALLED: &str = "fleetward.io/installed";
 const INSTALLED_BY: &str = "fleetward.io/installed-by";
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
+/// The kind that `manifest` defines and whether that has namespaces, if it is a CRD's.
+pub fn defined_by(manifest: &Value) -> Option<(GroupKind, bool)> {
+    let own =
+        GroupKind::from_api_version(manifest["apiVersion"].as_str()?, manifest["kind"].as_str()?);
+    let spec = &manifest["spec"];
+    let kind = GroupKind::named(spec["group"].as_str()?, spec["names"]["kind"].as_str()?);
+    (own == CRDS.kind).then(|| (kind, spec["scope"] != "Cluster"))
+}
+
 /// Whether `crd` is as Fleetward installed it. If not, another controller may be serving its instances.
 ///
 /// An operator that applies its own CRD over ours leaves the annotation there. But the list of

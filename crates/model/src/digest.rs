@@ -1,17 +1,10 @@
 //! Digests, and the text that they are taken of.
 
-use std::fmt::Write;
-
 use sha2::{Digest, Sha256};
 
 /// The first 128 bits of the SHA-256 of `data`, in hexadecimal. Stored marks depend on it.
 pub fn digest(data: impl AsRef<[u8]>) -> String {
-    Sha256::digest(data)[..16]
-        .iter()
-        .fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+    data_encoding::HEXLOWER.encode(&Sha256::digest(data)[..16])
 }
 
 /// The same text as `value.to_string()`, without the cost of going through a formatter.

@@ -4,8 +4,8 @@ use std::{borrow::Borrow, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-macro_rules! name_type {
-    ($(#[$doc:meta])* $name:ident) => {
+macro_rules! name_types {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
@@ -41,38 +41,23 @@ macro_rules! name_type {
                 f.pad(&self.0)
             }
         }
-    };
+    )*};
 }
 
-name_type! {
+name_types! {
     /// A member cluster, named by its kubeconfig file or context.
-    ClusterName
-}
-
-name_type! {
+    ClusterName,
     /// A fleet. A cluster belongs to one fleet at a time.
-    FleetName
-}
-
-name_type! {
+    FleetName,
     /// A worker's name. It outlasts restarts, and fixes the worker's place on the ring.
-    WorkerName
-}
-
-name_type! {
+    WorkerName,
     /// A tenant, named by the tenants file.
-    TenantName
-}
-
-name_type! {
+    TenantName,
     /// One run of a worker. A restarted worker inherits nothing from the run before.
-    Incarnation
-}
-
-name_type! {
+    Incarnation,
     /// The ServiceAccount, and the binding, that one incarnation uses in one cluster.
     /// A name is never used twice, so a fenced account stays fenced.
-    Account
+    Account,
 }
 
 /// A name that cannot be part of a Kubernetes name or label.

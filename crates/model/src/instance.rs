@@ -49,14 +49,9 @@ impl InstanceKey {
 
 impl fmt::Display for InstanceKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            cluster,
-            kind,
-            namespace,
-            name,
-        } = self;
+        let (kind, namespace, name) = (&self.kind, &self.namespace, &self.name);
         let slash = if namespace.is_empty() { "" } else { "/" };
-        write!(f, "{kind} {namespace}{slash}{name} in {cluster}")
+        write!(f, "{kind} {namespace}{slash}{name} in {}", self.cluster)
     }
 }
 
@@ -143,15 +138,27 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// The summary of an instance that no reconcile has described.
-    pub fn unreconciled(state: State, reason: Reason, message: String, since: Timestamp) -> Self {
+    /// The summary of an instance that no reconcile has described, since `now`.
+    pub fn queued(now: Timestamp) -> Self {
         Self {
             uid: String::new(),
-            state,
-            reason: reason.as_str().into(),
-            message,
+            state: State::Pending,
+            reason: Reason::Queued.into(),
+            message: String::new(),
             observed_generation: 0,
+            since: now,
+        }
+    }
+
+    /// The same instance, while nobody watches it.
+    #[must_use]
+    pub fn unknown(self, reason: Reason, message: String, since: Timestamp) -> Self {
+        Self {
+            state: State::Unknown,
+            reason: reason.into(),
+            message,
             since,
+            ..self
         }
     }
 }

@@ -25,13 +25,16 @@ impl GroupKind {
         }
     }
 
+    /// Likewise, for names that are only known at run time.
+    pub fn named(group: &str, kind: &str) -> Self {
+        let (group, kind) = (group.to_owned().into(), kind.to_owned().into());
+        Self { group, kind }
+    }
+
     /// The kind that a manifest's `apiVersion` and `kind` name.
     pub fn from_api_version(api_version: &str, kind: &str) -> Self {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        Self {
-            group: group.to_owned().into(),
-            kind: kind.to_owned().into(),
-        }
+        Self::named(group, kind)
     }
 
     /// Names an object of this kind. `namespace` is `None` for a cluster-scoped one.
@@ -75,19 +78,10 @@ impl fmt::Display for ObjectRef {
 }
 
 impl From<ObjectRef> for String {
-    fn from(
-        ObjectRef {
-            kind,
-            namespace,
-            name,
-        }: ObjectRef,
-    ) -> Self {
-        format!(
-            "{}/{}/{}/{name}",
-            kind.group,
-            kind.kind,
-            namespace.unwrap_or_default()
-        )
+    fn from(object: ObjectRef) -> Self {
+        let GroupKind { group, kind } = object.kind;
+        let namespace = object.namespace.unwrap_or_default();
+        format!("{group}/{kind}/{namespace}/{}", object.name)
     }
 }
 
@@ -98,14 +92,8 @@ impl TryFrom<String> for ObjectRef {
         let [group, kind, namespace, name] = text.split('/').collect::<Vec<_>>()[..] else {
             return Err("expected group/Kind/namespace/name");
         };
-        let kind = GroupKind {
-            group: group.to_owned().into(),
-            kind: kind.to_owned().into(),
-        };
-        Ok(kind.object(
-            Some(namespace).filter(|namespace| !namespace.is_empty()),
-            name,
-        ))
+        let namespace = Some(namespace).filter(|it| !it.is_empty());
+        Ok(GroupKind::named(group, kind).object(namespace, name))
     }
 }
 

@@ -2,6 +2,7 @@
 //! states, slots and tenants. Nothing here does I/O.
 
 mod api_error;
+mod attempt;
 mod backoff;
 pub mod control;
 pub mod crd;
@@ -18,6 +19,7 @@ pub mod tenancy;
 pub mod yaml;
 
 pub use api_error::{ApiError, Cause};
+pub use attempt::{Attempt, Notice, Precautions};
 pub use backoff::Backoff;
 pub use digest::{digest, to_json};
 pub use ids::{
@@ -26,12 +28,10 @@ pub use ids::{
 };
 pub use instance::{InstanceKey, Row, Selector, State, StateCounts, Summary};
 pub use kind::{GroupKind, ObjectRef, Resource};
-pub use object::{DecodeError, Object, decode};
+pub use object::{DecodeError, Object, decode, is_older};
+pub use reason::Reason;
 pub use request::{Command, Exit, FIELD_MANAGER, Patch, Propagation, Scope, rule};
-pub use slot::{PerSlot, Slot, SlotSet};
+pub use slot::{PerSlot, Slot, SlotSet, stable_hash};
 
 /// Where a cluster keeps its ledger and the workers' accounts. No tenant reaches it.
 pub const NAMESPACE: &str = "fleetward-system";
-pub use object::is_older;
-pub use reason::Reason;
-pub use slot::stable_hash;

@@ -111,6 +111,19 @@ impl Object {
             .map(String::as_str)
     }
 
+    /// The object's owner references.
+    pub fn owners(&self) -> &[OwnerReference] {
+        self.metadata
+            .owner_references
+            .as_deref()
+            .unwrap_or_default()
+    }
+
+    /// The one of them that is its controller.
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owners().iter().find(|it| it.controller == Some(true))
+    }
+
     /// The object's finalizers.
     pub fn finalizers(&self) -> &[String] {
         self.metadata.finalizers.as_deref().unwrap_or_default()

@@ -4,19 +4,15 @@ use std::collections::BTreeMap;
 
 use fleetward_driver::{
     Child, Context, Halt, Health, Link, ObjectRef, Observed, Ownership, Policy, Propagation,
-    Removal, Update, Validation, is_volume,
+    Removal, Update, Validation, is_volume, listing::Entry,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
     environment, filled_in, hash, kinds,
-    listing::Entry,
     memory::{Memory, Replacement},
-    placeholders,
-    replicas::{
-        Autoscaler, {self},
-    },
+    placeholders, replicas,
     workload::Facts,
 };
 
@@ -93,7 +89,7 @@ impl<'a> Builder<'a> {
             environment::complete(&mut manifest, &self.proxy);
             let live = live(self.context, reference)?;
             let facts = live.map(Facts::of).unwrap_or_default();
-            let autoscaler = Autoscaler::of(self.context, reference)?;
+            let autoscaler = self.context.autoscaler_of(reference)?;
             replicas::set(&mut manifest, autoscaler.as_ref());
             if *kind == kinds::DEPLOYMENT
                 && (self.is_due_for_replacement(reference, live, &facts)
@@ -136,7 +132,7 @@ impl<'a> Builder<'a> {
     fn owners(&self, child: &ObjectRef) -> Result<Option<Value>, Halt> {
         let set = self.context.instance;
         if [kinds::CRD, kinds::NAMESPACE].contains(&child.kind) {
-            let parents = set.metadata.owner_references.as_deref().unwrap_or_default();
+            let parents = set.owners();
             let controller = self.context.existing(child)?.and_then(Observed::controller);
             // There can be only one, and deleting the parent must not delete someone else's data.
             if controller.is_some_and(|uid| parents.iter().all(|parent| parent.uid != uid)) {

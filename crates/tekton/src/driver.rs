@@ -1,29 +1,21 @@
 //! The [`Driver`] itself.
 
 use fleetward_driver::{
-    Context, Desired, Driver, GroupKind, Halt, Health, Instance, KindInfo, MetadataQuery,
-    ObjectRef, Operator, Propagation, Prune, Readiness, Reason, Record, rule,
+    Context, Desired, Driver, GroupKind, Halt, Health, Instance, KindInfo, ObjectRef, Operator,
+    Propagation, Prune, Readiness, Reason, Record,
+    listing::{self, Entry, Listed},
+    rule,
 };
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    children::{
-        Builder, {self},
-    },
+    children::{self, Builder},
     filled_in, kinds,
-    listing::{
-        Entry, Service, {self},
-    },
     memory::{Dropped, Memory},
-    overlap::{
-        Listed, {self},
-    },
     replacement, stages, status,
     step::Step,
-    workload::{
-        Facts, {self},
-    },
+    workload::{self, Facts},
 };
 
 const FINALIZER: &str = "tektoninstallersets.operator.tekton.dev";
@@ -131,11 +123,6 @@ fn install(context: &Context<'_>) -> Result<Desired, Halt> {
     if let Some(readiness) = stages::first_blocker(&desired, &entries) {
         desired.readiness = readiness;
     }
-    if entries.iter().any(|entry| entry.service != Service::Served) {
-        // A new CRD wakes the set, but its kind is served only a moment later.
-        context.metadata_query(MetadataQuery::of(kinds::CRD))?;
-        desired.retry();
-    }
     if let Some(time) = next_replacement {
         desired.wake_at(time);
     }
@@ -151,6 +138,9 @@ fn install(context: &Context<'_>) -> Result<Desired, Halt> {
 
 /// Prunes what the list has dropped, unless that has to wait. Returns since when it has been
 /// dropped, if time is to end the wait.
+///
+/// Another set that lists an object normally has its claim on it by then, and the engine passes it
+/// on. The wait covers the moments in which it does not have that yet.
 fn prune(
     context: &Context<'_>,
     entries: &[Entry],
@@ -163,18 +153,18 @@ fn prune(
         return Ok(earlier.filter(|_| was_refused));
     }
     if let Some(workload) = stages::rolling_out(context, entries)? {
-        desired.readiness =
-            stages::pruning_waits(format!("pruning waits for the rollout of {workload}"));
+        let why = format!("pruning waits for the rollout of {workload}");
+        desired.readiness = stages::in_last_step(Readiness::waiting(why));
         return Ok(None);
     }
-    if !overlap::has_peers(context)? {
+    if !listing::has_peers(context)? {
         desired.prune(context, |_| Prune::DELETE);
         return Ok(None);
     }
     let dropped = Dropped::since(earlier, context);
     if context.now < dropped.end_of_grace() {
         let why = "pruning waits a moment, in case another set takes what this one dropped";
-        desired.readiness = stages::pruning_waits(why.into());
+        desired.readiness = stages::in_last_step(Readiness::waiting(why));
         desired.wake_at(dropped.end_of_grace());
     } else {
         // The other set's claim, or its dropping the object too, wakes this one.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use data_encoding::BASE64;
-use fleetward_driver::{FIELD_MANAGER, GroupKind, Instance, Observed};
+use fleetward_driver::{GroupKind, Instance, Observed, fields};
 use serde_json::{Value, json};
 
 use crate::{hash, kinds};
@@ -14,12 +14,9 @@ use crate::{hash, kinds};
 /// Whether a child of `set` with this kind has such entries. A set that someone wrote by hand says
 /// what they want, and is followed to the letter.
 pub fn applies_to(set: &Instance, kind: &GroupKind) -> bool {
-    let mut owners = set.metadata.owner_references.iter().flatten();
-    has_entries(kind)
-        && owners.any(|owner| {
-            GroupKind::from_api_version(&owner.api_version, &owner.kind).group
-                == kinds::SET.kind.group
-        })
+    let of_owners = set.owners().iter();
+    let mut kinds = of_owners.map(|it| GroupKind::from_api_version(&it.api_version, &it.kind));
+    has_entries(kind) && kinds.any(|owner| owner.group == kinds::SET.kind.group)
 }
 
 fn has_entries(kind: &GroupKind) -> bool {
@@ -31,9 +28,7 @@ pub fn facts(kind: &GroupKind, child: &Value) -> Value {
     let Some(entries) = child["data"].as_object().filter(|_| has_entries(kind)) else {
         return Value::Null;
     };
-    let managers = child["metadata"]["managedFields"].as_array();
-    let ours = (managers.into_iter().flatten())
-        .find(|it| it["manager"] == FIELD_MANAGER && it["operation"] == "Apply");
+    let ours = fields::entries(child).find(|it| fields::is_ours(it));
     let is_ours =
         |key: &str| ours.is_some_and(|it| !it["fieldsV1"]["f:data"][format!("f:{key}")].is_null());
     let theirs = entries.iter().filter(|(key, _)| !is_ours(key));

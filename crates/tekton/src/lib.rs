@@ -1,6 +1,6 @@
 //! Fleetward's driver for the Tekton operator's `TektonInstallerSet` resources.
 //!
-//! A set lists complete objects. They are read (`listing`), given their owners and the little else
+//! A set lists complete objects. They are read, given their owners and the little else
 //! that the operator adds (`children`), and installed in a fixed order (`step`, `stages`), each
 //! step of which has a condition (`status`).
 
@@ -10,9 +10,9 @@ mod environment;
 mod filled_in;
 mod hash;
 mod kinds;
-mod listing;
+
 mod memory;
-mod overlap;
+
 mod placeholders;
 mod replacement;
 mod replicas;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_driver::{ObjectRef, Record};
+use fleetward_driver::{Context, ObjectRef, Record};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,6 +10,9 @@ use serde_json::json;
 /// The pause before a Deployment is replaced a second time. It then doubles.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(10);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
+
+/// A parent moves an object by editing two sets, in either order. So what one drops stays this long.
+const GRACE: SignedDuration = SignedDuration::from_secs(3);
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,6 +32,20 @@ pub struct Memory {
 pub struct Dropped {
     pub generation: i64,
     pub at: Timestamp,
+}
+
+impl Dropped {
+    /// `earlier` if it is about the current spec, and otherwise now.
+    pub fn since(earlier: Option<Self>, context: &Context<'_>) -> Self {
+        let (generation, at) = (context.instance.generation(), context.now);
+        earlier
+            .filter(|earlier| earlier.generation == generation && earlier.at <= at)
+            .unwrap_or(Self { generation, at })
+    }
+
+    pub fn end_of_grace(self) -> Timestamp {
+        self.at.checked_add(GRACE).unwrap_or(self.at)
+    }
 }
 
 /// The latest of a row of replacements.

@@ -6,11 +6,12 @@
 use std::collections::BTreeSet;
 
 use fleetward_driver::{
-    Amendment, ChildState, Context, Desired, Halt, ObjectRef, Propagation, Query, Readiness,
+    Amendment, ChildState, Context, Desired, Halt, Object, ObjectRef, Propagation, Query,
+    Readiness, listing::Entry,
 };
 use serde_json::Value;
 
-use crate::{kinds, listing::Entry, stages, step::Step};
+use crate::{kinds, stages};
 
 /// Makes the set an owner of the `ReplicaSets` of `deployments`, and adds those to `outgoing`.
 /// Returns what is desired until that is so: none of these Deployments may be deleted before.
@@ -21,21 +22,14 @@ pub fn take_replica_sets(
 ) -> Result<Option<Desired>, Halt> {
     let mut amendments = Vec::new();
     for (deployment, uid) in deployments {
-        let beside = context.inputs(Query {
-            kind: kinds::REPLICA_SET,
-            namespace: deployment.namespace.clone(),
-            name: None,
-        })?;
-        for object in beside {
-            let mut its_owners = object.metadata.owner_references.iter().flatten();
-            if !its_owners.any(|owner| owner.uid == *uid) {
-                continue;
-            }
+        let beside = Query::all(kinds::REPLICA_SET, deployment.namespace.as_deref());
+        let is_its = |it: &&Object| it.owners().iter().any(|owner| owner.uid == *uid);
+        for object in context.inputs(beside)?.iter().filter(is_its) {
             let name = kinds::REPLICA_SET.object(object.namespace(), object.name());
             // Only the input of this very name shows what an amendment has done.
             let live = read(context, &name)?;
-            if let Some(failure) = context.failure(&name) {
-                return Ok(Some(Desired::unchanged(context, in_last_step(failure))));
+            if let Some(why) = context.failure(&name).cloned().map(stages::in_last_step) {
+                return Ok(Some(Desired::unchanged(context, why)));
             }
             if !live.is_null() && !owners(&live).any(|it| it["uid"] == context.instance.uid()) {
                 let with_set = owners(&live)
@@ -66,9 +60,8 @@ pub fn retire_replica_sets(
         return Ok(());
     }
     if let Some(workload) = stages::rolling_out(context, entries)? {
-        desired.readiness = stages::pruning_waits(format!(
-            "the old pods serve until {workload} has rolled out"
-        ));
+        let why = format!("the old pods serve until {workload} has rolled out");
+        desired.readiness = stages::in_last_step(Readiness::waiting(why));
         return Ok(());
     }
     for replica_set in std::mem::take(outgoing) {
@@ -96,7 +89,7 @@ fn retire(context: &Context<'_>, name: &ObjectRef, desired: &mut Desired) -> Res
     }
     match desired.want_gone(context, name, Propagation::Background)? {
         ChildState::Due(()) => {}
-        ChildState::Stuck(why) if !why.is_wait() => desired.readiness = in_last_step(&why),
+        ChildState::Stuck(why) if !why.is_wait() => desired.readiness = stages::in_last_step(why),
         _ => return Ok(true),
     }
     Ok(false)
@@ -122,11 +115,4 @@ fn set_owners(
     let mut wanted = live.clone();
     wanted["metadata"]["ownerReferences"] = owners.collect();
     context.amendment(name, live, &wanted)
-}
-
-fn in_last_step(why: &Readiness) -> Readiness {
-    Readiness {
-        stage: Some(Step::Prune.name()),
-        ..why.clone()
-    }
 }

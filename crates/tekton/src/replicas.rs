@@ -1,38 +1,11 @@
 //! What an autoscaler makes of a workload's replica count.
 
-use fleetward_driver::{Context, Halt, ObjectRef};
+use fleetward_driver::conditions;
 use serde_json::Value;
 
-use crate::workload::condition;
-
-/// The autoscaler that targets a workload.
-pub struct Autoscaler {
-    min: i64,
-    max: i64,
-    /// The count that it asks for, if it is scaling.
-    desired: Option<i64>,
-}
-
-impl Autoscaler {
-    pub fn of(context: &Context<'_>, workload: &ObjectRef) -> Result<Option<Self>, Halt> {
-        Ok(context.autoscaler_of(workload)?.as_ref().map(Self::read))
-    }
-
-    fn read(autoscaler: &Value) -> Self {
-        let (spec, status) = (&autoscaler["spec"], &autoscaler["status"]);
-        let is_scaling =
-            condition(autoscaler, "ScalingActive").is_some_and(|it| it["status"] != "False");
-        Self {
-            min: spec["minReplicas"].as_i64().unwrap_or(1).max(1),
-            max: spec["maxReplicas"].as_i64().unwrap_or(i64::MAX),
-            desired: is_scaling.then(|| status["desiredReplicas"].as_i64().unwrap_or(0)),
-        }
-    }
-}
-
 /// Sets the replica count of `workload`. Even the default is set, or scaling by hand would last.
-/// Once the autoscaler has set the count itself, the engine leaves this one out.
-pub fn set(workload: &mut Value, autoscaler: Option<&Autoscaler>) {
+/// Once `autoscaler` has set the count itself, the engine leaves this one out.
+pub fn set(workload: &mut Value, autoscaler: Option<&Value>) {
     let Some(spec) = workload["spec"].as_object_mut() else {
         return;
     };
@@ -40,7 +13,13 @@ pub fn set(workload: &mut Value, autoscaler: Option<&Autoscaler>) {
     if count.is_null() {
         *count = 1.into();
     }
-    if let (Some(listed), Some(Autoscaler { min, max, desired })) = (count.as_i64(), autoscaler) {
-        *count = desired.unwrap_or(listed.min(*max)).max(*min).into();
+    if let Some((listed, autoscaler)) = count.as_i64().zip(autoscaler) {
+        let (spec, status) = (&autoscaler["spec"], &autoscaler["status"]);
+        let min = spec["minReplicas"].as_i64().unwrap_or(1).max(1);
+        let max = spec["maxReplicas"].as_i64().unwrap_or(i64::MAX);
+        let active = conditions::find(status, "ScalingActive");
+        let is_scaling = !active.is_null() && active["status"] != "False";
+        let desired = is_scaling.then(|| status["desiredReplicas"].as_i64().unwrap_or(0));
+        *count = desired.unwrap_or(listed.min(max)).max(min).into();
     }
 }

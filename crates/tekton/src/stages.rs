@@ -1,13 +1,13 @@
 //! Arranges a set's children in the planner's stages, and says what each one awaits.
 
 use fleetward_driver::{
-    Context, Desired, Halt, Health, ObjectRef, Query, Readiness, Reason, Stage, State,
+    Completion, Context, Desired, Halt, Health, ObjectRef, Query, Readiness, Stage, listing::Entry,
 };
+use strum::IntoEnumIterator;
 
 use crate::{
     children::{Builder, live},
     kinds,
-    listing::{Entry, Service},
     step::Step,
     workload::Facts,
 };
@@ -18,29 +18,29 @@ pub fn build(
     builder: &mut Builder<'_>,
 ) -> Result<Vec<Stage>, Halt> {
     // Asked for one by one, these would take a decision each.
-    let served = entries.iter().filter(|it| it.service == Service::Served);
+    let served = entries.iter().filter(|it| it.unserved.is_none());
     let wanted = served.map(|entry| &entry.reference);
-    context.locate_children(
-        wanted
-            .clone()
-            .filter(|it| !context.record.finished.contains(it)),
-    )?;
-    context.load_inputs(
-        wanted
-            .filter(|it| kinds::is_workload(&it.kind))
-            .map(Query::autoscalers_beside),
-    )?;
+    let unfinished = wanted
+        .clone()
+        .filter(|it| !context.record.finished.contains(it));
+    context.locate_children(unfinished)?;
+    let workloads = wanted.filter(|it| kinds::is_workload(&it.kind));
+    context.load_inputs(workloads.map(Query::autoscalers_beside))?;
 
     let mut stages = Vec::new();
-    for step in Step::ALL {
+    for step in Step::iter() {
         let mut children = Vec::new();
         // Whatever is awaited ends a stage, and so holds back the rest of the list.
         let mut end_stage = |children, awaited| {
-            let stage = Stage::new(step.name(), children).in_order();
-            stages.push(stage.done_once_applied().awaiting(awaited));
+            stages.push(Stage {
+                name: step.name(),
+                children,
+                completion: Completion::AppliedInOrder,
+                awaited,
+            });
         };
         for entry in entries {
-            if Step::applying(&entry.reference.kind) == step && entry.service == Service::Served {
+            if Step::applying(&entry.reference.kind) == step && entry.unserved.is_none() {
                 children.push(builder.child(entry)?);
             }
             if let Some(awaited) = awaited(context, step, entry)? {
@@ -56,8 +56,8 @@ pub fn build(
 fn awaited(context: &Context<'_>, step: Step, entry: &Entry) -> Result<Option<Readiness>, Halt> {
     let reference = &entry.reference;
     let (kind, name) = (&reference.kind, &reference.name);
-    if entry.service != Service::Served {
-        return Ok((Step::applying(kind) == step).then(|| unserved(entry)));
+    if let Some(unserved) = &entry.unserved {
+        return Ok((Step::applying(kind) == step).then(|| unserved.clone()));
     }
     let message = match step {
         Step::StatefulSets if *kind == kinds::STATEFUL_SET => {
@@ -66,51 +66,21 @@ fn awaited(context: &Context<'_>, step: Step, entry: &Entry) -> Result<Option<Re
         _ if *kind == kinds::DEPLOYMENT && Step::awaiting_deployment(name) == step => {
             format!("{name} deployment not ready")
         }
-        Step::JobsComplete if *kind == kinds::JOB => return unfinished(context, reference),
+        Step::JobsComplete
+            if *kind == kinds::JOB && !context.record.finished.contains(reference) =>
+        {
+            format!("waiting for {reference} to complete")
+        }
         _ => return Ok(None),
     };
     Ok(match live(context, reference)?.map(|live| &live.health) {
         Some(Health::Healthy) => None,
-        Some(Health::Failed(why)) => {
-            let message = format!("{message}: {why}");
-            Some(Readiness::new(State::Failed, Reason::ChildFailed, message))
+        Some(Health::Failed(why)) if *kind == kinds::JOB => {
+            Some(Readiness::child_failed(reference, why))
         }
-        _ => Some(Readiness::new(State::Progressing, Reason::Waiting, message)),
+        Some(Health::Failed(why)) => Some(Readiness::child_failed(message, why)),
+        _ => Some(Readiness::waiting(message)),
     })
-}
-
-fn unfinished(context: &Context<'_>, job: &ObjectRef) -> Result<Option<Readiness>, Halt> {
-    if context.record.finished.contains(job) {
-        return Ok(None);
-    }
-    Ok(match live(context, job)?.map(|live| &live.health) {
-        Some(Health::Healthy) => None,
-        Some(Health::Failed(why)) => Some(Readiness::new(
-            State::Failed,
-            Reason::ChildFailed,
-            format!("{job}: {why}"),
-        )),
-        _ => Some(Readiness::new(
-            State::Progressing,
-            Reason::Waiting,
-            format!("waiting for {job} to complete"),
-        )),
-    })
-}
-
-fn unserved(entry: &Entry) -> Readiness {
-    let api_version = entry.manifest["apiVersion"].as_str().unwrap_or_default();
-    let (path, kind) = (
-        entry.path(),
-        format!("{} in {api_version}", entry.reference.kind.kind),
-    );
-    if entry.service == Service::Expected {
-        let message = format!("{path}: waiting for the cluster to serve {kind}");
-        Readiness::new(State::Progressing, Reason::AwaitingCrd, message)
-    } else {
-        let message = format!("{path}: the cluster does not serve {kind}");
-        Readiness::new(State::Failed, Reason::NotServed, message)
-    }
 }
 
 /// The first workload that is ready only thanks to pods of an earlier spec. Those may still need
@@ -128,15 +98,13 @@ pub fn rolling_out<'a>(
     Ok(None)
 }
 
-/// Every step has passed, and what is left over has to stay for now.
-pub fn pruning_waits(why: String) -> Readiness {
-    Readiness {
-        stage: Some(Step::Prune.name()),
-        ..Readiness::new(State::Progressing, Reason::Waiting, why)
-    }
+/// Every step has passed, and `why` holds up what is left over.
+pub fn in_last_step(why: Readiness) -> Readiness {
+    let stage = Some(Step::Prune.name());
+    Readiness { stage, ..why }
 }
 
-/// The first blocker ends the pass, so it alone is the readiness. It names its place in the list.
+/// The first blocker ends the installation, so it alone is the readiness. It names its place in the list.
 pub fn first_blocker(desired: &Desired, entries: &[Entry]) -> Option<Readiness> {
     let blocker = desired.blockers().first()?;
     let mut readiness = blocker.readiness.clone();

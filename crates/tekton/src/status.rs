@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fleetward_driver::{Instance, Readiness, Reason, State};
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use strum::IntoEnumIterator;
 
 use crate::step::Step;
 
@@ -18,7 +19,7 @@ pub fn after(instance: &Instance, readiness: &Readiness, now: Timestamp) -> Valu
         let unknown = || json!({ "type": kind, "status": "Unknown" });
         conditions.0.entry(kind.into()).or_insert_with(unknown);
     }
-    match readiness.stage.and_then(Step::named) {
+    match readiness.stage.and_then(|name| name.parse().ok()) {
         Some(step) => conditions.reach(step, readiness),
         None if readiness.state == State::Ready => conditions.reach(Step::Prune, readiness),
         // The spec as a whole is at fault, and no step was tried.
@@ -32,7 +33,7 @@ pub fn after(instance: &Instance, readiness: &Readiness, now: Timestamp) -> Valu
 
 /// The types of the steps' conditions, in the steps' order.
 fn steps() -> impl Iterator<Item = &'static str> {
-    Step::ALL.into_iter().filter_map(Step::condition)
+    Step::iter().filter_map(Step::condition)
 }
 
 /// By type, which is also their order in status.
@@ -48,7 +49,7 @@ impl Conditions {
 
     /// The steps before `reached` have passed, and those after it keep their value.
     fn reach(&mut self, reached: Step, readiness: &Readiness) {
-        let passed = Step::ALL.into_iter().filter(|step| *step < reached);
+        let passed = Step::iter().filter(|step| *step < reached);
         for kind in passed.filter_map(Step::condition) {
             self.set(kind, json!({ "status": "True" }));
         }
@@ -60,7 +61,10 @@ impl Conditions {
                 .map(|kind| &self.0[kind])
                 .find(|it| it["status"] != "True")
             {
-                None if readiness.warnings.is_empty() => json!({ "status": "True" }),
+                // Parents act on `False`, and what is installed works even if a leftover cannot go.
+                None if readiness.warnings.is_empty() && readiness.state != State::Failed => {
+                    json!({ "status": "True" })
+                }
                 None => json!({ "status": "True", "message": readiness.message }),
                 Some(failed) if failed["status"] == "False" => failed.clone(),
                 Some(_) => waiting,
@@ -70,10 +74,9 @@ impl Conditions {
     }
 
     fn fail(&mut self, kind: &str, message: &str) -> Value {
-        self.set(
-            kind,
-            json!({ "status": "False", "reason": "Error", "message": message }),
-        )
+        let reason = Reason::Error.as_str();
+        let failed = json!({ "status": "False", "reason": reason, "message": message });
+        self.set(kind, failed)
     }
 
     fn set(&mut self, kind: &str, mut condition: Value) -> Value {

@@ -1,6 +1,7 @@
 //! The steps of an installation, in their order.
 
 use fleetward_driver::GroupKind;
+use strum::{EnumIter, EnumString, IntoStaticStr};
 
 use crate::kinds;
 
@@ -27,7 +28,10 @@ const INSTALLED_EARLY: &[&str] = &[
 ];
 
 /// The first six apply objects, the next four await them, and the last removes what is left over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter, EnumString, IntoStaticStr,
+)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Step {
     Crds,
     ClusterScoped,
@@ -43,20 +47,6 @@ pub enum Step {
 }
 
 impl Step {
-    pub const ALL: [Self; 11] = [
-        Self::Crds,
-        Self::ClusterScoped,
-        Self::Namespaced,
-        Self::Jobs,
-        Self::Deployments,
-        Self::StatefulSets,
-        Self::WebhooksReady,
-        Self::ControllersReady,
-        Self::JobsComplete,
-        Self::DeploymentsReady,
-        Self::Prune,
-    ];
-
     /// The step that applies objects of `kind`.
     pub fn applying(kind: &GroupKind) -> Self {
         match kind {
@@ -82,23 +72,7 @@ impl Step {
 
     /// The name of its stage, as readiness and traces give it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Crds => "crds",
-            Self::ClusterScoped => "cluster-scoped",
-            Self::Namespaced => "namespaced",
-            Self::Jobs => "jobs",
-            Self::Deployments => "deployments",
-            Self::StatefulSets => "stateful-sets",
-            Self::WebhooksReady => "webhooks-ready",
-            Self::ControllersReady => "controllers-ready",
-            Self::JobsComplete => "jobs-complete",
-            Self::DeploymentsReady => "deployments-ready",
-            Self::Prune => "prune",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|step| step.name() == name)
+        self.into()
     }
 
     /// The type of its condition, if it has one.

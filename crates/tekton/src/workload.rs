@@ -1,6 +1,6 @@
 //! What the driver needs to know of live children, and when they count as ready.
 
-use fleetward_driver::{GroupKind, Health, Observed};
+use fleetward_driver::{GroupKind, Health, Observed, conditions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -20,8 +20,8 @@ pub struct Facts {
 impl Facts {
     /// The facts of a workload.
     pub fn extract(kind: &GroupKind, child: &Value) -> Value {
-        let is_refused = condition(child, "ReplicaFailure")
-            .is_some_and(|it| it["status"] == "True" && it["reason"] == "FailedCreate");
+        let failure = conditions::find(&child["status"], "ReplicaFailure");
+        let is_refused = failure["status"] == "True" && failure["reason"] == "FailedCreate";
         let pods = ["replicas", "availableReplicas"].map(|count| child["status"][count].as_i64());
         let has_controller = child["status"]["observedGeneration"].is_number();
         json!(Self {
@@ -62,7 +62,7 @@ fn selector(workload: &Value) -> Value {
 
 /// The operator's tests of readiness, which ask less of a Deployment than a finished rollout.
 pub fn health(kind: &GroupKind, child: &Value) -> Health {
-    let is_true = |name| condition(child, name).is_some_and(|it| it["status"] == "True");
+    let is_true = |name| conditions::find(&child["status"], name)["status"] == "True";
     let is_ready = match kind {
         _ if *kind == kinds::DEPLOYMENT => is_true("Available"),
         _ if *kind == kinds::STATEFUL_SET => {
@@ -79,9 +79,4 @@ pub fn health(kind: &GroupKind, child: &Value) -> Health {
         Health::Healthy => Health::Waiting("its status does not say that it is ready".into()),
         unhealthy => unhealthy,
     }
-}
-
-pub fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
-    let conditions = object["status"]["conditions"].as_array()?;
-    conditions.iter().find(|it| it["type"] == kind)
 }

@@ -164,7 +164,7 @@ fn conditions_are_sorted_and_those_that_are_not_reached_keep_their_value_and_tim
     let before = condition(&cluster, "AllDeploymentsReady");
     let reference = GroupKind::new("apps", "Deployment").object(Some("ci"), "webhook");
     cluster.set_health(reference, Health::Waiting(String::new()));
-    cluster.set_time(Timestamp::from_second(60).unwrap());
+    cluster.setup.now = Timestamp::from_second(60).unwrap();
     cluster.reconcile().unwrap();
 
     assert_eq!(condition(&cluster, "AllDeploymentsReady"), before);
@@ -209,7 +209,7 @@ fn what_another_set_lists_is_not_pruned_even_before_that_set_has_claimed_it() {
     assert_eq!(relist(&mut cluster, &[]), []);
 
     cluster.provide(&set("other", &[moved])).unwrap();
-    cluster.set_time(cluster.wake_at().unwrap());
+    cluster.setup.now = cluster.wake_at().unwrap();
     let actions = cluster.reconcile().unwrap();
     assert!(matches!(&actions[..], [Action::Delete(child, ..)] if child.name == "dropped"));
     assert_eq!(cluster.readiness().state, State::Ready);
@@ -313,12 +313,13 @@ fn drift_is_repaired_and_a_refused_write_holds_back_what_comes_after_it() {
         .each_ref()
         .map(|it| Child::reference_in(it).unwrap());
     let mut cluster = installed(&manifests);
-    cluster.drift(second.clone());
+    cluster.setup.drifted.insert(second.clone());
     let actions = cluster.reconcile().unwrap();
     assert!(matches!(&actions[..], [Action::Update(child, _)] if *child.reference() == second));
     assert_eq!(cluster.reconcile().unwrap(), []);
 
-    cluster.refuse(first.clone(), Some(Cause::Forbidden("over quota".into())));
+    let refusal = Cause::Forbidden("over quota".into());
+    cluster.setup.refusals.insert(first, refusal);
     let labelled = manifests.map(|mut it| {
         it["metadata"]["labels"] = json!({ "release": "2" });
         it
@@ -326,6 +327,25 @@ fn drift_is_repaired_and_a_refused_write_holds_back_what_comes_after_it() {
     assert_eq!(relist(&mut cluster, &labelled), []);
     assert_eq!(cluster.readiness().reason, Reason::Forbidden);
     assert!(cluster.readiness().message.starts_with("spec.manifests[0]"));
-    cluster.refuse(first, None);
+    cluster.setup.refusals.clear();
     assert_eq!(cluster.reconcile().unwrap().len(), 2);
+}
+
+#[test]
+fn a_set_whose_leftover_cannot_go_says_so_in_its_own_status() {
+    let manifests = ["kept", "dropped"].map(|name| object("v1", "ConfigMap", name));
+    let mut cluster = installed(&manifests);
+    let dropped = Child::reference_in(&manifests[1]).unwrap();
+    let refusal = Cause::Forbidden("a policy protects it".into());
+    cluster.setup.refusals.insert(dropped, refusal);
+    assert_eq!(relist(&mut cluster, &manifests[..1]), []);
+    assert_eq!(cluster.readiness().state, State::Failed);
+    let status = cluster.instance().status();
+    let ready = fleetward_driver::conditions::find(&status, "Ready");
+    assert!(
+        ready["message"]
+            .to_string()
+            .contains("a policy protects it"),
+        "{ready}"
+    );
 }

@@ -6,10 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use fleetward_api::v1::{
-    join_request::Message,
-    {self},
-};
+use fleetward_api::v1::{self, join_request::Message};
 use fleetward_cluster::{ApiServer, ConnectError, Endpoint, Token};
 use fleetward_driver::Drivers;
 use fleetward_engine::{Engine, Pool, Settings};
@@ -21,8 +18,6 @@ use fleetward_sharding::ownership::{HeldSlots, Holding};
 use futures::FutureExt;
 use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-
-use crate::in_flight;
 
 /// Keeps each message to the hub small, so that acknowledgements never wait long behind one.
 const SUMMARIES_PER_MESSAGE: usize = 200;
@@ -90,17 +85,15 @@ impl ClusterEngine {
     }
 
     fn unreachable(&self) -> String {
-        self.work
-            .as_ref()
-            .map_or_else(ToString::to_string, |(engine, _)| {
-                engine.unreachable().unwrap_or_default()
-            })
+        match &self.work {
+            Ok((engine, _)) => engine.unreachable().unwrap_or_default(),
+            Err(error) => error.to_string(),
+        }
     }
 
     fn holding(&self, cluster: &ClusterName) -> v1::Holding {
-        let holding = self
-            .held_slots
-            .holding(self.engine().map(Engine::busy).unwrap_or_default());
+        let busy = self.engine().map(Engine::busy).unwrap_or_default();
+        let holding = self.held_slots.holding(busy);
         v1::Holding {
             unreachable: self.unreachable(),
             ..v1::Holding::new(cluster, &self.account, &holding)
@@ -145,7 +138,7 @@ impl ClusterEngines {
 
     pub fn set_tenancy(&mut self, tenancy: &Arc<Tenancy>) {
         self.tenancy = tenancy.clone();
-        for engine in self.by_cluster.values().filter_map(ClusterEngine::engine) {
+        for engine in self.engines() {
             engine.set_tenancy(tenancy.clone());
         }
     }
@@ -160,28 +153,19 @@ impl ClusterEngines {
     }
 
     pub fn apply(&mut self, orders: &v1::Orders) {
-        let (cluster, account) = (
-            ClusterName::from(&*orders.cluster),
-            Account::from(&*orders.account),
-        );
+        let cluster = ClusterName::from(&*orders.cluster);
+        let account = Account::from(&*orders.account);
         let config = EngineConfig::from(orders);
         // A new engine under the same account could overlap with the old one's last requests.
         // Giving the account up has the hub fence those, and then make another.
-        let held = self
-            .by_cluster
-            .iter()
-            .find(|(_, entry)| entry.account == account);
+        let held = self.by_cluster.iter().find(|(_, it)| it.account == account);
         if self.retired.contains(&account)
             || held.is_some_and(|(name, entry)| *name != cluster || entry.config != config)
         {
             return self.retire(&cluster, &account);
         }
-        if let Some(earlier) = self
-            .by_cluster
-            .get(&cluster)
-            .map(|entry| entry.account.clone())
-            .filter(|held| *held != account)
-        {
+        let earlier = self.by_cluster.get(&cluster).map(|it| it.account.clone());
+        if let Some(earlier) = earlier.filter(|it| *it != account) {
             self.retire(&cluster, &earlier);
         }
         if !self.by_cluster.contains_key(&cluster) {
@@ -198,7 +182,7 @@ impl ClusterEngines {
         }
         let first_on_stream = !std::mem::replace(&mut entry.confirmed, true);
         if let Some(engine) = entry.engine() {
-            engine.set_precautions(in_flight::precautions_in(orders));
+            engine.set_precautions(orders.precautions.clone().unwrap_or_default().into());
             engine.assign(slots);
             if first_on_stream {
                 engine.report_all();
@@ -208,10 +192,7 @@ impl ClusterEngines {
 
     /// Stops using `account` at once and for good, and has the hub told.
     pub fn retire(&mut self, cluster: &ClusterName, account: &Account) {
-        for (cluster, entry) in self
-            .by_cluster
-            .extract_if(.., |_, entry| entry.account == *account)
-        {
+        for (cluster, entry) in (self.by_cluster).extract_if(.., |_, it| it.account == *account) {
             tracing::info!(worker = %self.worker, %cluster, %account, "gave up the account");
             if let Some(engine) = entry.engine() {
                 engine.assign(SlotSet::NONE);
@@ -221,11 +202,8 @@ impl ClusterEngines {
             }
         }
         self.retired.insert(account.clone());
-        self.final_messages.push(Message::Holding(v1::Holding::new(
-            cluster,
-            account,
-            &Holding::retired(),
-        )));
+        let holding = v1::Holding::new(cluster, account, &Holding::retired());
+        self.final_messages.push(Message::Holding(holding));
     }
 
     /// Starts a new stream, and returns the holdings that its first message must carry.
@@ -242,7 +220,7 @@ impl ClusterEngines {
     pub fn next_message(&mut self) -> Option<Message> {
         // Decisions may be waiting for this.
         if let Some(notice) = self.pool.in_flight().take_notice() {
-            return Some(Message::InHand(in_flight::to_message(notice)));
+            return Some(Message::InFlight(notice.into()));
         }
         if !self.final_messages.is_empty() {
             return Some(self.final_messages.remove(0));
@@ -272,33 +250,21 @@ impl ClusterEngines {
         self.by_cluster.get(cluster)?.engine().cloned()
     }
 
-    pub fn engines(&self) -> Vec<Engine> {
-        self.by_cluster
-            .values()
-            .filter_map(ClusterEngine::engine)
-            .cloned()
-            .collect()
+    pub fn engines(&self) -> impl Iterator<Item = &Engine> {
+        self.by_cluster.values().filter_map(ClusterEngine::engine)
     }
 
     /// Every instance, in the order of their keys.
     pub fn summaries(&self) -> Vec<(InstanceKey, Summary)> {
-        self.by_cluster
-            .values()
-            .filter_map(ClusterEngine::engine)
-            .flat_map(Engine::summaries)
-            .collect()
+        self.engines().flat_map(Engine::summaries).collect()
     }
 
     pub fn describe(&self) -> Vec<v1::ShardCluster> {
+        let numbers = |slots: SlotSet| slots.iter().map(Slot::number).collect();
         let describe = |(cluster, entry): (&ClusterName, &ClusterEngine)| v1::ShardCluster {
             name: cluster.to_string(),
             account: entry.account.to_string(),
-            slots: entry
-                .held_slots
-                .assigned()
-                .iter()
-                .map(Slot::number)
-                .collect(),
+            slots: numbers(entry.held_slots.assigned()),
             error: entry.unreachable(),
         };
         self.by_cluster.iter().map(describe).collect()

@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use fleetward_api::{
     convert::timestamp,
-    v1::{
-        Question,
-        findings::Answer,
-        {self},
-    },
+    v1::{self, Question, findings::Answer},
 };
 use fleetward_driver::{Blocker, Health, PlanProgress};
 use fleetward_engine::inspect::{
@@ -71,17 +67,13 @@ fn fitted(answer: Answer) -> Answer {
 
 fn description(found: Description) -> v1::DescribeInstanceResponse {
     let conditions = found.conditions.iter().take(MAX_CONDITIONS);
+    let reconciles = found.history.reconciles.into_iter();
     v1::DescribeInstanceResponse {
         children: found.children.into_iter().map(child).collect(),
         conditions: conditions.map(condition).collect(),
         obstacles: found.history.blockers.into_iter().map(obstacle).collect(),
         plans: found.plans.into_iter().map(progress).collect(),
-        reconciles: found
-            .history
-            .reconciles
-            .into_iter()
-            .map(reconcile)
-            .collect(),
+        reconciles: reconciles.map(reconcile).collect(),
         ..Default::default()
     }
 }

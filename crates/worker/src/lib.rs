@@ -7,7 +7,7 @@
 mod config;
 mod engines;
 mod error;
-mod in_flight;
+
 mod inspect;
 mod link;
 mod metrics;

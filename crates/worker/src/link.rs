@@ -8,14 +8,10 @@ use std::{
 };
 
 use fleetward_api::{
-    client::{
-        ConnectError, {self},
-    },
+    client::{self, ConnectError},
     v1::{
-        coordinator_client::CoordinatorClient,
-        join_request::Message as Up,
+        self, coordinator_client::CoordinatorClient, join_request::Message as Up,
         join_response::Message as Down,
-        {self},
     },
 };
 use fleetward_model::Backoff;

@@ -27,7 +27,7 @@ impl Metrics {
         };
         let labels = [("worker", shared.id.name.as_str())];
         scrape.gauge(CONNECTED, &labels, shared.connected.load(Ordering::Relaxed));
-        let engines = shared.engines.lock().engines();
+        let engines: Vec<_> = shared.engines.lock().engines().cloned().collect();
         for engine in engines {
             engine.scrape(scrape);
         }

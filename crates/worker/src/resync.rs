@@ -1,8 +1,6 @@
 //! Forced resyncs, whether a caller asks this worker or the hub passes the request on.
 
-use fleetward_api::v1::{
-    ResyncOutcome, ResyncResult, {self},
-};
+use fleetward_api::v1::{self, ResyncOutcome, ResyncResult};
 use fleetward_model::{InstanceKey, Row};
 use fleetward_telemetry::TraceParent;
 use futures::future::join_all;
@@ -44,11 +42,11 @@ async fn resync_one(
         })
     };
     let not_owned = |why| {
-        ResyncResult::new(
+        let (instance, why) = (
             v1::Instance::named(&key, tenant),
-            ResyncOutcome::NotOwned,
             format!("worker {worker} {why}"),
-        )
+        );
+        ResyncResult::new(instance, ResyncOutcome::NotOwned, why)
     };
     let engine = shared.engines.lock().engine(&key.cluster);
     // Only `ClusterEngines` may keep the engine alive, or a wait would outlast a dismissal.
@@ -61,18 +59,12 @@ async fn resync_one(
     let Ok(resynced) = outcome.await else {
         return not_owned("lost the instance before its reconcile ended");
     };
-    let outcome = if resynced.error.is_some() {
-        ResyncOutcome::Failed
-    } else {
-        ResyncOutcome::Completed
+    let (outcome, error) = match resynced.error {
+        Some(error) => (ResyncOutcome::Failed, error),
+        None => (ResyncOutcome::Completed, String::new()),
     };
-    let result = ResyncResult::new(
-        instance(resynced.summary),
-        outcome,
-        resynced.error.unwrap_or_default(),
-    );
     ResyncResult {
         writes: resynced.writes,
-        ..result
+        ..ResyncResult::new(instance(resynced.summary), outcome, error)
     }
 }

@@ -5,10 +5,7 @@ use std::sync::{Arc, atomic::Ordering};
 use fleetward_api::{
     access::Principal,
     paging::PageRequest,
-    v1::{
-        worker_server::Worker,
-        {self},
-    },
+    v1::{self, worker_server::Worker},
 };
 use fleetward_model::{Row, StateCounts};
 use fleetward_telemetry::CallSpan;

@@ -57,12 +57,7 @@ impl Worker {
 
     /// Works and serves gRPC on `listener` until `stop`, then hands its shard over.
     pub async fn run(self, listener: TcpListener, stop: CancellationToken) -> Result<(), Error> {
-        let Self {
-            config,
-            guard,
-            joined,
-            metrics,
-        } = self;
+        let config = self.config;
         let address = listener.local_addr()?;
         let listener = Listener::new(listener, &config.security);
         let threads = EngineThreads::start()?;
@@ -82,24 +77,18 @@ impl Worker {
             id,
             engines: Mutex::new(engines),
             tenancy: watch::Sender::default(),
-            guard,
+            guard: self.guard,
             connected: AtomicBool::new(false),
             drained: AtomicBool::new(false),
-            joined,
+            joined: self.joined,
         });
-        metrics.follow(&shared);
+        self.metrics.follow(&shared);
 
         let done = CancellationToken::new();
-        let routes = Routes::new(worker_server::WorkerServer::new(service::Service(
-            shared.clone(),
-        )));
-        let serving = server::serve(
-            routes,
-            &[worker_server::SERVICE_NAME],
-            &listener,
-            &shared.guard,
-            done.clone(),
-        );
+        let service = service::Service(shared.clone());
+        let routes = Routes::new(worker_server::WorkerServer::new(service));
+        let names = [worker_server::SERVICE_NAME];
+        let serving = server::serve(routes, &names, &listener, &shared.guard, done.clone());
         let working = async {
             let _done = done.drop_guard_ref();
             let result = panicked
@@ -125,11 +114,8 @@ impl EngineThreads {
     }
 
     fn handle(&self) -> tokio::runtime::Handle {
-        self.0
-            .as_ref()
-            .expect("taken only on drop")
-            .handle()
-            .clone()
+        let runtime = self.0.as_ref().expect("taken only on drop");
+        runtime.handle().clone()
     }
 }
 

@@ -10,9 +10,7 @@ use tonic::Code;
 
 use super::{
     callers,
-    wire::{
-        Wire, code, next, {self},
-    },
+    wire::{self, Wire, code, next},
 };
 use crate::support::{Fleet, Member, Space};
 

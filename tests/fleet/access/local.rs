@@ -6,9 +6,7 @@ use fleetward_sandbox::Port;
 use secrecy::ExposeSecret;
 use tonic::Code;
 
-use super::wire::{
-    Wire, {self},
-};
+use super::wire::{self, Wire};
 use crate::support::{Fleet, Member, admin_token, command, run, until};
 
 const OPEN_TO_ANYONE: [&str; 9] = [

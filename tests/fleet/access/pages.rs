@@ -5,9 +5,7 @@ use fleetward_api::{
     Listener, Security,
     tls::{KeyPairFiles, ServerFiles, ServerTls},
     v1,
-    web::{
-        Refusal, Visitor, {self},
-    },
+    web::{self, Refusal, Visitor},
 };
 use fleetward_cluster::kubeconfig::Source;
 use fleetward_driver::Drivers;

@@ -9,9 +9,7 @@ use tonic::Code;
 
 use super::{
     TOKEN_MARKER, callers, token_of,
-    wire::{
-        Wire, code, next, {self},
-    },
+    wire::{self, Wire, code, next},
 };
 use crate::support::{Fleet, Member, Space};
 

@@ -9,9 +9,7 @@ use super::{
     callers,
     pki::{Authority, subject},
     token_of,
-    wire::{
-        Wire, {self},
-    },
+    wire::{self, Wire},
 };
 use crate::support::{Fleet, Member, command, run, until};
 

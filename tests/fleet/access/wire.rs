@@ -3,9 +3,7 @@
 use std::{net::SocketAddr, pin::pin};
 
 use fleetward_api::{
-    client::{
-        Connection, {self},
-    },
+    client::{self, Connection},
     tls::ClientTls,
 };
 use prost::Message;

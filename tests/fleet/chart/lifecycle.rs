@@ -10,9 +10,7 @@ use super::{
     NAMESPACE, generated, has_labels,
     helm::Helm,
     items, of_kind,
-    pod::{
-        Pod, Trust, {self},
-    },
+    pod::{self, Pod, Trust},
     text,
     values::everything,
 };

@@ -9,9 +9,7 @@ use std::{
 use fleetward_api::{
     client,
     server::incoming,
-    v1::{
-        WatchEventType, {self},
-    },
+    v1::{self, WatchEventType},
 };
 use futures::stream;
 use http_body_util::StreamBody;

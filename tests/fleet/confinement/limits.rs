@@ -1,8 +1,6 @@
 //! How much one instance, and one tenant, can ask of a cluster.
 
-use fleetward_api::v1::{
-    State, {self},
-};
+use fleetward_api::v1::{self, State};
 use fleetward_driver::MAX_CHILDREN;
 use futures::future::join_all;
 use jiff::Timestamp;

@@ -3,15 +3,11 @@
 use std::{
     cell::Cell,
     env,
-    process::{
-        Command, {self},
-    },
+    process::{self, Command},
     time::Duration,
 };
 
-use fleetward_api::v1::{
-    State, {self},
-};
+use fleetward_api::v1::{self, State};
 use fleetward_driver::{
     Context, Desired, Driver, Drivers, GroupKind, Halt, Health, Instance, KindInfo, Readiness,
     Record,

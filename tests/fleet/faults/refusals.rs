@@ -1,8 +1,6 @@
 //! The cluster answers, but refuses some of what a worker asks.
 
-use fleetward_api::v1::{
-    State, {self},
-};
+use fleetward_api::v1::{self, State};
 use fleetward_sandbox::{ApiProxy, proxy::Request};
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -10,9 +8,7 @@ use serde_json::{Value, json};
 
 use super::is_from;
 use crate::{
-    kudo::{
-        shorthand, {self},
-    },
+    kudo::{self, shorthand},
     support::{Fleet, Member, audit, policy, until},
 };
 

@@ -1,17 +1,13 @@
 //! etcd goes back to a backup under a running worker.
 
-use fleetward_api::v1::{
-    State, {self},
-};
+use fleetward_api::v1::{self, State};
 use fleetward_sandbox::proxy::Request;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::is_from;
 use crate::{
-    kudo::{
-        shorthand, {self},
-    },
+    kudo::{self, shorthand},
     support::{Fleet, Member, audit, until},
 };
 

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fleetward_api::v1::{
-    ClusterState, WatchEventType, {self},
-};
+use fleetward_api::v1::{self, ClusterState, WatchEventType};
 use fleetward_sandbox::{TcpProxy, process::Guarded};
 use futures::future::join_all;
 use tonic::Code;

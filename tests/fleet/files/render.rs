@@ -1,8 +1,8 @@
 //! `render` works within a cap on memory and time, or refuses at once.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, time::Duration};
 
-use crate::support::{Output, run};
+use crate::support::{Output, run_within};
 
 async fn render(text: &str) -> Output {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -11,7 +11,8 @@ async fn render(text: &str) -> Output {
     let script = r#"ulimit -d 524288 && ulimit -t 60 && exec "$0" render -o table -f "$1""#;
     capped.args(["-c", script, env!("CARGO_BIN_EXE_fleetward")]);
     capped.arg(file.path());
-    run(capped).await
+    // The cap is on CPU time, which does not depend on what else the machine does.
+    run_within(Duration::from_mins(20), capped).await
 }
 
 fn jaeger(n: usize, spec: &str) -> String {

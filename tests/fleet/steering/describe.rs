@@ -1,8 +1,6 @@
 //! `DescribeInstance`.
 
-use fleetward_api::v1::{
-    Health, State, {self},
-};
+use fleetward_api::v1::{self, Health, State};
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tonic::{Code, Status};

@@ -1,8 +1,6 @@
 //! `Diff`.
 
-use fleetward_api::v1::{
-    Operation, State, {self},
-};
+use fleetward_api::v1::{self, Operation, State};
 use futures::TryStreamExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -1,8 +1,6 @@
 //! `Pause` and `Resume`.
 
-use fleetward_api::v1::{
-    State, {self},
-};
+use fleetward_api::v1::{self, State};
 use jiff::Timestamp;
 use serde_json::json;
 use tonic::Code;

@@ -8,15 +8,9 @@ use std::{
 };
 
 use fleetward_api::{
-    client::{
-        Connection, {self},
-    },
+    client::{self, Connection},
     tls::ClientTls,
-    v1::{
-        State,
-        fleet_client::FleetClient,
-        {self},
-    },
+    v1::{self, State, fleet_client::FleetClient},
 };
 use fleetward_sandbox::{
     ApiProxy, Port,

@@ -16,7 +16,7 @@ use std::{fmt::Debug, time::Duration};
 
 pub use fleet::Fleet;
 pub use member::Member;
-pub use process::{Output, admin_token, command, run, state_home};
+pub use process::{Output, admin_token, command, run, run_within, state_home};
 use serde_json::{Value, json};
 pub use shared::shared;
 pub use space::Space;

@@ -5,6 +5,7 @@ use std::{
     path::Path,
     process::{Command, Stdio},
     sync::LazyLock,
+    time::Duration,
 };
 
 use fleetward_api::access::AdminTokens;
@@ -72,9 +73,14 @@ pub struct Output {
 
 /// Runs `command` to its end.
 pub async fn run(command: Command) -> Output {
+    run_within(DEADLINE, command).await
+}
+
+/// As [`run`], for what may rightly take longer than [`DEADLINE`].
+pub async fn run_within(deadline: Duration, command: Command) -> Output {
     let mut command = tokio::process::Command::from(command);
     let output = tokio::time::timeout(
-        DEADLINE,
+        deadline,
         command.stdin(Stdio::null()).kill_on_drop(true).output(),
     )
     .await;

@@ -6,9 +6,7 @@ use fleetward_api::v1::State;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::operator::{
-    CLAIM, OPERATOR, PROXY, RELEASE, {self},
-};
+use super::operator::{self, CLAIM, OPERATOR, PROXY, RELEASE};
 use crate::support::{Fleet, Member, Space, audit, container, has_arg, production};
 
 /// The UID and the spec of every child that has one which pods or clients depend on.

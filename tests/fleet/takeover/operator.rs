@@ -51,8 +51,8 @@ pub async fn install_with(space: &Space, name: &str, spec: &Value, apis: &[(&str
     let quick_key = || rcgen::KeyPair::generate().unwrap().serialize_pem();
     let drivers = Drivers::default().with(Jaeger::with_keys(quick_key));
     let mut cluster = InMemoryCluster::new(&drivers, manifest.clone()).unwrap();
-    cluster.set_time(Timestamp::now());
-    cluster.skip_waits();
+    cluster.setup.now = Timestamp::now();
+    cluster.setup.skips_waits = true;
     for (group, version) in apis {
         cluster.serve(group, version);
     }

@@ -9,16 +9,11 @@ use super::{
     CRD, JAEGERS,
     adopt::specs,
     change,
-    operator::{
-        CLAIM, OPERATOR, RELEASE, {self},
-    },
+    operator::{self, CLAIM, OPERATOR, RELEASE},
     until_reason,
 };
 use crate::{
-    kudo::{
-        shorthand::application,
-        {self},
-    },
+    kudo::{self, shorthand::application},
     support::{Fleet, Member, Space, audit, container, has_arg, log_level},
 };
 

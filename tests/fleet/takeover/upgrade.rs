@@ -4,9 +4,7 @@ use fleetward_api::v1::UpgradeRequest;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::operator::{
-    RELEASE, {self},
-};
+use super::operator::{self, RELEASE};
 use crate::support::{Fleet, Space, container};
 
 async fn tag(space: &Space, name: &str) -> String {

@@ -6,9 +6,7 @@ use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetward_cluster::text;
-use fleetward_driver::{
-    Child, Drivers, InMemoryCluster, SharedInputs, Source, State, looks_namespaced,
-};
+use fleetward_driver::{Child, Drivers, InMemoryCluster, SharedInputs, State, looks_namespaced};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -209,16 +207,16 @@ impl Renderer {
             .as_str()
             .and_then(|it| self.drivers.for_kind(it));
         // What follows from a history can only be previewed, and a preview is for comparing.
-        let is_preview = driver.is_some_and(|driver| driver.info.source == Source::History);
+        let is_preview = driver.is_some_and(|driver| driver.info.plans.is_some());
         let mut cluster = InMemoryCluster::new(&self.drivers, object).context(place.clone())?;
         if !is_preview {
             // Someone may apply it, so its certificates must be valid and its secrets unguessable.
-            cluster.set_time(Timestamp::now());
-            cluster.set_seed(rand::random());
+            cluster.setup.now = Timestamp::now();
+            cluster.setup.seed = rand::random();
         }
-        cluster.skip_waits();
+        cluster.setup.skips_waits = true;
         cluster.forget_history();
-        cluster.share(self.inputs.clone());
+        cluster.setup.shared_inputs = self.inputs.clone();
         for (group, version) in self.capabilities.served() {
             cluster.serve(group, version);
         }

@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use fleetward_model::{Cause, FIELD_MANAGER, Resource, to_json};
-
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 

@@ -13,7 +13,6 @@ use std::{
 };
 
 use fleetward_model::{ApiError, Cause, NAMESPACE, Object, Patch, Propagation, Resource};
-
 use parking_lot::Mutex;
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};

@@ -7,9 +7,7 @@ use serde_json::Value;
 
 use super::{
     Bounds, NAMESPACE, Refusal, node_access,
-    roles::{
-        ROLE, ROLE_BINDING, {self},
-    },
+    roles::{self, ROLE, ROLE_BINDING},
 };
 use crate::{Context, Halt, action::Action, patch};
 

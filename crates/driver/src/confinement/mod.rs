@@ -179,7 +179,7 @@ impl Confinement {
         // An editor may change no grant, but a tenant's instances have no walls between them.
         let owner = live.and_then(|it| it.owner.as_deref());
         let is_foreign_grant =
-            GRANTS.contains(&object.kind) && owner.is_none_or(|it| it.kind != instance.kind());
+            GRANTS.contains(&object.kind) && owner.is_none_or(|it| !it.is_a(&instance.resource));
         match self.bounds_without_account() {
             Some(bounds) if object.namespace.is_none() || is_foreign_grant => {
                 let why = "it was not made for this instance, and the tenant has no serviceAccount";
@@ -208,7 +208,7 @@ impl Confinement {
         let Some(bounds) = self.bounds() else {
             return found;
         };
-        // Sightings are in the order of their namespaces.
+        // Matches are in the order of their namespaces.
         let mut latest = None;
         let visible = found.iter().filter(|(object, _)| {
             let Some(namespace) = object.namespace.as_deref() else {

@@ -1,15 +1,10 @@
 //! A cluster in which every write succeeds and every child is healthy at once, unless it is told
 //! otherwise.
 
-use std::{
-    cell::RefCell,
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use fleetward_model::{
-    ApiError, Cause, Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Reason,
-    tenancy::Tenancy,
+    ApiError, Cause, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Reason, tenancy::Tenancy,
 };
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -18,9 +13,10 @@ use serde_json::{Value, json};
 use super::{
     inputs::{SharedInputs, to_object},
     scope::looks_namespaced,
+    setup::Setup,
 };
 use crate::{
-    Child, Drivers, Event, Health, Instance, Invalid, Kind, Observed, Readiness, Record, Source,
+    Child, Drivers, Event, Health, Instance, Invalid, Kind, Observed, Readiness, Record,
     action::Action,
     confinement::Confinement,
     halt::Need,
@@ -35,27 +31,19 @@ const MAX_RECONCILES: usize = 1000;
 
 /// A cluster that holds one instance.
 pub struct InMemoryCluster {
+    /// What the driver meets there.
+    pub setup: Setup,
     drivers: Drivers,
     kind: Arc<Kind>,
     /// The instance, with everything that reconciles have stored on it.
     manifest: Value,
     inputs: SharedInputs,
-    /// Those that `inputs` has no object in place of.
-    shared_inputs: Arc<SharedInputs>,
     /// The live children, in the order of their creation.
     children: Vec<Child>,
-    unhealthy: BTreeMap<ObjectRef, Health>,
     readiness: Readiness,
-    now: Timestamp,
-    seed: [u8; 32],
-    skips_waits: bool,
     wake_at: Option<Timestamp>,
-    unserved: BTreeSet<GroupKind>,
-    exec: fn(&Command) -> Exit,
     events: Vec<Event>,
     confinement: Confinement,
-    drifted: BTreeSet<ObjectRef>,
-    refusals: BTreeMap<ObjectRef, Cause>,
     /// Since the last call of `reconcile`.
     written: Vec<Action>,
 }
@@ -65,50 +53,38 @@ impl InMemoryCluster {
     /// no namespace is put into `default`.
     pub fn new(drivers: &Drivers, mut manifest: Value) -> Result<Self, Invalid> {
         let reference = Child::reference_in(&manifest)?;
-        let driver = drivers
-            .for_kind(&reference.kind.kind)
-            .filter(|driver| driver.resource().kind == reference.kind);
-        let driver = driver
-            .ok_or_else(|| Invalid::new("kind", format!("no driver handles {}", reference.kind)))?;
+        let unknown = || Invalid::new("kind", format!("no driver handles {}", reference.kind));
+        let driver = (drivers
+            .iter()
+            .find(|it| it.resource().kind == reference.kind))
+        .ok_or_else(unknown)?;
         let resource = driver.resource();
         if manifest["apiVersion"] != resource.api_version() {
-            return Err(Invalid::new(
-                "apiVersion",
-                format!("must be {}", resource.api_version()),
-            ));
+            let problem = format!("must be {}", resource.api_version());
+            return Err(Invalid::new("apiVersion", problem));
         }
         if resource.namespaced && reference.namespace.is_none() {
             manifest["metadata"]["namespace"] = "default".into();
         }
-        if let Some(metadata) = manifest["metadata"]
-            .as_object_mut()
-            .filter(|_| !resource.namespaced)
-        {
-            metadata.remove("namespace");
+        if !resource.namespaced {
+            patch::merge(&mut manifest, &json!({ "metadata": { "namespace": null } }));
         }
         if manifest["metadata"]["uid"].is_null() {
+            // `render` derives values from this, so its output would change with it.
             manifest["metadata"]["uid"] = "rehearsal".into();
         }
         to_object(&manifest)?;
         Ok(Self {
+            setup: Setup::default(),
             drivers: drivers.clone(),
             kind: driver.clone(),
             manifest,
             inputs: SharedInputs::default(),
-            shared_inputs: Arc::default(),
             children: Vec::new(),
-            unhealthy: BTreeMap::new(),
             readiness: Readiness::ready(),
-            now: Timestamp::UNIX_EPOCH,
-            seed: [0; 32],
-            skips_waits: false,
             wake_at: None,
-            unserved: BTreeSet::new(),
-            exec: |_| Exit::Printed(Vec::new()),
             events: Vec::new(),
             confinement: Confinement::default(),
-            drifted: BTreeSet::new(),
-            refusals: BTreeMap::new(),
             written: Vec::new(),
         })
     }
@@ -123,9 +99,9 @@ impl InMemoryCluster {
         patch::merge(&mut self.manifest, changes);
     }
 
-    /// Drops the instance's record and status, if its driver would take work for done by them.
+    /// Drops the instance's record and status, by which a driver with plans takes work for done.
     pub fn forget_history(&mut self) {
-        if self.kind.info.source == Source::History {
+        if self.kind.info.plans.is_some() {
             let annotations = json!({ marks::RECORD: null });
             self.edit(&json!({ "metadata": { "annotations": annotations }, "status": null }));
         }
@@ -136,21 +112,11 @@ impl InMemoryCluster {
         let tenancy = Tenancy::parse(text).map_err(|it| Invalid::new("tenants", it.to_string()))?;
         self.confinement = Confinement::new(
             &Arc::new(tenancy),
-            &"rehearsal".into(),
+            &"cluster".into(),
             self.instance().namespace().unwrap_or_default(),
             self.kind.info.allowances.clone(),
         );
         Ok(())
-    }
-
-    /// Makes the cluster lack `kind`. It serves every other.
-    pub fn withdraw(&mut self, kind: GroupKind) {
-        self.unserved.insert(kind);
-    }
-
-    /// Sets how commands in pods end. By default they succeed and print nothing.
-    pub fn set_exec(&mut self, exec: fn(&Command) -> Exit) {
-        self.exec = exec;
     }
 
     /// The Events that decisions have asked for since the last call.
@@ -158,35 +124,14 @@ impl InMemoryCluster {
         std::mem::take(&mut self.events)
     }
 
-    /// Sets the clock, which starts at the Unix epoch and never moves by itself.
-    pub fn set_time(&mut self, now: Timestamp) {
-        self.now = now;
-    }
-
-    /// Seeds [`Context::rng`], whose values are otherwise the same in every such cluster.
-    pub fn set_seed(&mut self, seed: [u8; 32]) {
-        self.seed = seed;
-    }
-
-    /// Takes whatever a stage awaits to have come, as children are taken to be healthy. A failure
-    /// still holds back the later stages.
-    pub fn skip_waits(&mut self) {
-        self.skips_waits = true;
-    }
-
     /// Adds or replaces an object that the driver can read.
     pub fn provide(&mut self, manifest: &Value) -> Result<(), Invalid> {
         self.inputs.add(manifest)
     }
 
-    /// Provides all of `inputs`, without copying them. Amendments stay within this cluster.
-    pub fn share(&mut self, inputs: Arc<SharedInputs>) {
-        self.shared_inputs = inputs;
-    }
-
     /// An object that was provided, with the driver's amendments.
     pub fn provided(&self, reference: &ObjectRef) -> Option<Value> {
-        let layers = [&self.inputs, &self.shared_inputs];
+        let layers = [&self.inputs, &self.setup.shared_inputs];
         let object = layers.iter().find_map(|it| it.objects.get(reference));
         object?.decode().ok()
     }
@@ -195,32 +140,18 @@ impl InMemoryCluster {
     pub fn serve(&mut self, group: &str, version: &str) {
         let reference = api_service(group, version);
         let object = to_object(&json!({ "metadata": { "name": reference.name } }));
-        self.inputs
-            .objects
-            .insert(reference, object.expect("a name is valid metadata"));
+        let object = object.expect("a name is valid metadata");
+        self.inputs.objects.insert(reference, object);
     }
 
     /// Sets the health that a child has, now or once it is made.
     pub fn set_health(&mut self, child: ObjectRef, health: Health) {
-        self.unhealthy.insert(child, health);
+        self.setup.health.insert(child, health);
     }
 
     /// Deletes a child behind the driver's back.
     pub fn remove(&mut self, child: &ObjectRef) {
         self.children.retain(|live| live.reference() != child);
-    }
-
-    /// Has someone change a field of a child that the driver has set.
-    pub fn drift(&mut self, child: ObjectRef) {
-        self.drifted.insert(child);
-    }
-
-    /// Has every write to `object` fail with `cause`, or succeed again.
-    pub fn refuse(&mut self, object: ObjectRef, cause: Option<Cause>) {
-        match cause {
-            Some(cause) => self.refusals.insert(object, cause),
-            None => self.refusals.remove(&object),
-        };
     }
 
     /// Reconciles until the driver waits for something, and returns the writes to children that took
@@ -234,7 +165,7 @@ impl InMemoryCluster {
                 asked: Asked::default(),
                 has_made_children: true,
             };
-            let (kind, clock) = (self.kind.clone(), (self.now, self.seed));
+            let (kind, clock) = (self.kind.clone(), (self.setup.now, self.setup.seed));
             let io = Port(RefCell::new(self));
             let mut reconcile = Reconcile::new(io, kind, known, Arc::default(), clock);
             reconcile.io.reveal(&mut reconcile.known);
@@ -267,16 +198,12 @@ impl InMemoryCluster {
     }
 
     fn first_snapshot(&self) -> Snapshot {
+        let children = self.children.iter().map(Child::reference);
         Snapshot {
             applied_before: self.record().children,
-            skips_waits: self.skips_waits,
+            skips_waits: self.setup.skips_waits,
             confinement: self.confinement.clone(),
-            left_behind: self
-                .children
-                .iter()
-                .map(Child::reference)
-                .cloned()
-                .collect(),
+            left_behind: children.cloned().collect(),
             ..Snapshot::default()
         }
     }
@@ -298,10 +225,8 @@ impl InMemoryCluster {
 
     /// The instance, with the labels, finalizers, record and status that it has by now.
     pub fn instance(&self) -> Instance {
-        Instance::new(
-            self.kind.resource(),
-            to_object(&self.manifest).expect("checked on creation"),
-        )
+        let object = to_object(&self.manifest).expect("checked on creation");
+        Instance::new(self.kind.resource(), object)
     }
 
     /// The instance's record.
@@ -310,12 +235,12 @@ impl InMemoryCluster {
     }
 
     fn answer(&self, need: &Need) -> Loaded {
-        let is_served = |kind| !self.unserved.contains(kind);
+        let is_served = |kind| !self.setup.unserved.contains(kind);
         match need {
             Need::Child(name) | Need::Read(name) => Loaded::Object(name.clone(), None),
             Need::Input(query) => {
                 let own = self.objects_of(&query.kind);
-                let mut found: BTreeMap<_, _> = self.shared_inputs.find(query).collect();
+                let mut found: BTreeMap<_, _> = self.setup.shared_inputs.find(query).collect();
                 found.extend(own.iter().filter(|(name, _)| query.finds(name)));
                 Loaded::Input(query.clone(), found.into_values().cloned().collect())
             }
@@ -330,9 +255,15 @@ impl InMemoryCluster {
                 Loaded::Version((kind.clone(), version.clone()), is_served(kind))
             }
             Need::Trial(child) => Loaded::Accepted(child.reference().clone()),
-            Need::Exec(command) => Loaded::Exit(command.clone(), Ok((self.exec)(command))),
+            Need::Exec(command) => {
+                let exit = self
+                    .setup
+                    .exec
+                    .map_or(Exit::Printed(Vec::new()), |it| it(command));
+                Loaded::Exit(command.clone(), Ok(exit))
+            }
             Need::MetadataQuery(query) => {
-                let mut found = self.shared_inputs.metadata_query(query);
+                let mut found = self.setup.shared_inputs.metadata_query(query);
                 for (name, object) in self.objects_of(&query.kind) {
                     if let Some(matched) = query.find_in(&object) {
                         Arc::make_mut(&mut found).insert(name, matched);
@@ -346,7 +277,7 @@ impl InMemoryCluster {
     }
 
     fn is_namespaced(&self, kind: &GroupKind) -> bool {
-        let layers = [&self.inputs, &self.shared_inputs];
+        let layers = [&self.inputs, &self.setup.shared_inputs];
         let defined = layers.iter().find_map(|it| it.scopes.get(kind).copied());
         defined.unwrap_or_else(|| looks_namespaced(&kind.kind))
     }
@@ -378,7 +309,7 @@ impl InMemoryCluster {
         manifest["metadata"]["managedFields"] =
             json!([{ "manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": stamp }]);
         let mut observed = Observed::new(&self.drivers, child.reference(), &to_object(&manifest)?);
-        let health = self.unhealthy.get(child.reference());
+        let health = self.setup.health.get(child.reference());
         observed.health = health.cloned().unwrap_or(Health::Healthy);
         Ok(observed.into())
     }
@@ -388,7 +319,7 @@ impl InMemoryCluster {
         Ok(match action {
             Action::Create(child) | Action::Update(child, _) => {
                 let observed = self.observe(instance, child)?;
-                self.drifted.remove(target);
+                self.setup.drifted.remove(target);
                 match self.children.iter_mut().find(|it| it.reference() == target) {
                     Some(live) => live.clone_from(child),
                     None => self.children.push(child.clone()),
@@ -418,21 +349,16 @@ impl ClusterIo for Port<'_> {
         Ok(self.0.borrow().answer(need))
     }
 
-    fn reveal(
-        &self,
-        Observation {
-            instance, snapshot, ..
-        }: &mut Observation,
-    ) {
+    fn reveal(&self, known: &mut Observation) {
+        let (instance, snapshot) = (&known.instance, &mut known.snapshot);
         let cluster = self.0.borrow();
         for child in &cluster.children {
             let name = child.reference();
-            if snapshot.children.get(name).is_none_or(Option::is_none) {
-                snapshot
-                    .children
-                    .insert(name.clone(), cluster.observe(instance, child).ok());
+            if snapshot.child(name).is_none() {
+                let live = cluster.observe(instance, child).ok();
+                snapshot.children.insert(name.clone(), live);
                 // No field but the stamp is recorded as ours, so any other child counts as drifted.
-                if !cluster.drifted.contains(name) {
+                if !cluster.setup.drifted.contains(name) {
                     snapshot.applied.insert(name.clone());
                 }
             }
@@ -442,7 +368,7 @@ impl ClusterIo for Port<'_> {
     async fn write(&self, known: &Observation, action: &Action) -> Result<Written, ApiError> {
         let mut cluster = self.0.borrow_mut();
         let failed = |cause| ApiError::new(format!("write {}", action.target()), cause);
-        if let Some(cause) = cluster.refusals.get(action.target()) {
+        if let Some(cause) = cluster.setup.refusals.get(action.target()) {
             return Err(failed(cause.clone()));
         }
         let written = cluster.carry_out(&known.instance, action).map_err(|it| {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fleetward_model::{GroupKind, Object, ObjectRef, crd::CRDS};
+use fleetward_model::{GroupKind, Object, ObjectRef, crd};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -21,14 +21,8 @@ pub struct SharedInputs {
 impl SharedInputs {
     /// Adds or replaces an object.
     pub fn add(&mut self, manifest: &Value) -> Result<(), Invalid> {
-        let (reference, spec) = (Child::reference_in(manifest)?, &manifest["spec"]);
-        if reference.kind == CRDS.kind
-            && let Some((group, kind)) = spec["group"].as_str().zip(spec["names"]["kind"].as_str())
-        {
-            let (group, kind) = (group.to_owned().into(), kind.to_owned().into());
-            let is_namespaced = spec["scope"] != "Cluster";
-            self.scopes.insert(GroupKind { group, kind }, is_namespaced);
-        }
+        let reference = Child::reference_in(manifest)?;
+        self.scopes.extend(crd::defined_by(manifest));
         self.objects.insert(reference, to_object(manifest)?);
         self.metadata_queries.get_mut().clear();
         Ok(())
@@ -45,23 +39,14 @@ impl SharedInputs {
         onwards.take_while(|(name, _)| query.finds(name))
     }
 
-    pub(super) fn metadata_query(&self, metadata_query: &MetadataQuery) -> Arc<MetadataMatches> {
+    pub(super) fn metadata_query(&self, query: &MetadataQuery) -> Arc<MetadataMatches> {
         let search = || {
-            let query = Query {
-                kind: metadata_query.kind.clone(),
-                namespace: None,
-                name: None,
-            };
-            let found = self.find(&query);
-            let sighted =
-                found.filter_map(|(name, it)| Some((name.clone(), metadata_query.find_in(it)?)));
-            Arc::new(sighted.collect())
+            let all = Query::all(query.kind.clone(), None);
+            let matched = |(name, it): (&ObjectRef, _)| Some((name.clone(), query.find_in(it)?));
+            Arc::new(self.find(&all).filter_map(matched).collect())
         };
-        let mut metadata_queries = self.metadata_queries.lock();
-        metadata_queries
-            .entry(metadata_query.clone())
-            .or_insert_with(search)
-            .clone()
+        let mut known = self.metadata_queries.lock();
+        known.entry(query.clone()).or_insert_with(search).clone()
     }
 }
 

@@ -3,7 +3,9 @@
 mod cluster;
 mod inputs;
 mod scope;
+mod setup;
 
 pub use cluster::InMemoryCluster;
 pub use inputs::SharedInputs;
 pub use scope::looks_namespaced;
+pub use setup::Setup;

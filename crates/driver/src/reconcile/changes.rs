@@ -77,10 +77,7 @@ pub enum Effect {
 impl Effect {
     pub(super) fn of(action: &Action, known: &Observation) -> Option<Self> {
         let (instance, snapshot, child) = (&known.instance, &known.snapshot, action.target());
-        match (
-            action,
-            snapshot.children.get(child).and_then(Option::as_ref),
-        ) {
+        match (action, snapshot.child(child)) {
             (Action::Amend(..), _) => None,
             (Action::Delete(..), _) => Some(Self::Pruned),
             (Action::Claim(..), _) => Some(Self::Claimed),

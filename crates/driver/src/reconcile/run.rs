@@ -123,7 +123,13 @@ impl<Io: ClusterIo> Reconcile<Io> {
                 self.store(&desired).await?;
                 if !desired.has_work() {
                     let changes = &mut self.changes;
-                    changes.retry = changes.retry.max(desired.retries.then_some(Duration::ZERO));
+                    // No event tells when discovery comes to list a kind.
+                    if matches!(
+                        desired.readiness.reason,
+                        Reason::AwaitingCrd | Reason::NotServed
+                    ) {
+                        changes.retry.get_or_insert(Duration::ZERO);
+                    }
                     (changes.wake_at, changes.blockers) = (desired.wake_at, desired.blockers);
                     break 'decided desired.readiness;
                 }
@@ -302,11 +308,8 @@ impl<Io: ClusterIo> Reconcile<Io> {
         if instance.is_terminating() && self.changes.lets_go {
             return Ok(false);
         }
-        let wanted = guarded(|| {
-            self.kind
-                .driver
-                .status(instance, record, readiness, self.now)
-        });
+        let (driver, now) = (&self.kind.driver, self.now);
+        let wanted = guarded(|| driver.status(instance, record, readiness, now));
         let wanted = wanted.ok().and_then(|mut status| {
             self.secrets.read().hide_in_messages(&mut status);
             self.io.storable_status(status)
@@ -370,16 +373,12 @@ impl<Io: ClusterIo> Reconcile<Io> {
         let mut raced = Vec::new();
         for (action, result) in actions.iter().zip(results) {
             let (target, effect) = (action.target().clone(), Effect::of(action, &self.known));
-            let (snapshot, is_amendment) = (
-                &mut self.known.snapshot,
-                matches!(action, Action::Amend(..)),
-            );
-            if matches!(
-                effect,
-                Some(Effect::Adopted | Effect::Repaired | Effect::Claimed)
-            ) {
-                let live = snapshot.children.get(&target).and_then(Option::as_ref);
-                let writer = live.and_then(|live| live.last_writer.as_deref());
+            let is_amendment = matches!(action, Action::Amend(..));
+            let snapshot = &mut self.known.snapshot;
+            if let Some(Effect::Adopted | Effect::Repaired | Effect::Claimed) = effect {
+                let writer = snapshot
+                    .child(&target)
+                    .and_then(|live| live.last_writer.as_deref());
                 let writer = writer.filter(|_| result.is_ok()).map(Into::into);
                 let child = target.clone();
                 self.changes.repairs.push(Repair { child, writer });

@@ -55,11 +55,8 @@ impl Children {
     }
 
     pub fn owned_by(&self, owner: &str) -> impl Iterator<Item = &ObjectRef> {
-        self.by_owner
-            .get(owner)
-            .into_iter()
-            .flatten()
-            .map(Arc::as_ref)
+        let owned = self.by_owner.get(owner);
+        owned.into_iter().flatten().map(Arc::as_ref)
     }
 
     /// Forgets the kinds that have had nothing to show since the last sweep.
@@ -71,44 +68,31 @@ impl Children {
     }
 
     pub fn ticket(&self, kind: &GroupKind) -> Ticket {
-        Ticket(
-            self.kinds
-                .get(kind)
-                .filter(|kind| kind.unlisted.is_none())
-                .map(|kind| kind.lists),
-        )
+        let listed = self.kinds.get(kind).filter(|it| it.unlisted.is_none());
+        Ticket(listed.map(|kind| kind.lists))
     }
 
     /// Takes in a child that was just applied, so that the next reconcile does not apply it again
     /// while the watch lags. If the watch may be past it, that would bring a deleted child back.
     pub fn applied(&mut self, ticket: Ticket, reference: &ObjectRef, observed: Arc<Observed>) {
-        if let Some(kind) = self.kinds.get_mut(&reference.kind) {
-            kind.idle = false;
-            let version = observed.resource_version();
-            if !is_older(version, &kind.written)
-                && (kind.latest.is_empty() || is_older(&kind.latest, version))
-            {
-                version.clone_into(&mut kind.written);
-            }
-        }
-        let undelivered = |kind: &Kind| {
-            kind.latest.is_empty() || is_older(&kind.latest, observed.resource_version())
+        let is_valid = ticket.0.is_some() && ticket == self.ticket(&reference.kind);
+        let Some(kind) = self.kinds.get_mut(&reference.kind) else {
+            return;
         };
-        if ticket.0.is_some()
-            && ticket == self.ticket(&reference.kind)
-            && self.kinds.get(&reference.kind).is_some_and(undelivered)
-        {
+        kind.idle = false;
+        let version = observed.resource_version();
+        let is_undelivered = kind.latest.is_empty() || is_older(&kind.latest, version);
+        if is_undelivered && !is_older(version, &kind.written) {
+            version.clone_into(&mut kind.written);
+        }
+        if is_undelivered && is_valid {
             self.put(reference, Some(observed));
         }
     }
 
     /// Notes a deletion that the watch is yet to report.
     pub fn deleted(&mut self, reference: &ObjectRef, uid: &str) {
-        if let Some(observed) = self
-            .objects
-            .get_mut(reference)
-            .filter(|observed| observed.uid() == uid)
-        {
+        if let Some(observed) = self.objects.get_mut(reference).filter(|it| it.uid() == uid) {
             Arc::make_mut(observed).terminating = true;
         }
     }
@@ -178,15 +162,11 @@ impl Children {
         if !is_older(version, &kind.written) {
             kind.written.clear();
         }
-        let in_list = kind
-            .unlisted
-            .as_mut()
-            .map(|unlisted| unlisted.remove(reference))
+        let in_list = (kind.unlisted.as_mut())
+            .map(|it| it.remove(reference))
             .is_some();
-        let overtaken = self
-            .objects
-            .get(reference)
-            .is_some_and(|known| is_older(version, known.resource_version()));
+        let known = self.objects.get(reference);
+        let overtaken = known.is_some_and(|it| is_older(version, it.resource_version()));
         if overtaken && !in_list {
             Vec::new()
         } else {
@@ -211,10 +191,8 @@ impl Children {
         }
         if let Some((owner, observed)) = new {
             let reference = Arc::new(reference.clone());
-            self.by_owner
-                .entry(owner.clone())
-                .or_default()
-                .insert(reference.clone());
+            let owned = self.by_owner.entry(owner.clone()).or_default();
+            owned.insert(reference.clone());
             self.objects.insert(reference, observed);
             owners.push(owner);
         }

@@ -30,12 +30,8 @@ impl Inputs {
     /// What `reader` asked for last time, where the answer is known.
     pub fn known_to(&self, reader: &InstanceKey) -> impl Iterator<Item = (Query, Arc<[Object]>)> {
         let queries = self.queries.get(reader).into_iter().flatten();
-        queries.filter_map(|query| {
-            Some((
-                query.clone(),
-                self.answers.get(query)?.objects.get()?.clone(),
-            ))
-        })
+        let answer = |query| self.answers.get(query)?.objects.get().cloned();
+        queries.filter_map(move |query| Some((query.clone(), answer(query)?)))
     }
 
     pub fn is_reading(&self, reader: &InstanceKey, query: &Query) -> bool {
@@ -50,10 +46,8 @@ impl Inputs {
             return;
         };
         for query in queries.extract_if(.., |query| !wanted.contains(query)) {
-            let answer = self
-                .answers
-                .get_mut(&query)
-                .expect("every subscription has an answer");
+            let answer = self.answers.get_mut(&query);
+            let answer = answer.expect("every subscription has an answer");
             answer.readers.remove(reader);
             if answer.readers.is_empty() {
                 self.answers.remove(&query);
@@ -80,10 +74,8 @@ impl Inputs {
         reader: &InstanceKey,
         query: &Query,
     ) -> Arc<OnceCell<Arc<[Object]>>> {
-        self.queries
-            .entry(reader.clone())
-            .or_default()
-            .insert(query.clone());
+        let queries = self.queries.entry(reader.clone()).or_default();
+        queries.insert(query.clone());
         let answer = self.answers.entry(query.clone()).or_default();
         answer.readers.insert(reader.clone());
         answer.objects.clone()

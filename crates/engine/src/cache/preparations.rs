@@ -42,9 +42,7 @@ impl Preparations {
             results.by_name.clear();
         }
         let is_new = !results.by_name.contains_key(name);
-        (
-            results.by_name.entry(name.into()).or_default().clone(),
-            is_new,
-        )
+        let cell = results.by_name.entry(name.into()).or_default();
+        (cell.clone(), is_new)
     }
 }

@@ -37,16 +37,13 @@ impl AssignmentSender {
 
     /// The accounts whose tokens are due. Each is returned again at `retry_at`, unless renewed.
     pub fn take_due(&mut self, retry_at: Instant) -> Vec<Account> {
-        let mut due = Vec::new();
-        for (account, token) in self
-            .tokens
-            .iter_mut()
-            .filter(|(_, token)| token.renew_at <= Instant::now())
-        {
+        let now = Instant::now();
+        let due = self.tokens.iter_mut().filter(|(_, it)| it.renew_at <= now);
+        let taken = due.map(|(account, token)| {
             token.renew_at = retry_at;
-            due.push(account.clone());
-        }
-        due
+            account.clone()
+        });
+        taken.collect()
     }
 
     /// Sends each worker what it has not yet had on its current stream.

@@ -56,29 +56,23 @@ impl Connection {
         let former = stored.and_then(|(ledger, _)| Some(ledger.membership?.name));
         claim(leader, name, &identity, former.as_ref()).await?;
 
-        let accounts = Accounts::new(
-            api.clone(),
-            config.fleet.clone(),
-            config.drivers.permissions_under(&config.tenants.current()),
-        );
+        let permissions = config.drivers.permissions_under(&config.tenants.current());
+        let accounts = Accounts::new(api.clone(), config.fleet.clone(), permissions);
         accounts.set_up().await?;
         let mut installed = Ok(());
         for crd in &leader.crds {
             installed = installed.and(definitions::install(&api, crd).await);
         }
-        let fleet = config.fleet.clone();
-        Ok((
-            Arc::new(Self {
-                credentials,
-                api,
-                accounts,
-                identity,
-                kubernetes_version,
-                fleet,
-                admits_workers: OnceCell::new(),
-            }),
-            installed,
-        ))
+        let connection = Self {
+            credentials,
+            api,
+            accounts,
+            identity,
+            kubernetes_version,
+            fleet: config.fleet.clone(),
+            admits_workers: OnceCell::new(),
+        };
+        Ok((Arc::new(connection), installed))
     }
 
     /// Carries out one step. Binding an account yields its first token too, without which
@@ -90,15 +84,11 @@ impl Connection {
     ) -> Result<(Outcome, Option<IssuedToken>), Problem> {
         let outcome = match step {
             Step::Load => {
-                let timed_out = ApiError {
-                    request: "read the ledger".into(),
-                    cause: Cause::Unreachable(format!("no answer in {}s", READ_DEADLINE.as_secs())),
-                };
-                Outcome::Loaded(Box::new(
-                    tokio::time::timeout(READ_DEADLINE, self.load())
-                        .await
-                        .map_err(|_| timed_out)??,
-                ))
+                let cause =
+                    Cause::Unreachable(format!("no answer in {}s", READ_DEADLINE.as_secs()));
+                let loaded = tokio::time::timeout(READ_DEADLINE, self.load()).await;
+                let state = loaded.map_err(|_| ApiError::new("read the ledger", cause))??;
+                Outcome::Loaded(Box::new(state))
             }
             Step::Store(next, over) => {
                 let version = ledger::write(&self.api, &next, over.as_ref()).await?;
@@ -161,10 +151,8 @@ async fn claim(
         let now = fleet.workers().liveness.now();
         {
             let mut identities = fleet.identities.lock();
-            if let Some((other, _)) = identities
-                .iter()
-                .find(|(other, it)| *other != name && *it == identity)
-            {
+            let mut others = identities.iter().filter(|(other, _)| *other != name);
+            if let Some((other, _)) = others.find(|(_, it)| *it == identity) {
                 return Err(Problem::Duplicate(other.clone()));
             }
             // A new hub lets the name that the cluster has had go first, or else those that sort first.

@@ -19,6 +19,7 @@ pub(super) struct InstanceWatch {
     kinds: Vec<Kind>,
 }
 
+#[derive(Default)]
 struct Kind {
     /// Shared by the keys of all its instances.
     name: Arc<str>,
@@ -32,27 +33,25 @@ struct Kind {
 
 impl InstanceWatch {
     pub fn start(api: &ApiServer, drivers: &Drivers) -> Self {
-        let mut instance_watch = Self::default();
+        let (mut this, scope) = (
+            Self::default(),
+            Scope {
+                metadata_only: true,
+                ..Scope::default()
+            },
+        );
         for (index, driver) in drivers.iter().enumerate() {
             let resource = driver.resource();
-            instance_watch.kinds.push(Kind {
-                name: (*resource.kind.kind).into(),
-                tried: false,
-                failures: None,
-                listing: None,
+            let name = (*resource.kind.kind).into();
+            this.kinds.push(Kind {
+                name,
+                ..Kind::default()
             });
-            let changes = api.watch(
-                resource,
-                Scope {
-                    metadata_only: true,
-                    ..Scope::default()
-                },
-            );
-            instance_watch
-                .changes
-                .push(changes.map(move |change| (index, change)).boxed());
+            let changes = api.watch(resource, scope.clone());
+            this.changes
+                .push(changes.map(move |it| (index, it)).boxed());
         }
-        instance_watch
+        this
     }
 
     pub fn is_complete(&self) -> bool {
@@ -118,12 +117,10 @@ impl InstanceWatch {
             Err(_) => kind.failures.map(|failures| failures.saturating_add(1)),
         };
         Some(shown.map(|shown| {
-            for key in index
-                .listed(&kind.name)
-                .iter()
-                .filter(|key| !shown.contains(key))
-            {
-                index.set_listed(key, None);
+            for key in index.listed(&kind.name) {
+                if !shown.contains(&key) {
+                    index.set_listed(&key, None);
+                }
             }
         }))
     }

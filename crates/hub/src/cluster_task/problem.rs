@@ -102,18 +102,14 @@ pub(super) struct Problems(BTreeMap<Activity, Entry>);
 impl Problems {
     /// Returns how often the activity has failed in a row.
     pub fn failed(&mut self, activity: Activity, problem: Problem) -> u32 {
-        let failures = self
-            .0
-            .get(&activity)
-            .map_or(1, |entry| entry.failures.saturating_add(1));
-        self.0.insert(
-            activity,
-            Entry {
-                problem,
-                at: Instant::now(),
-                failures,
-            },
-        );
+        let before = self.0.get(&activity).map_or(0, |entry| entry.failures);
+        let (at, failures) = (Instant::now(), before.saturating_add(1));
+        let entry = Entry {
+            problem,
+            at,
+            failures,
+        };
+        self.0.insert(activity, entry);
         failures
     }
 

@@ -5,14 +5,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use fleetward_cluster::{
     Change,
     accounts::{IssuedToken, RevocationTokens},
-    kubeconfig::{
-        Credentials, {self},
-    },
+    kubeconfig::{self, Credentials},
 };
 use fleetward_model::{Account, ApiError, Backoff, Cause, ClusterName, PerSlot, Reason, WorkerId};
 use fleetward_sharding::ownership::{
     Fencing, Inputs, Membership, Outcome, Presence, SlotAssigner, Step,
 };
+use futures::FutureExt;
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
@@ -224,24 +223,17 @@ impl ClusterTask {
         if let Some(connection) = self.connection.clone() {
             self.advance(&connection, &workers);
         }
-        let reconnect_at = if let Reconnect::At(at) = self.reconnect {
-            Some(at)
-        } else {
-            None
+        let reconnect_at = match self.reconnect {
+            Reconnect::At(at) => Some(at),
+            Reconnect::No | Reconnect::UnderWay => None,
         };
-        let ack_check = self
-            .assigner
-            .is_waiting()
-            .then_some(now + ACK_CHECK_INTERVAL);
-        [
-            reconnect_at,
-            ack_check,
+        let ack_check = (self.assigner.is_waiting()).then_some(now + ACK_CHECK_INTERVAL);
+        let (renewal, refresh) = (
             self.assignments.next_due(),
-            self.leave_by,
-        ]
-        .into_iter()
-        .flatten()
-        .fold(self.refreshed_at + self.refresh_interval(), Instant::min)
+            self.refreshed_at + self.refresh_interval(),
+        );
+        let times = [reconnect_at, ack_check, renewal, self.leave_by];
+        times.into_iter().flatten().fold(refresh, Instant::min)
     }
 
     fn refresh_interval(&self) -> Duration {
@@ -279,10 +271,8 @@ impl ClusterTask {
         for account in self.assignments.take_due(Instant::now() + RENEWAL_RETRY) {
             let connection = connection.clone();
             self.subtasks.spawn(async move {
-                Done::Renewing(
-                    account.clone(),
-                    connection.accounts.issue_token(&account).await,
-                )
+                let token = connection.accounts.issue_token(&account).await;
+                Done::Renewing(account, token)
             });
         }
         self.assignments.deliver(
@@ -299,19 +289,15 @@ impl ClusterTask {
     fn publish(&mut self, workers: &Workers) {
         // The workers of a removed cluster are fenced, but nothing fails over.
         if self.leave_by.is_none() {
-            self.moves.review(
-                &self.name,
-                self.assigner.ledger(),
-                &mut self.status,
-                workers,
-                &self.leader.fleet.meters,
-            );
+            let (ledger, meters) = (self.assigner.ledger(), &self.leader.fleet.meters);
+            (self.moves).review(&self.name, ledger, &mut self.status, workers, meters);
         }
         let is_listed = self.assigner.has_ledger() && self.instance_watch.is_complete();
-        let (state, message) = self
-            .problems
-            .worst()
-            .unwrap_or_else(|| self.state_without_problems(is_listed));
+        let (state, message) = match self.problems.worst() {
+            Some(worst) => worst,
+            None if is_listed => (ClusterState::Ready, self.remark()),
+            None => (ClusterState::Connecting, self.remark()),
+        };
         // The instances of a cluster that others manage are not this name's to count.
         let is_counted = match state {
             _ if self.problems.is_someone_elses() => Some(true),
@@ -347,11 +333,8 @@ impl ClusterTask {
         cluster.is_fully_counted =
             placeable && (cluster.is_fully_counted || self.instance_watch.is_exact());
         cluster.target.take_if(|_| !placeable);
-        let connection = self
-            .connection
-            .as_ref()
-            .filter(|_| state == ClusterState::Ready);
-        cluster.api = connection.map(|connection| connection.api.clone());
+        let api = self.connection.as_ref().map(|it| it.api.clone());
+        cluster.api = api.filter(|_| state == ClusterState::Ready);
         if let Ok(credentials) = &*self.updates.borrow() {
             cluster.server = credentials.endpoint().server;
         }
@@ -366,11 +349,8 @@ impl ClusterTask {
     fn update_index(&mut self, workers: &Workers, is_counted: Option<bool>) {
         let owners = self.assigner.ledger().owners();
         if owners != *self.status.owners {
-            let workers: BTreeSet<&str> = owners
-                .values()
-                .flatten()
-                .map(|it| it.name.as_str())
-                .collect();
+            let names = owners.values().flatten().map(|it| it.name.as_str());
+            let workers: BTreeSet<_> = names.collect();
             tracing::info!(cluster = %self.name, ?workers, unassigned = owners.select(Option::is_none).len(), "slots moved");
             (self.status.owners, self.owners_revision) = (Arc::new(owners), None);
         }
@@ -408,13 +388,10 @@ impl ClusterTask {
         }
     }
 
-    fn state_without_problems(&self, is_listed: bool) -> (ClusterState, String) {
+    /// The message of a cluster that has no problem.
+    fn remark(&self) -> String {
         let ledger = self.assigner.ledger();
-        let blocking = ledger
-            .fencing
-            .iter()
-            .find(|account| !ledger.slots_of(account).is_empty());
-        let message = match blocking {
+        match (ledger.fencing.iter()).find(|it| !ledger.slots_of(it).is_empty()) {
             _ if self.leave_by.is_some() => {
                 "it was removed, and its workers are being revoked".into()
             }
@@ -422,15 +399,7 @@ impl ClusterTask {
                 "slots stay unassigned until the cluster refuses their past owner, {account}"
             ),
             None => String::new(),
-        };
-        (
-            if is_listed {
-                ClusterState::Ready
-            } else {
-                ClusterState::Connecting
-            },
-            message,
-        )
+        }
     }
 
     fn reconnect_after(&mut self, delay: Duration) {
@@ -445,20 +414,13 @@ impl ClusterTask {
     fn connect(&mut self) {
         self.reconnect = Reconnect::UnderWay;
         let credentials = self.updates.borrow().clone();
-        let reusable = self
-            .connection
-            .as_ref()
-            .filter(|old| !self.rebuild_client && credentials.as_ref() == Ok(&old.credentials));
-        let (leader, name, api) = (
-            self.leader.clone(),
-            self.name.clone(),
-            reusable.map(|old| old.api.clone()),
-        );
-        self.subtasks.spawn(async move {
-            Done::Connecting(
-                async { Connection::open(&leader, &name, credentials?, api).await }.await,
-            )
-        });
+        let is_reusable = |old: &&Connection| {
+            !self.rebuild_client && credentials.as_ref() == Ok(&old.credentials)
+        };
+        let api = (self.connection.as_deref().filter(is_reusable)).map(|old| old.api.clone());
+        let (leader, name) = (self.leader.clone(), self.name.clone());
+        let opening = async move { Connection::open(&leader, &name, credentials?, api).await };
+        self.subtasks.spawn(opening.map(Done::Connecting));
     }
 
     fn finish(&mut self, done: Done) {
@@ -545,19 +507,11 @@ impl ClusterTask {
 
     fn connected(&mut self, connection: Arc<Connection>, crds: Result<(), ApiError>) {
         self.problems.succeeded(Activity::Connecting);
-        if self
-            .connection
-            .as_ref()
-            .is_some_and(|old| old.identity != connection.identity)
-        {
+        if (self.connection.as_ref()).is_some_and(|old| old.identity != connection.identity) {
             tracing::warn!(cluster = %self.name, "the name now stands for another cluster");
             self.abandon_cluster();
         }
-        let is_same_client = self
-            .connection
-            .as_ref()
-            .is_some_and(|old| old.api.is_same_client(&connection.api));
-        if !is_same_client {
+        if !(self.connection.as_ref()).is_some_and(|old| old.api.is_same_client(&connection.api)) {
             self.rebuild_client = false;
             self.instance_watch =
                 InstanceWatch::start(&connection.api, &self.leader.config.drivers);
@@ -664,15 +618,9 @@ impl ClusterTask {
 }
 
 fn log_fencing(cluster: &ClusterName, fencing: &Fencing) {
-    let Fencing {
-        account,
-        worker,
-        cause,
-    } = fencing;
-    let (worker, why) = (
-        worker.as_ref().map(|it| it.name.as_str()),
-        cause.explanation(),
-    );
+    let (account, cause) = (&fencing.account, &fencing.cause);
+    let worker = fencing.worker.as_ref().map(|it| it.name.as_str());
+    let why = cause.explanation();
     if cause.is_routine() {
         tracing::info!(%cluster, worker, %account, "fencing the account: {why}");
     } else {

@@ -72,13 +72,8 @@ impl UnreachableReports {
                     Some(exclusion) => (exclusion.length * 2).min(LONGEST_EXCLUSION),
                     None => SHORTEST_EXCLUSION,
                 };
-                self.exclusions.insert(
-                    worker.clone(),
-                    Exclusion {
-                        length,
-                        until: now + length,
-                    },
-                );
+                let until = now + length;
+                (self.exclusions).insert(worker.clone(), Exclusion { length, until });
             }
         }
     }

@@ -7,12 +7,9 @@ use std::{
 };
 
 use fleetward_api::v1::{
-    coordinator_server,
-    join_request::Message as Up,
-    join_response::Message as Down,
-    {self},
+    self, coordinator_server, join_request::Message as Up, join_response::Message as Down,
 };
-use fleetward_model::{Account, ClusterName, Reason, WorkerId, check_name};
+use fleetward_model::{Account, ClusterName, Notice, Reason, WorkerId, check_name};
 use futures::{StreamExt, stream::BoxStream};
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
@@ -26,7 +23,6 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming, metadata::MetadataMap};
 
 use crate::{
-    deaths::Attempt,
     leader::Leader,
     state::{Event, Fleet, Registration},
     worker_stream::{Outbox, WorkerStream, heartbeat_interval},
@@ -70,18 +66,11 @@ impl coordinator_server::Coordinator for Coordinator {
         let stream = self.register(&id, &hello, outbox).await?;
         tracing::info!(worker = %id.name, incarnation = %id.incarnation, "a worker joined");
 
-        let session = Session {
-            leader: leader.clone(),
-            stream,
-        };
+        let leader = leader.clone();
         // The reply stream owns the task, so whichever side ends, the session does.
-        let task = AbortOnDropHandle::new(tokio::spawn(session.serve(inbound)));
-        Ok(Response::new(
-            UnboundedReceiverStream::new(outbound)
-                .map(Ok)
-                .take_until(task)
-                .boxed(),
-        ))
+        let task = AbortOnDropHandle::new(tokio::spawn(Session { leader, stream }.serve(inbound)));
+        let replies = UnboundedReceiverStream::new(outbound).map(Ok);
+        Ok(Response::new(replies.take_until(task).boxed()))
     }
 }
 
@@ -110,11 +99,8 @@ impl Coordinator {
     ) -> Result<Arc<WorkerStream>, Status> {
         let Leader { config, fleet, .. } = &*self.0;
         // A worker of the release before may lack a driver. It can still run the others.
-        let missing = config
-            .drivers
-            .names()
-            .into_iter()
-            .find(|name| !hello.drivers.contains(name));
+        let mut drivers = config.drivers.names().into_iter();
+        let missing = drivers.find(|name| !hello.drivers.contains(name));
         let registration = Registration {
             version: hello.version.clone(),
             address: hello.address.clone(),
@@ -124,24 +110,16 @@ impl Coordinator {
                 format!("it lacks the driver {it}, whose instances stay pending in its slots")
             }),
         };
+        let timeout = config.worker_timeout;
         let open = |serial, tenancy: &_| {
-            WorkerStream::open(
-                id.clone(),
-                serial,
-                outbox.clone(),
-                config.worker_timeout,
-                tenancy,
-            )
+            WorkerStream::open(id.clone(), serial, outbox.clone(), timeout, tenancy)
         };
         let mut first_count = None;
         loop {
             let joined = fleet.update_workers(|workers| {
-                let joined = workers.join(id, &registration, open);
-                let stream = joined.map_err(|taken| {
-                    (
-                        taken,
-                        workers.by_name[&id.name].stream.heartbeats.load(Relaxed),
-                    )
+                let stream = workers.join(id, &registration, open).map_err(|taken| {
+                    let holder = &workers.by_name[&id.name].stream;
+                    (taken, holder.heartbeats.load(Relaxed))
                 })?;
                 // No cluster's task may see the worker connected before it has these.
                 for holding in &hello.holdings {
@@ -163,10 +141,8 @@ impl Coordinator {
 
 /// Passes a holding on to its cluster's task, or dismisses it if there is no such cluster.
 fn route_holding(fleet: &Fleet, from: &Arc<WorkerStream>, holding: &v1::Holding) {
-    let (cluster, account) = (
-        ClusterName::from(&*holding.cluster),
-        Account::from(&*holding.account),
-    );
+    let cluster = ClusterName::from(&*holding.cluster);
+    let account = Account::from(&*holding.account);
     let event = Event::Holding {
         from: from.clone(),
         account: account.clone(),
@@ -223,8 +199,8 @@ impl Session {
             Some(Up::Heartbeat(_)) => drop(stream.heartbeats.fetch_add(1, Relaxed)),
             Some(Up::Holding(holding)) => route_holding(fleet, stream, &holding),
             Some(Up::Summaries(summaries)) => self.route_summaries(summaries),
-            Some(Up::Resync(report)) => stream.answer_resync(report),
-            Some(Up::Findings(response)) => stream.answer_inspect(response),
+            Some(Up::Resync(report)) => stream.answer(report.id, Up::Resync(report)),
+            Some(Up::Findings(response)) => stream.answer(response.id, Up::Findings(response)),
             Some(Up::Leaving(_)) => {
                 fleet.update_workers(|workers| {
                     if let Some(worker) = workers.on_stream(stream) {
@@ -234,7 +210,7 @@ impl Session {
                 });
                 fleet.ask_for_placement();
             }
-            Some(Up::InHand(in_flight)) => self.hear_in_flight(in_flight),
+            Some(Up::InFlight(in_flight)) => self.hear_in_flight(in_flight.into()),
             Some(Up::Hello(_)) | None => {}
         }
     }
@@ -251,36 +227,25 @@ impl Session {
             if let Some(summary) = summary.as_ref().filter(|it| it.reason == Reason::SetAside) {
                 fleet.update_workers(|it| it.deaths.recall(&key, summary));
             }
-            by_cluster
-                .entry(key.cluster.clone())
-                .or_default()
-                .push((key, summary));
+            let of_cluster = by_cluster.entry(key.cluster.clone()).or_default();
+            of_cluster.push((key, summary));
         }
         for (cluster, summaries) in by_cluster {
             fleet.send(&cluster, Event::Summaries(self.stream.serial, summaries));
         }
     }
 
-    fn hear_in_flight(&self, message: v1::InHand) {
-        let attempt =
-            |v1::Attempt {
-                 instance,
-                 uid,
-                 generation,
-             }| Some((instance?.key(), Attempt { uid, generation }));
-        let attempts = message.attempts.into_iter().filter_map(attempt).collect();
-        let cleared: Vec<_> = message.cleared.iter().map(v1::Instance::key).collect();
+    fn hear_in_flight(&self, notice: Notice) {
+        let serial = notice.serial;
         self.leader.fleet.update_workers(|workers| {
             if let Some(is_leaving) = workers.on_stream(&self.stream).map(|it| it.leaving) {
-                workers.deaths.hear(&self.stream.worker, attempts, &cleared);
+                workers.deaths.hear(&self.stream.worker, notice);
                 if is_leaving {
                     workers.deaths.forget(&self.stream.worker);
                 }
             }
         });
-        self.stream.send(Down::Noted(v1::Noted {
-            serial: message.serial,
-        }));
+        self.stream.send(Down::Noted(v1::Noted { serial }));
     }
 }
 

@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use fleetward_api::v1::{
-    Question,
-    findings::Answer,
-    {self},
+    self, Question, findings::Answer, join_request::Message as Up, join_response::Message as Down,
 };
 use fleetward_model::InstanceKey;
 use tokio::time::timeout;
 
 use crate::leader::Leader;
 
-/// A description comes from memory. A worker of an earlier release never answers.
+/// A description comes from memory.
 const DESCRIBE_DEADLINE: Duration = Duration::from_secs(3);
 /// A dry run may meet a slow admission webhook more than once.
 const DIFF_DEADLINE: Duration = Duration::from_mins(2);
@@ -48,13 +46,20 @@ async fn ask(
     question: Question,
     deadline: Duration,
 ) -> Result<Answer, &'static str> {
-    let response = leader
-        .fleet
-        .watcher(key)
-        .and_then(|it| it.inspect(key, question));
+    let (instance, question) = (Some(key.into()), question.into());
+    let request = |id| {
+        Down::Inquiry(v1::Inquiry {
+            id,
+            instance,
+            question,
+        })
+    };
+    let response = leader.fleet.watcher(key).and_then(|it| it.ask(request));
     let response = response.ok_or("no live worker is watching it")?;
     let answer = timeout(deadline, response).await;
     let answer = answer.map_err(|_| "its owner did not answer in time")?;
-    let answer = answer.map_err(|_| "its owner has disconnected")?;
-    answer.ok_or("its owner does not have it just now")
+    match answer.map_err(|_| "its owner has disconnected")? {
+        Up::Findings(it) => it.answer.ok_or("its owner does not have it just now"),
+        _ => Err(MISUNDERSTOOD),
+    }
 }

@@ -75,21 +75,14 @@ fn counts(index: &Index, principal: &Principal) -> PerSlot<StateCounts> {
 pub(crate) fn status(leader: &Leader, principal: &Principal) -> v1::GetStatusResponse {
     let (clusters, workers) = (Seen::all(&leader.fleet, principal), leader.fleet.workers());
     let instances: StateCounts = clusters.iter().map(Seen::total).sum();
-    let problem = leader
-        .config
-        .tenants
-        .problem()
-        .filter(|_| principal.is_fleet_wide());
+    let problem = (leader.config.tenants.problem()).filter(|_| principal.is_fleet_wide());
+    let is_ready = |it: &&Seen| it.cluster.state == ClusterState::Ready;
     v1::GetStatusResponse {
         fleet: leader.config.fleet.to_string(),
         version: leader.config.version.clone(),
         started_at: Some(timestamp(leader.started_at)),
         clusters: count(clusters.iter()),
-        clusters_ready: count(
-            clusters
-                .iter()
-                .filter(|it| it.cluster.state == ClusterState::Ready),
-        ),
+        clusters_ready: count(clusters.iter().filter(is_ready)),
         workers: count(workers.states()),
         workers_ready: count(workers.states().filter(|it| *it == WorkerState::Ready)),
         instances: Some(instances.into()),

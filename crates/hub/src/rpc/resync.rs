@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use fleetward_api::v1::{
-    ResyncOutcome, ResyncResult, {self},
+    self, ResyncOutcome, ResyncResult, join_request::Message as Up, join_response::Message as Down,
 };
 use fleetward_model::InstanceKey;
 use fleetward_telemetry::TraceParent;
@@ -29,7 +29,10 @@ pub(crate) async fn resync(
     let mut give_up_at = None;
     loop {
         let reports = send_orders(&leader.fleet, &keys, wait, cause);
-        let reported = join_all(reports).await.into_iter().flatten().flatten();
+        let reported = join_all(reports).await.into_iter().flat_map(|it| match it {
+            Ok(Up::Resync(report)) => report.results,
+            _ => Vec::new(),
+        });
         let owned = reported.filter(|result| result.outcome() != ResyncOutcome::NotOwned);
         results.extend(owned.filter_map(|result| Some((result.instance.as_ref()?.key(), result))));
         keys.retain(|key| !results.contains_key(key));
@@ -66,19 +69,23 @@ fn send_orders(
     keys: &[InstanceKey],
     wait: bool,
     cause: Option<TraceParent>,
-) -> Vec<oneshot::Receiver<Vec<ResyncResult>>> {
+) -> Vec<oneshot::Receiver<Up>> {
     let mut by_stream = BTreeMap::new();
     for key in keys {
         if let Some(stream) = fleet.watcher(key) {
-            let (_, keys) = by_stream
-                .entry(stream.serial)
-                .or_insert((stream, Vec::new()));
-            keys.push(key);
+            let entry = by_stream.entry(stream.serial);
+            entry.or_insert((stream, Vec::new())).1.push(key);
         }
     }
+    let order = |id, keys: &[&InstanceKey]| v1::ResyncOrder {
+        id,
+        instances: keys.iter().copied().map(Into::into).collect(),
+        wait,
+        traceparent: cause.map(|it| it.to_string()).unwrap_or_default(),
+    };
     let orders = by_stream.values().flat_map(|(stream, keys)| {
-        keys.chunks(INSTANCES_PER_ORDER)
-            .filter_map(|keys| stream.resync(keys, wait, cause))
+        let send = |keys| stream.ask(|id| Down::Resync(order(id, keys)));
+        keys.chunks(INSTANCES_PER_ORDER).filter_map(send)
     });
     orders.collect()
 }

@@ -5,17 +5,13 @@ use std::{sync::Arc, time::Duration};
 use fleetward_api::{
     access::Principal,
     paging::PageRequest,
-    v1::{
-        fleet_server, {self},
-    },
+    v1::{self, fleet_server},
 };
 use fleetward_model::{InstanceKey, Selector, WorkerId};
 use fleetward_telemetry::CallSpan;
 use futures::{
     Stream, StreamExt,
-    stream::{
-        BoxStream, {self},
-    },
+    stream::{self, BoxStream},
 };
 use tonic::{Request, Response, Status};
 
@@ -51,10 +47,8 @@ impl fleet_server::Fleet for Service {
         &self,
         request: Request<v1::GetStatusRequest>,
     ) -> Reply<v1::GetStatusResponse> {
-        Ok(Response::new(overview::status(
-            &self.0,
-            &Principal::of(&request)?,
-        )))
+        let status = overview::status(&self.0, &Principal::of(&request)?);
+        Ok(Response::new(status))
     }
 
     async fn list_clusters(
@@ -175,48 +169,43 @@ impl fleet_server::Fleet for Service {
         });
         let replies = diffs.buffered(DIFFS_AT_ONCE).flat_map(stream::iter);
         let gap = not_counted(&uncounted).map(Err);
-        Ok(Response::new(
-            self.until_stopping(replies)
-                .chain(stream::iter(gap))
-                .boxed(),
-        ))
+        let replies = self.until_stopping(replies).chain(stream::iter(gap));
+        Ok(Response::new(replies.boxed()))
     }
 
     async fn pause(&self, request: Request<v1::PauseRequest>) -> Reply<v1::PauseResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.get_ref());
-        let selector = principal.confine(request.selector()?)?;
-        let paused = changes::pause(&self.0, &principal, &selector, request);
-        paused.await.map(Response::new)
+        let call = self.change(&request, v1::PauseRequest::selector)?;
+        Ok(Response::new(
+            changes::pause(&call, request.get_ref()).await?,
+        ))
     }
 
     async fn resume(&self, request: Request<v1::ResumeRequest>) -> Reply<v1::ResumeResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.get_ref());
-        let selector = principal.confine(request.selector()?)?;
-        let resumed = changes::resume(&self.0, &principal, &selector, request);
-        resumed.await.map(Response::new)
+        let call = self.change(&request, v1::ResumeRequest::selector)?;
+        Ok(Response::new(
+            changes::resume(&call, request.get_ref()).await?,
+        ))
     }
 
     async fn adopt(&self, request: Request<v1::AdoptRequest>) -> Reply<v1::AdoptResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.get_ref());
-        let selector = principal.confine(request.selector()?)?;
-        changes::adopt(&self.0, &principal, &selector, request.dry_run)
-            .await
-            .map(Response::new)
+        let call = self.change(&request, v1::AdoptRequest::selector)?;
+        Ok(Response::new(
+            changes::adopt(&call, request.get_ref().dry_run).await?,
+        ))
     }
 
     async fn release(&self, request: Request<v1::ReleaseRequest>) -> Reply<v1::ReleaseResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.get_ref());
-        let selector = principal.confine(request.selector()?)?;
-        let released = changes::release(&self.0, &principal, &selector, request.dry_run);
-        released.await.map(Response::new)
+        let call = self.change(&request, v1::ReleaseRequest::selector)?;
+        Ok(Response::new(
+            changes::release(&call, request.get_ref().dry_run).await?,
+        ))
     }
 
     async fn upgrade(&self, request: Request<v1::UpgradeRequest>) -> Reply<v1::UpgradeResponse> {
-        let (principal, request) = (Principal::of(&request)?, request.get_ref());
-        let selector = principal.confine(request.selector()?)?;
-        changes::upgrade(&self.0, &principal, &selector, request)
-            .await
-            .map(Response::new)
+        let call = self.change(&request, v1::UpgradeRequest::selector)?;
+        Ok(Response::new(
+            changes::upgrade(&call, request.get_ref()).await?,
+        ))
     }
 
     async fn drain(&self, request: Request<v1::DrainRequest>) -> Reply<v1::DrainResponse> {
@@ -225,26 +214,32 @@ impl fleet_server::Fleet for Service {
         let slots_moved = fleet.slots_of(&id);
         fleet.ask_for_placement();
         while fleet.slots_of(&id) > 0 {
-            let pause = self
-                .0
-                .stopping
-                .run_until_cancelled(tokio::time::sleep(DRAIN_CHECK_INTERVAL));
-            pause.await.ok_or_else(hub_stopping)?;
+            let pause = tokio::time::sleep(DRAIN_CHECK_INTERVAL);
+            (self.0.stopping.run_until_cancelled(pause).await).ok_or_else(hub_stopping)?;
         }
         Ok(Response::new(v1::DrainResponse { slots_moved }))
     }
 }
 
 impl Service {
+    fn change<T>(
+        &self,
+        request: &Request<T>,
+        selector: fn(&T) -> Result<Selector, Status>,
+    ) -> Result<changes::ChangeCall<'_>, Status> {
+        let principal = Principal::of(request)?;
+        Ok(changes::ChangeCall {
+            leader: &self.0,
+            selector: principal.confine(selector(request.get_ref())?)?,
+            principal,
+        })
+    }
+
     /// The one instance that `name` gives in full, if `principal` sees it.
     fn named(&self, principal: &Principal, name: Selector) -> Result<v1::Instance, Status> {
-        if [&name.cluster, &name.kind, &name.name]
-            .into_iter()
-            .any(String::is_empty)
-        {
-            return Err(Status::invalid_argument(
-                "cluster, kind and name are required",
-            ));
+        if name.cluster.is_empty() || name.kind.is_empty() || name.name.is_empty() {
+            let why = "cluster, kind and name are required";
+            return Err(Status::invalid_argument(why));
         }
         let selector = principal.confine(name)?;
         let selection = self.0.fleet.select(&selector);

@@ -8,9 +8,7 @@ use std::{
 
 use fleetward_api::{
     access::Principal,
-    v1::{
-        WatchEventType, {self},
-    },
+    v1::{self, WatchEventType},
 };
 use fleetward_model::{InstanceKey, Selector};
 use tonic::Status;

@@ -29,7 +29,8 @@ pub(crate) enum Event {
     Secret(Option<String>),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum ClusterState {
     #[default]
     Connecting,

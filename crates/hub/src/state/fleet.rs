@@ -122,11 +122,8 @@ impl Fleet {
     /// Returns the ends that the cluster's task is to have.
     pub fn add_cluster(&self, name: &ClusterName) -> (mpsc::UnboundedReceiver<Event>, Publisher) {
         let (inbox, events) = mpsc::unbounded_channel();
-        let (publisher, view) = Publisher::new(Index::new(
-            name.clone(),
-            self.tenancy(),
-            self.changes.clone(),
-        ));
+        let index = Index::new(name.clone(), self.tenancy(), self.changes.clone());
+        let (publisher, view) = Publisher::new(index);
         Arc::make_mut(&mut self.clusters.write())
             .insert(name.clone(), ClusterHandle { inbox, view });
         self.changes.coverage_changed();

@@ -39,17 +39,10 @@ struct SlotState {
 
 impl SlotState {
     fn new(owner: SlotOwner) -> Arc<Self> {
-        let placeholder = match owner.unwatched.clone() {
-            Some((reason, message)) => {
-                Summary::unreconciled(State::Unknown, reason, message, Timestamp::now())
-            }
-            None => Summary::unreconciled(
-                State::Pending,
-                Reason::Queued,
-                String::new(),
-                Timestamp::now(),
-            ),
-        };
+        let mut placeholder = Summary::queued(Timestamp::now());
+        if let Some((reason, message)) = owner.unwatched.clone() {
+            placeholder = placeholder.unknown(reason, message, Timestamp::now());
+        }
         Arc::new(Self { owner, placeholder })
     }
 }
@@ -284,11 +277,8 @@ impl Index {
     ) -> impl Iterator<Item = (&ClusterName, &TenantName, Option<&QuotaRank>)> {
         self.entries.values().filter_map(move |entry| {
             let rank = entry.listed.as_ref().filter(|it| it.arrival < revision);
-            (rank.is_some() || entry.state() != State::Pending).then_some((
-                &self.cluster,
-                &entry.tenant,
-                rank,
-            ))
+            let counts = rank.is_some() || entry.state() != State::Pending;
+            counts.then_some((&self.cluster, &entry.tenant, rank))
         })
     }
 
@@ -393,12 +383,10 @@ mod tests {
     #[test]
     fn a_report_counts_only_while_its_sender_owns_the_slot_and_is_alive() {
         let ready = || {
-            Some(Summary::unreconciled(
-                State::Ready,
-                Reason::Ready,
-                String::new(),
-                Timestamp::UNIX_EPOCH,
-            ))
+            Some(Summary {
+                state: State::Ready,
+                ..Summary::queued(Timestamp::UNIX_EPOCH)
+            })
         };
         let mut index = index(Tenancy::default());
         assign(&mut index, A, true);
@@ -462,8 +450,10 @@ mod tests {
 
     #[test]
     fn a_late_deletion_of_a_namesake_does_not_erase_a_report() {
-        let ready =
-            Summary::unreconciled(State::Ready, Reason::Ready, String::new(), Timestamp::now());
+        let ready = Summary {
+            state: State::Ready,
+            ..Summary::queued(Timestamp::now())
+        };
         let mut index = index(Tenancy::default());
         assign(&mut index, A, true);
         index.report(A, &key("web"), Some(ready));

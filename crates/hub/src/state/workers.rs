@@ -69,7 +69,8 @@ enum StreamState {
     Ended,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum WorkerState {
     Ready,
     Draining,

@@ -12,8 +12,8 @@ mod request;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetward_driver::{
-    Context, Desired, Halt, MetadataMatch, MetadataQuery, Object, ObjectRef, Readiness, Reason,
-    Stage, State,
+    Completion, Context, Desired, Halt, MetadataMatch, MetadataQuery, Object, ObjectRef, Readiness,
+    Reason, Stage, State,
 };
 use serde_json::Value;
 
@@ -125,7 +125,10 @@ impl<'a> Sidecars<'a> {
                 copies.extend(copy.map(|it| if adopt { it.adopting() } else { it }));
             }
         }
-        Ok(Stage::new("sidecars", copies).optional(Reason::SidecarRefused))
+        Ok(Stage {
+            completion: Completion::BestEffort(Reason::SidecarRefused),
+            ..Stage::new("sidecars", copies)
+        })
     }
 
     /// Adds the patches that are due to `desired`, and warns of Deployments that cannot have theirs.

@@ -22,12 +22,12 @@ fn day(number: i64) -> Timestamp {
 fn new() -> Rig {
     let spec = provisioned(json!({ "elasticsearch": { "name": "spans" } }));
     let mut rig = Rig::new(spec).serving(ELASTICSEARCH_OPERATOR).impatient();
-    rig.0.set_time(day(0));
+    rig.0.setup.now = day(0);
     rig
 }
 
 fn on_day(rig: &mut Rig, number: i64) -> Vec<String> {
-    rig.0.set_time(day(number));
+    rig.0.setup.now = day(number);
     rig.reconcile()
 }
 

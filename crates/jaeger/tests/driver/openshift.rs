@@ -29,7 +29,7 @@ fn the_cookie_secret_is_made_once_and_outlasts_a_change_of_strategy() {
     let mut rig = running(json!({}));
     let secret = flags(&rig, ALL_IN_ONE, 1, "--cookie-secret=").concat();
     assert!(secret.len() == 22 && secret.chars().all(char::is_alphanumeric));
-    rig.0.set_seed([1; 32]);
+    rig.0.setup.seed = [1; 32];
     assert_eq!(rig.reconcile(), [""; 0]);
     rig.edit(production(json!({})));
     assert_eq!(flags(&rig, QUERY, 1, "--cookie-secret="), [&*secret]);

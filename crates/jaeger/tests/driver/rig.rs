@@ -37,7 +37,7 @@ impl Rig {
 
     /// The same instance, for which Elasticsearch's nodes are ready at once.
     pub fn impatient(mut self) -> Self {
-        self.0.skip_waits();
+        self.0.setup.skips_waits = true;
         self
     }
 

@@ -2,9 +2,7 @@
 
 use fleetward_driver::{
     Driver, Health, Instance, Object, Readiness, Reason, State,
-    steer::{
-        Control, {self},
-    },
+    steer::{self, Control},
 };
 use fleetward_jaeger::Jaeger;
 use jiff::Timestamp;

@@ -39,7 +39,7 @@ fn a_new_kafka_has_a_node_pool_and_no_zookeeper_in_whichever_version_is_served()
 #[test]
 fn a_kafka_with_zookeeper_is_left_as_it_is_when_node_pools_arrive() {
     let mut old = streaming().serving(STRIMZI);
-    old.0.withdraw(POOL);
+    old.0.setup.unserved.insert(POOL);
     old.reconcile();
     assert_eq!(pool(&old), None);
     let mut kafka = old.get(KAFKA).clone();
@@ -60,7 +60,7 @@ fn no_kafka_is_made_while_strimzis_crds_are_only_half_installed() {
         "metadata": { "name": "kafkas.kafka.strimzi.io" },
         "spec": { "versions": [{ "schema": schema }] },
     }));
-    rig.0.withdraw(POOL);
+    rig.0.setup.unserved.insert(POOL);
     assert_eq!(rig.reconcile(), [""; 0]);
     assert_eq!(rig.0.readiness().reason, Reason::MissingApi);
 }

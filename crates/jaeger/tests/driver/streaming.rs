@@ -40,8 +40,7 @@ fn kafka_is_ready_before_its_user_and_the_user_before_everything_else() {
         (1, "Kafka/traces", "kafka"),
         (3, "KafkaUser/traces", "kafka-user"),
     ] {
-        rig.0
-            .set_time(jiff::Timestamp::from_second(second).unwrap());
+        rig.0.setup.now = jiff::Timestamp::from_second(second).unwrap();
         assert_eq!(rig.reconcile().last(), Some(&format!("create {child}")));
         assert!(
             rig.0

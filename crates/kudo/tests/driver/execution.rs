@@ -83,7 +83,7 @@ fn a_job_runs_again_only_once_a_plan_has_deleted_it() {
     let plans = "{ deploy: [job], again: [job], afresh: [drop-job, job] }";
     let mut rig = Rig::settled(&[application("app-1", plans)], &json!({}));
     let mut run = |plan: &str, seed| {
-        rig.set_seed([seed; 32]);
+        rig.setup.seed = [seed; 32];
         rig.edit(&json!({ "spec": { "planExecution": { "planName": plan } } }));
         rig.run()
     };

@@ -104,9 +104,9 @@ plans: { deploy: [], cleanup: { phases: [{ steps: [{ tasks: [key, stuck] }] }] }
     let key = |rig: &Rig| rig.child("Secret", "key")["stringData"].take();
     let [mut rig, other] = [1, 2].map(|seed| {
         let mut rig = Rig::new(&[version("app-1", yaml)], &json!({}));
-        rig.set_seed([seed; 32]);
+        rig.setup.seed = [seed; 32];
         rig.run();
-        rig.set_seed([3; 32]);
+        rig.setup.seed = [3; 32];
         rig.delete();
         rig
     });
@@ -116,7 +116,7 @@ plans: { deploy: [], cleanup: { phases: [{ steps: [{ tasks: [key, stuck] }] }] }
     let inventory = rig.children()[0].reference().clone();
     rig.remove(&inventory);
     assert_eq!(rig.run(), ["update Secret key"]);
-    rig.set_seed([4; 32]);
+    rig.setup.seed = [4; 32];
     assert!(rig.run().is_empty());
 }
 

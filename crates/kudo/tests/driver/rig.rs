@@ -119,7 +119,7 @@ impl Rig {
 
     /// Lets enough time pass for whatever is missing to count as such.
     pub fn wait(&mut self) {
-        self.set_time(Timestamp::from_second(60).unwrap());
+        self.setup.now = Timestamp::from_second(60).unwrap();
         self.run();
     }
 

@@ -313,7 +313,7 @@ fn a_client_accepts_exactly_the_changes_that_the_driver_does() {
 #[test]
 fn the_running_plan_restarts_for_another_uid_and_ends_when_told_to() {
     let mut rig = busy();
-    rig.set_seed([1; 32]);
+    rig.setup.seed = [1; 32];
     let before = rig.plan("deploy")["uid"].take();
     assert_eq!(
         rig.change(&json!({ "planExecution": { "uid": "mine" } })),

@@ -111,13 +111,13 @@ templates: { key: '{ apiVersion: v1, kind: Secret, metadata: { name: key }, stri
 plans: { deploy: [key] }";
     let install = |seed| {
         let mut rig = Rig::new(&[version("app-1", yaml)], &json!({}));
-        rig.set_seed([seed; 32]);
+        rig.setup.seed = [seed; 32];
         rig.run();
         (rig.child("Secret", "key")["stringData"].take(), rig)
     };
     let (key, mut rig) = install(1);
     assert_ne!(install(2).0, key);
-    rig.set_seed([3; 32]);
+    rig.setup.seed = [3; 32];
     rig.remove(&GroupKind::new("", "Secret").object(Some("default"), "key"));
     assert_eq!(rig.run(), ["create Secret key"]);
     assert_eq!(rig.child("Secret", "key")["stringData"], key);
@@ -144,7 +144,9 @@ fn a_kind_that_is_not_served_is_awaited_for_a_moment_and_then_fatal() {
         &[application("app-1", "{ deploy: [drop-server, server] }")],
         &json!({}),
     );
-    rig.withdraw(GroupKind::new("apps", "Deployment"));
+    rig.setup
+        .unserved
+        .insert(GroupKind::new("apps", "Deployment"));
     rig.run();
     assert!(rig.warnings.is_empty() && rig.wake_at().is_some());
     rig.wait();
@@ -157,7 +159,7 @@ fn a_kind_that_is_not_served_is_awaited_for_a_moment_and_then_fatal() {
 fn a_pipe_runs_a_pod_keeps_its_files_and_deletes_it() {
     let name = |last| format!("app.deploy.keys.keys.keys.{last}");
     let mut rig = Rig::new(&[version("app-1", PIPES)], &json!({}));
-    rig.set_exec(|_| Exit::Printed(b"A=1\nmarker".into()));
+    rig.setup.exec = Some(|_| Exit::Printed(b"A=1\nmarker".into()));
     assert_eq!(rig.run(), [format!("create Pod {}", name("pipepod"))]);
     assert!(
         rig.readiness()
@@ -172,7 +174,7 @@ fn a_pipe_runs_a_pod_keeps_its_files_and_deletes_it() {
         pod["spec"]["initContainers"][0]["volumeMounts"]
     );
 
-    rig.set_exec(|_| Exit::Printed(b"A=1".into()));
+    rig.setup.exec = Some(|_| Exit::Printed(b"A=1".into()));
     assert_eq!(
         rig.run(),
         [

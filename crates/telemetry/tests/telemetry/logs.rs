@@ -5,9 +5,7 @@ use serde_json::Value;
 
 use crate::{
     collector::Collector,
-    subject::{
-        JSON, QUIET, TRACED, {self},
-    },
+    subject::{self, JSON, QUIET, TRACED},
 };
 
 async fn logged(variables: &[(&str, &str)]) -> Vec<String> {

@@ -2,18 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fleetward_api::{
-    access::Principal,
-    v1::{
-        ChangeOutcome, ChangeResult, {self},
-    },
-};
-use fleetward_cluster::webhooks::{
-    Webhook, {self},
-};
+use fleetward_api::v1::{self, ChangeOutcome, ChangeResult};
+use fleetward_cluster::webhooks::{self, Webhook};
 use fleetward_driver::{Operator, steer};
 use fleetward_model::{
-    ApiError, InstanceKey, Object, Selector,
+    ApiError, InstanceKey, Object,
     control::{ADOPTED, Control, FORMAT, RELEASED},
 };
 use futures::{StreamExt, future::join_all, stream};
@@ -23,7 +16,7 @@ use tonic::Status;
 
 use super::{
     confirm::{selected, warning},
-    scope::{Scope, in_each, scopes},
+    scope::{ChangeCall, Scope, in_each},
 };
 use crate::{leader::Leader, rpc::inspect};
 
@@ -32,17 +25,15 @@ const DRY_RUNS_AT_ONCE: usize = 8;
 const DRY_RUNS_DEADLINE: Duration = Duration::from_mins(2);
 
 pub(crate) async fn adopt(
-    leader: &Leader,
-    principal: &Principal,
-    selector: &Selector,
+    call: &ChangeCall<'_>,
     dry_run: bool,
 ) -> Result<v1::AdoptResponse, Status> {
-    let planning = scopes(leader, principal, selector, true)?;
+    let planning = call.scopes(true)?;
     let mut results = in_each(&planning, Scope::adopt).await;
-    selected(leader, selector, &results, planning[0].is_whole_kind())?;
-    let (failures, unchecked) = foresee_failures(leader, &results).await;
+    selected(call, &results)?;
+    let (failures, unchecked) = foresee_failures(call.leader, &results).await;
     if !dry_run {
-        results = in_each(&scopes(leader, principal, selector, false)?, Scope::adopt).await;
+        results = in_each(&call.scopes(false)?, Scope::adopt).await;
     }
 
     let mut warnings = Vec::new();
@@ -101,7 +92,7 @@ impl Scope<'_> {
         let control = self.control(&crd);
         let plan = |object| steer::adoption(self.driver, object, control);
         let mut results = self.edit_each(&plan).await?;
-        if control != Control::Managed && self.is_whole_kind() {
+        if control != Control::Managed && self.call.is_whole_kind() {
             let adopted = self.adopt_kind(&crd).await;
             results.extend(adopted.unwrap_or_else(|error| vec![self.failure(&error)]));
         }
@@ -114,40 +105,30 @@ impl Scope<'_> {
         let mut results = vec![self.annotate(crd, annotations).await?];
         // Under our own CRD no adoption is needed, and one would outlast an operator's arrival.
         if is_ours && !self.dry_run {
-            let edited = self
-                .edit_each(&|object| steer::forget_adoption(&object))
-                .await?;
-            results.extend(
-                edited
-                    .into_iter()
-                    .filter(|it| it.outcome() == ChangeOutcome::Failed),
-            );
+            let plan = |object| steer::forget_adoption(&object);
+            let edited = self.edit_each(&plan).await?.into_iter();
+            results.extend(edited.filter(|it| it.outcome() == ChangeOutcome::Failed));
         }
         Ok(results)
     }
 
     async fn webhook_warnings(&self) -> Vec<String> {
-        let is_due = self.driver.info.operator != Operator::Stays && self.principal.is_fleet_wide();
+        let is_due =
+            self.driver.info.operator != Operator::Stays && self.call.principal.is_fleet_wide();
         let Some(api) = self.api.as_ref().filter(|_| is_due) else {
             return Vec::new();
         };
         let (cluster, kind) = (&self.cluster, self.driver.resource().kind);
-        let warning = |Webhook {
-                           configuration,
-                           name,
-                           fails_closed,
-                       }| {
-            let danger = if fails_closed {
-                format!(
-                    "once that is stopped, no {} can be created or updated",
-                    kind.kind
-                )
+        let warning = |webhook: Webhook| {
+            let (name, configuration, kind) = (webhook.name, webhook.configuration, &kind.kind);
+            let danger = if webhook.fails_closed {
+                format!("once that is stopped, no {kind} can be created or updated")
             } else {
                 "while that runs, it goes on changing objects".into()
             };
             format!(
                 "{cluster}: the webhook {name} in {configuration} is the old operator's, and {danger}; \
-                 remove the webhook"
+         remove the webhook"
             )
         };
         match webhooks::of_group(api, &kind.group).await {

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use fleetward_api::v1::{ChangeOutcome, ChangeResult};
-use fleetward_model::{InstanceKey, Selector, State, Summary};
+use fleetward_model::{InstanceKey, State, Summary};
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 
+use super::scope::ChangeCall;
 use crate::{leader::Leader, rpc::errors::no_instance};
 
 /// How long owners get to end the reconciles under way, and to report the new state.
@@ -16,14 +17,12 @@ const NAMED_IN_A_WARNING: usize = 3;
 
 /// The selected instances, without those whose change has failed.
 pub(super) fn selected(
-    leader: &Leader,
-    selector: &Selector,
+    call: &ChangeCall<'_>,
     results: &[ChangeResult],
-    may_be_none: bool,
 ) -> Result<Vec<InstanceKey>, Status> {
-    let mut keys = leader.fleet.select(selector).keys();
-    if keys.is_empty() && results.is_empty() && !may_be_none {
-        return Err(no_instance(selector));
+    let mut keys = call.leader.fleet.select(&call.selector).keys();
+    if keys.is_empty() && results.is_empty() && !call.is_whole_kind() {
+        return Err(no_instance(&call.selector));
     }
     let failures = results
         .iter()

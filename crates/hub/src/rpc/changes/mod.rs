@@ -14,5 +14,6 @@ pub(crate) use self::{
     adopt::adopt,
     pause::{pause, resume},
     release::release,
+    scope::ChangeCall,
     upgrade::upgrade,
 };

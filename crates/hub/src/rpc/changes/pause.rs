@@ -3,64 +3,54 @@
 
 use fleetward_api::{
     access::Principal,
-    v1::{
-        ChangeResult, {self},
-    },
+    v1::{self, ChangeResult},
 };
-use fleetward_driver::steer::{self};
-use fleetward_model::{ApiError, Object, Reason, Selector, State, Summary, control};
+use fleetward_driver::steer;
+use fleetward_model::{ApiError, Object, Reason, State, Summary, control};
 use jiff::Timestamp;
 use tonic::Status;
 
 use super::{
     confirm::{keep_keys, selected, settle, warning},
-    scope::{Scope, in_each, scopes},
+    scope::{ChangeCall, Scope, in_each},
 };
-use crate::leader::Leader;
 
 const MAX_REASON_CHARS: usize = 200;
 
 pub(crate) async fn pause(
-    leader: &Leader,
-    principal: &Principal,
-    selector: &Selector,
+    call: &ChangeCall<'_>,
     request: &v1::PauseRequest,
 ) -> Result<v1::PauseResponse, Status> {
-    let note = &note(principal, &request.reason)?;
-    let scopes = scopes(leader, principal, selector, request.dry_run)?;
+    let note = &note(&call.principal, &request.reason)?;
+    let scopes = call.scopes(request.dry_run)?;
     let pausing = in_each(&scopes, |scope| async move {
-        if scope.is_whole_kind() {
+        if call.is_whole_kind() {
             scope.set_kind_paused(Some(note)).await
         } else {
             scope.edit_each(&|object| steer::pause(&object, note)).await
         }
     });
     let results = pausing.await;
-    let mut keys = selected(leader, selector, &results, scopes[0].is_whole_kind())?;
+    let mut keys = selected(call, &results)?;
     if request.dry_run {
         keys.clear();
     }
     // An instance that was observed already has yet to have its own pause backed up.
-    let is_alone = !scopes[0].is_whole_kind();
+    let is_alone = !call.is_whole_kind();
     let is_confirmed =
         |it: &Summary| it.state == State::Paused && (!is_alone || it.reason == Reason::Paused);
-    settle(leader, &mut keys, is_confirmed).await;
-    let warnings = warning(
-        "the pause is stored, but no owner has confirmed it for",
-        &keys,
-    );
-    let warnings = warnings.into_iter().collect();
+    settle(call.leader, &mut keys, is_confirmed).await;
+    let text = "the pause is stored, but no owner has confirmed it for";
+    let warnings = warning(text, &keys).into_iter().collect();
     Ok(v1::PauseResponse { results, warnings })
 }
 
 pub(crate) async fn resume(
-    leader: &Leader,
-    principal: &Principal,
-    selector: &Selector,
+    call: &ChangeCall<'_>,
     request: &v1::ResumeRequest,
 ) -> Result<v1::ResumeResponse, Status> {
-    let scopes = scopes(leader, principal, selector, request.dry_run)?;
-    let lifts_cluster = scopes[0].is_whole_kind();
+    let scopes = call.scopes(request.dry_run)?;
+    let lifts_cluster = call.is_whole_kind();
     // A pause of the whole cluster, for an upgrade say, must not end someone else's on the way out.
     let lifts_each = !lifts_cluster || request.each;
     let resuming = in_each(&scopes, |scope| async move {
@@ -74,28 +64,21 @@ pub(crate) async fn resume(
         Ok(results)
     });
     let results = resuming.await;
-    let keys = selected(leader, selector, &results, lifts_cluster)?;
+    let keys = selected(call, &results)?;
 
     let is_lifted = |it: &Summary| {
         (lifts_each && it.reason == Reason::Paused)
             || (lifts_cluster && it.reason == Reason::ClusterPaused)
     };
     if !request.dry_run {
-        settle(leader, &mut keys.clone(), |it| !is_lifted(it)).await;
+        settle(call.leader, &mut keys.clone(), |it| !is_lifted(it)).await;
     }
-    let staying = [
-        (
-            Reason::Paused,
-            "still paused one by one, until resumed by name or with --each:",
-        ),
-        (
-            Reason::ClusterPaused,
-            "still paused, until the whole cluster is resumed:",
-        ),
-    ];
+    let alone = "still paused one by one, until resumed by name or with --each:";
+    let together = "still paused, until the whole cluster is resumed:";
+    let staying = [(Reason::Paused, alone), (Reason::ClusterPaused, together)];
     let warnings = staying.into_iter().filter_map(|(reason, text)| {
         let mut keys = keys.clone();
-        keep_keys(leader, &mut keys, |it| {
+        keep_keys(call.leader, &mut keys, |it| {
             it.reason == reason && !is_lifted(it)
         });
         warning(text, &keys)
@@ -130,9 +113,7 @@ impl Scope<'_> {
         let Some(crd) = self.crd().await?.filter(is_due) else {
             return Ok(Vec::new());
         };
-        Ok(vec![
-            self.annotate(&crd, control::pause_annotations(note))
-                .await?,
-        ])
+        let annotations = control::pause_annotations(note);
+        Ok(vec![self.annotate(&crd, annotations).await?])
     }
 }

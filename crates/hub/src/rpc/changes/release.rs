@@ -1,14 +1,9 @@
 //! `Release`: hands instances back, so that Fleetward only observes them.
 
-use fleetward_api::{
-    access::Principal,
-    v1::{
-        ChangeResult, {self},
-    },
-};
+use fleetward_api::v1::{self, ChangeResult};
 use fleetward_driver::steer;
 use fleetward_model::{
-    ApiError, Selector, State,
+    ApiError, State,
     control::{ADOPTED, Control, FORMAT, RELEASED},
 };
 use serde_json::json;
@@ -16,23 +11,20 @@ use tonic::Status;
 
 use super::{
     confirm::{selected, settle, warning},
-    scope::{Scope, in_each, scopes},
+    scope::{ChangeCall, Scope, in_each},
 };
-use crate::leader::Leader;
 
 pub(crate) async fn release(
-    leader: &Leader,
-    principal: &Principal,
-    selector: &Selector,
+    call: &ChangeCall<'_>,
     dry_run: bool,
 ) -> Result<v1::ReleaseResponse, Status> {
-    let scopes = scopes(leader, principal, selector, dry_run)?;
+    let scopes = call.scopes(dry_run)?;
     let results = in_each(&scopes, Scope::release).await;
-    let mut keys = selected(leader, selector, &results, scopes[0].is_whole_kind())?;
+    let mut keys = selected(call, &results)?;
     if dry_run {
         keys.clear();
     }
-    settle(leader, &mut keys, |it| it.state == State::Paused).await;
+    settle(call.leader, &mut keys, |it| it.state == State::Paused).await;
     let text = "the release is stored, but no owner has confirmed it for";
     let warnings = warning(text, &keys).into_iter().collect();
     Ok(v1::ReleaseResponse { results, warnings })
@@ -45,7 +37,7 @@ impl Scope<'_> {
         };
         let (mut control, mut results) = (self.control(&crd), Vec::new());
         // The kind goes first, or owners would put back what is taken off its instances.
-        if control == Control::Managed && self.is_whole_kind() {
+        if control == Control::Managed && self.call.is_whole_kind() {
             let annotations = json!({ ADOPTED: null, RELEASED: FORMAT });
             results.push(self.annotate(&crd, annotations).await?);
             control = Control::Released;

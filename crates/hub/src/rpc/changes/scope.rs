@@ -4,14 +4,9 @@ use std::sync::Arc;
 
 use fleetward_api::{
     access::Principal,
-    v1::{
-        ChangeOutcome, ChangeResult, {self},
-    },
+    v1::{self, ChangeOutcome, ChangeResult},
 };
-use fleetward_cluster::{
-    ApiServer,
-    definitions::{self},
-};
+use fleetward_cluster::{ApiServer, definitions};
 use fleetward_driver::{Kind, steer::Edit};
 use fleetward_model::{
     ApiError, Cause, ClusterName, InstanceKey, Object, Patch, Selector, control::Control,
@@ -32,14 +27,20 @@ const MAX_ATTEMPTS: usize = 5;
 
 /// The selected instances of one kind in one cluster.
 pub(super) struct Scope<'a> {
-    leader: &'a Leader,
-    pub principal: &'a Principal,
-    selector: &'a Selector,
+    pub call: &'a ChangeCall<'a>,
     tenancy: Arc<Tenancy>,
     pub dry_run: bool,
     pub cluster: ClusterName,
     pub driver: &'a Arc<Kind>,
     pub api: Option<ApiServer>,
+}
+
+/// One call that changes instances.
+pub(crate) struct ChangeCall<'a> {
+    pub leader: &'a Leader,
+    pub principal: Principal,
+    /// Confined to what the principal may change.
+    pub selector: Selector,
 }
 
 /// The edit that an instance needs, if any.
@@ -57,68 +58,53 @@ pub(super) async fn in_each<'a, 'b, F: Future<Output = Result<Vec<ChangeResult>,
         .collect()
 }
 
-pub(super) fn scopes<'a>(
-    leader: &'a Leader,
-    principal: &'a Principal,
-    selector: &'a Selector,
-    dry_run: bool,
-) -> Result<Vec<Scope<'a>>, Status> {
-    let statuses = leader.fleet.statuses();
-    let tenancy = leader.config.tenants.current();
-    let has_tenant = |cluster| {
-        selector.tenant.is_empty()
-            || tenancy
-                .tenant(&selector.tenant)
-                .is_some_and(|it| it.is_in(cluster))
-    };
-    let lane = format!(
-        "/changes/{}",
-        principal.tenant().map_or("", |it| it.as_str())
-    );
-    let mut scopes = Vec::new();
-    for (name, cluster) in &statuses {
-        for driver in leader.config.drivers.iter() {
-            if selector.covers(name, &driver.resource().kind.kind) && has_tenant(name) {
-                scopes.push(Scope {
-                    leader,
-                    principal,
-                    selector,
-                    tenancy: tenancy.clone(),
-                    dry_run,
-                    cluster: name.clone(),
-                    driver,
-                    api: (cluster.api.clone()).map(|it| it.in_lane(&lane, REQUESTS_IN_FLIGHT)),
-                });
+impl ChangeCall<'_> {
+    /// Whether the selection would also cover any instance that is created later.
+    pub(super) fn is_whole_kind(&self) -> bool {
+        let it = &self.selector;
+        it.namespace.is_empty() && it.name.is_empty() && it.tenant.is_empty()
+    }
+
+    pub(super) fn scopes(&self, dry_run: bool) -> Result<Vec<Scope<'_>>, Status> {
+        let (leader, selector) = (self.leader, &self.selector);
+        let statuses = leader.fleet.statuses();
+        let tenancy = leader.config.tenants.current();
+        let tenant = tenancy.tenant(&selector.tenant);
+        let has_tenant =
+            |cluster| selector.tenant.is_empty() || tenant.is_some_and(|it| it.is_in(cluster));
+        let caller = self.principal.tenant().map_or("", |it| it.as_str());
+        let lane = format!("/changes/{caller}");
+        let mut scopes = Vec::new();
+        for (name, cluster) in &statuses {
+            for driver in leader.config.drivers.iter() {
+                if selector.covers(name, &driver.resource().kind.kind) && has_tenant(name) {
+                    scopes.push(Scope {
+                        call: self,
+                        tenancy: tenancy.clone(),
+                        dry_run,
+                        cluster: name.clone(),
+                        driver,
+                        api: (cluster.api.clone()).map(|it| it.in_lane(&lane, REQUESTS_IN_FLIGHT)),
+                    });
+                }
             }
         }
+        if scopes.is_empty() {
+            let why = format!("there is nothing with {selector}");
+            return Err(Status::not_found(why));
+        }
+        Ok(scopes)
     }
-    if scopes.is_empty() {
-        return Err(Status::not_found(format!(
-            "there is nothing with {selector}"
-        )));
-    }
-    Ok(scopes)
 }
 
 impl Scope<'_> {
-    /// Whether the selection would also cover any instance that is created later.
-    pub fn is_whole_kind(&self) -> bool {
-        let Selector {
-            namespace,
-            name,
-            tenant,
-            ..
-        } = self.selector;
-        [namespace, name, tenant].into_iter().all(String::is_empty)
-    }
-
     pub async fn crd(&self) -> Result<Option<Object>, ApiError> {
         let name = self.driver.resource().qualified_name();
         self.api()?.get(&CRDS, None, &name).await
     }
 
     pub fn control(&self, crd: &Object) -> Control {
-        Control::of(crd).in_fleet(self.leader.config.manage_existing)
+        Control::of(crd).in_fleet(self.call.leader.config.manage_existing)
     }
 
     /// Changes the whole kind, by the annotations of its CRD.
@@ -142,13 +128,12 @@ impl Scope<'_> {
 
     pub async fn selected(&self) -> Result<Vec<Object>, ApiError> {
         let (api, resource) = (self.api()?, self.driver.resource());
-        let Selector {
-            namespace, name, ..
-        } = self.selector;
+        let selector = &self.call.selector;
+        let (namespace, name) = (&selector.namespace, &selector.name);
         let namespace = Some(namespace.as_str()).filter(|it| resource.namespaced && !it.is_empty());
         let is_selected = |object: &Object| {
             let key = self.key_of(object);
-            (self.selector).matches(&key, &self.tenancy.tenant_of(&key).name)
+            selector.matches(&key, &self.tenancy.tenant_of(&key).name)
         };
         if namespace.is_none() || name.is_empty() {
             return api.list_where(&resource, namespace, "", is_selected).await;
@@ -166,11 +151,8 @@ impl Scope<'_> {
                 Some(self.result(&key, edited))
             });
         }
-        let results: Vec<_> = stream::iter(edits)
-            .buffered(CONCURRENT_EDITS)
-            .collect()
-            .await;
-        results.into_iter().flatten().collect()
+        let results = stream::iter(edits).buffered(CONCURRENT_EDITS);
+        results.flat_map(stream::iter).collect().await
     }
 
     /// Returns the edit's summary, or `None` if there was nothing to do.
@@ -188,10 +170,7 @@ impl Scope<'_> {
                 return Ok(Some(summary));
             }
             attempts += 1;
-            match api
-                .patch(&resource, namespace, &key.name, Patch::Merge(&patch))
-                .await
-            {
+            match (api.patch(&resource, namespace, &key.name, Patch::Merge(&patch))).await {
                 Ok(_) => {
                     tracing::info!(instance = %key, ?summary, "changed on request");
                     return Ok(Some(summary));
@@ -234,7 +213,7 @@ impl Scope<'_> {
             Err(error) => {
                 let mut message = error.to_string();
                 if key.name.is_empty() || error.is_outage() {
-                    self.principal.screen_error(&mut message);
+                    self.call.principal.screen_error(&mut message);
                 }
                 (ChangeOutcome::Failed, message)
             }

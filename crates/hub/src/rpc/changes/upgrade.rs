@@ -1,26 +1,18 @@
 //! `Upgrade`: moves instances to this release's defaults, or back.
 
-use fleetward_api::{
-    access::Principal,
-    v1::{
-        ChangeOutcome, ChangeResult, {self},
-    },
-};
+use fleetward_api::v1::{self, ChangeOutcome, ChangeResult};
 use fleetward_driver::{
     Unfinished,
-    steer::{
-        CrdState, Upgrade, {self},
-    },
+    steer::{self, CrdState, Upgrade},
 };
-use fleetward_model::{ApiError, Object, Selector, control};
+use fleetward_model::{ApiError, Object, control};
 use futures::future::join_all;
 use tonic::Status;
 
 use super::{
     confirm::selected,
-    scope::{Scope, in_each, scopes},
+    scope::{ChangeCall, Scope, in_each},
 };
-use crate::leader::Leader;
 
 /// The instances of one scope that `upgrade` has something to say about.
 struct Candidates<'a> {
@@ -30,12 +22,10 @@ struct Candidates<'a> {
 }
 
 pub(crate) async fn upgrade(
-    leader: &Leader,
-    principal: &Principal,
-    selector: &Selector,
+    call: &ChangeCall<'_>,
     request: &v1::UpgradeRequest,
 ) -> Result<v1::UpgradeResponse, Status> {
-    let scopes = scopes(leader, principal, selector, request.dry_run)?;
+    let scopes = call.scopes(request.dry_run)?;
     let mut response = v1::UpgradeResponse::default();
     if !request.roll_back_cause.is_empty() {
         let cause = &request.roll_back_cause;
@@ -55,12 +45,7 @@ pub(crate) async fn upgrade(
     let is_halted = !response.unfinished.is_empty();
     let upgrades = join_all(found.into_iter().map(|it| it.upgrade(is_halted))).await;
     response.results.extend(upgrades.concat());
-    selected(
-        leader,
-        selector,
-        &response.results,
-        scopes[0].is_whole_kind(),
-    )?;
+    selected(call, &response.results)?;
     Ok(response)
 }
 
