@@ -31,20 +31,22 @@ impl Member {
     /// A cluster with no trace of a fleet. The test must change nothing outside its namespaces,
     /// apart from Jaeger's CRD and what the fleet itself stores.
     pub async fn pooled(name: &str) -> Self {
-        let idle = POOL.lock().unwrap().pop();
-        let Some(sandbox) = idle else {
-            let mut member = Self::dedicated(name).await;
-            member.reusable = true;
-            return member;
-        };
-        let mut member = Self {
-            name: name.into(),
-            sandbox,
-            reusable: true,
-            audit_start: 0,
-        };
-        member.wipe().await;
-        member.audit_start = member.writes().len();
+        let take = || POOL.lock().unwrap().pop();
+        while let Some(sandbox) = take() {
+            let mut member = Self {
+                name: name.into(),
+                sandbox,
+                reusable: false,
+                audit_start: 0,
+            };
+            if !member.has_lasting_instances().await {
+                member.wipe().await;
+                (member.reusable, member.audit_start) = (true, member.writes().len());
+                return member;
+            }
+        }
+        let mut member = Self::dedicated(name).await;
+        member.reusable = true;
         member
     }
 
@@ -115,6 +117,19 @@ impl Member {
             }))
             .await;
         self.token(&space.namespace, account).await
+    }
+
+    /// Whether the last test left instances that [`wipe`](Self::wipe) cannot remove, for their finalizers.
+    async fn has_lasting_instances(&self) -> bool {
+        let (system, one) = (self.space("default"), ListParams::default().limit(1));
+        for kind in ["Instance", "TektonInstallerSet"] {
+            match system.api_in(kind, None).list_metadata(&one).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                Ok(found) if found.items.is_empty() => {}
+                _ => return true,
+            }
+        }
+        false
     }
 
     async fn wipe(&self) {
