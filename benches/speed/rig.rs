@@ -115,7 +115,10 @@ pub async fn until_ready(fleet: &Fleet, count: usize) {
     let mut client = fleet.client().await;
     let (mut last, mut changed_at) = (None, Instant::now());
     loop {
-        let status = client.get_status(v1::GetStatusRequest {}).await.unwrap();
+        let status = client
+            .get_status(v1::GetStatusRequest::default())
+            .await
+            .unwrap();
         let counts = status.into_inner().instances.unwrap();
         if counts.ready as usize == count {
             return;

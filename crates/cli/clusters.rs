@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use fleetward_cluster::{
     kubeconfig::{Contexts, Source},
-    sources::{InCluster, Secrets, Sources},
+    sources::{InCluster, Inventory, Secrets, Sources},
 };
 use fleetward_driver::Drivers;
 use fleetward_model::{ClusterName, FleetName, Resource};
@@ -66,6 +66,10 @@ pub struct Clusters {
     /// That cluster's URL for workers that run outside it [default: the URL that pods use]
     #[arg(long, value_name = "URL")]
     in_cluster_server: Option<String>,
+
+    /// File that gives clusters labels by their names. A hub follows it as it changes
+    #[arg(long, value_name = "FILE")]
+    cluster_labels: Option<PathBuf>,
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -95,6 +99,7 @@ impl Clusters {
             in_cluster,
             files: files.or(default),
             secrets,
+            labels: self.cluster_labels.clone(),
         })
     }
 
@@ -158,10 +163,14 @@ pub struct DirectAccess {
     drivers: Vec<String>,
 
     #[command(flatten)]
-    pub clusters: Clusters,
+    clusters: Clusters,
 }
 
 impl DirectAccess {
+    pub async fn inventory(&self) -> Result<Inventory> {
+        Ok(self.clusters.sources()?.read(&self.fleet).await)
+    }
+
     pub fn drivers(&self) -> Drivers {
         drivers::chosen(&self.drivers)
     }

@@ -27,7 +27,8 @@ pub enum Update {
     Coverage,
 }
 
-/// When the hub says that the watch fell behind, it starts again, and reports only what it missed.
+/// When the hub says that the watch fell behind or selects other clusters, it starts again,
+/// and reports only what it missed.
 pub struct Mirror {
     pub instances: BTreeMap<InstanceKey, Instance>,
     /// The selected clusters whose instances may be missing.
@@ -41,7 +42,16 @@ pub struct Mirror {
 
 impl Mirror {
     /// Returns once it has every instance that the hub knows of.
-    pub async fn start(mut fleet: Fleet, request: WatchInstancesRequest) -> Result<Self, Status> {
+    pub async fn start(fleet: Fleet, request: WatchInstancesRequest) -> Result<Self, Status> {
+        loop {
+            match Self::synchronize(fleet.clone(), request.clone()).await {
+                Err(status) if status.code() == Code::Aborted => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn synchronize(mut fleet: Fleet, request: WatchInstancesRequest) -> Result<Self, Status> {
         let mut events = fleet.watch_instances(request.clone()).await?.into_inner();
         let mut instances = BTreeMap::new();
         let uncounted = loop {

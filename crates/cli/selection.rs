@@ -10,7 +10,7 @@ use fleetward_api::v1::{
 };
 use fleetward_model::Selector;
 
-use crate::drivers;
+use crate::{drivers, values};
 
 /// An instance must match every filter that is given.
 #[derive(Clone)]
@@ -24,8 +24,8 @@ impl Selection {
     pub fn ensure_deliberate(&self) -> Result<()> {
         ensure!(
             self.all || self.filters != Selector::default(),
-            "select instances with KIND/NAME, --cluster, --kind, --namespace, --name or --tenant, \
-             or pass --all"
+            "select instances with KIND/NAME, --cluster, -l, --kind, --namespace, --name or \
+             --tenant, or pass --all"
         );
         Ok(())
     }
@@ -58,9 +58,8 @@ struct Words {
     #[arg(value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     target_name: Option<String>,
 
-    /// Only instances in this cluster
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    cluster: Option<String>,
+    #[command(flatten)]
+    clusters: ClusterSelection,
 
     /// Only instances of this kind, in any letter case
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
@@ -83,6 +82,26 @@ struct Words {
     all: bool,
 }
 
+/// The flags that choose clusters.
+#[derive(Args, Clone, Default)]
+pub struct ClusterSelection {
+    /// Only this cluster, or those that match a glob such as 'prod-*'
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    cluster: Option<String>,
+
+    /// Only the clusters with these labels, as for kubectl: 'env=prod,region in (eu,us)'
+    #[arg(short = 'l', long, value_parser = values::label_selector)]
+    selector: Option<String>,
+}
+
+impl From<ClusterSelection> for Selector {
+    fn from(ClusterSelection { cluster, selector }: ClusterSelection) -> Self {
+        // A hub that knows no labels would ignore them and take every cluster. It finds none named `*`.
+        let cluster = cluster.or(selector.as_ref().map(|_| "*".into()));
+        Self::of_clusters(&cluster.unwrap_or_default(), &selector.unwrap_or_default())
+    }
+}
+
 impl TryFrom<Words> for Selection {
     type Error = String;
 
@@ -95,11 +114,11 @@ impl TryFrom<Words> for Selection {
             None => (words.target, None),
         };
         let filters = Selector {
-            cluster: words.cluster.unwrap_or_default(),
             kind: only("kind", [kind, words.kind].map(|it| it.map(singular)))?,
             namespace: words.namespace.unwrap_or_default(),
             name: only("name", [name, words.target_name, words.name])?,
             tenant: words.tenant.unwrap_or_default(),
+            ..words.clusters.into()
         };
         let all = words.all;
         Ok(Self { filters, all })
@@ -159,6 +178,7 @@ macro_rules! into_request {
             fn from(selection: Selection) -> Self {
                 Self {
                     cluster: selection.filters.cluster,
+                    cluster_selector: selection.filters.cluster_selector,
                     kind: selection.filters.kind,
                     namespace: selection.filters.namespace,
                     name: selection.filters.name,

@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use fleetward_model::{InvalidName, check_name};
+use fleetward_model::{InvalidName, check_name, labels::LabelSelector};
 use humantime::format_duration;
 
 /// The name of a fleet or a worker.
@@ -32,6 +32,15 @@ pub fn duration(
             format_duration(*allowed.end())
         )),
         Err(_) => Err("expected a duration with a unit, such as 500ms, 90s or 5m".into()),
+    }
+}
+
+/// A label selector, which is passed on as text. An empty one would widen a selection.
+pub fn label_selector(text: &str) -> Result<String, String> {
+    match text.parse::<LabelSelector>() {
+        _ if text.is_empty() => Err("it is empty".into()),
+        Ok(_) => Ok(text.into()),
+        Err(invalid) => Err(invalid.to_string()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The API's instances, clusters and workers as tables.
 
-use std::time::SystemTime;
+use std::{collections::BTreeMap, time::SystemTime};
 
 use anyhow::{Result, bail};
 use fleetward_api::{
@@ -56,37 +56,63 @@ pub fn subject(instance: &Instance) -> String {
 }
 
 /// A row for each cluster.
+const CLUSTER_COLUMNS: [&str; 7] = [
+    "CLUSTER",
+    "STATE",
+    "VERSION",
+    "READY",
+    "WORKERS",
+    "UNASSIGNED",
+    "LAST ERROR",
+];
+
 pub fn clusters(clusters: &[ClusterInfo]) -> String {
-    let header = [
-        "CLUSTER",
-        "STATE",
-        "VERSION",
-        "READY",
-        "WORKERS",
-        "UNASSIGNED",
-        "LAST ERROR",
-    ];
+    table(CLUSTER_COLUMNS, clusters.iter().map(cluster_row))
+}
+
+/// As [`clusters`], with their labels in the last column, where kubectl has them.
+pub fn labelled_clusters(clusters: &[ClusterInfo]) -> String {
     let row = |cluster: &ClusterInfo| {
-        let error = match (cluster.message.as_str(), cluster.last_error.as_str()) {
-            ("", "") => String::new(),
-            ("", past) => format!("earlier: {past}"),
-            (current, _) => current.into(),
+        let sorted: BTreeMap<_, _> = cluster.labels.iter().collect();
+        let pairs: Vec<_> = sorted
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        let labels = match &*cluster.labels_error {
+            "" => pairs.join(","),
+            why => format!("unknown: {why}"),
         };
-        [
-            cluster.name.clone(),
-            format!("{:?}", cluster.state()),
-            cluster.kubernetes_version.clone(),
-            if cluster.uncounted {
-                format!("{}/?", cluster.instances.unwrap_or_default().ready)
-            } else {
-                ready(cluster.instances)
-            },
-            first_few(&cluster.workers),
-            cluster.unassigned_slots.to_string(),
-            error,
-        ]
+        with_last(&cluster_row(cluster), &labels)
     };
-    table(header, clusters.iter().map(row))
+    table(
+        with_last(&CLUSTER_COLUMNS, &"LABELS"),
+        clusters.iter().map(row),
+    )
+}
+
+fn with_last<T: Clone>(cells: &[T; 7], last: &T) -> [T; 8] {
+    std::array::from_fn(|at| cells.get(at).unwrap_or(last).clone())
+}
+
+fn cluster_row(cluster: &ClusterInfo) -> [String; 7] {
+    let error = match (cluster.message.as_str(), cluster.last_error.as_str()) {
+        ("", "") => String::new(),
+        ("", past) => format!("earlier: {past}"),
+        (current, _) => current.into(),
+    };
+    [
+        cluster.name.clone(),
+        format!("{:?}", cluster.state()),
+        cluster.kubernetes_version.clone(),
+        if cluster.uncounted {
+            format!("{}/?", cluster.instances.unwrap_or_default().ready)
+        } else {
+            ready(cluster.instances)
+        },
+        first_few(&cluster.workers),
+        cluster.unassigned_slots.to_string(),
+        error,
+    ]
 }
 
 /// A row for each worker.

@@ -12,7 +12,7 @@ async fn tenants_error(fleet: &Fleet) -> String {
     let status = fleet
         .client()
         .await
-        .get_status(v1::GetStatusRequest {})
+        .get_status(v1::GetStatusRequest::default())
         .await;
     status.unwrap().into_inner().tenants_error
 }

@@ -147,7 +147,7 @@ async fn version_of(fleet: &Fleet) -> String {
     let status = fleet
         .client()
         .await
-        .get_status(v1::GetStatusRequest {})
+        .get_status(v1::GetStatusRequest::default())
         .await;
     status.unwrap().into_inner().version
 }
@@ -156,7 +156,10 @@ async fn time_status(fleet: &Fleet) -> String {
     let (mut client, mut samples) = (fleet.client().await, Vec::new());
     while samples.len() < CALLS {
         let sent = Instant::now();
-        client.get_status(v1::GetStatusRequest {}).await.unwrap();
+        client
+            .get_status(v1::GetStatusRequest::default())
+            .await
+            .unwrap();
         samples.push(sent.elapsed().as_secs_f64() * 1000.0);
         sleep(Duration::from_millis(10)).await;
     }

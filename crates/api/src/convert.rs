@@ -117,11 +117,11 @@ macro_rules! selects {
         impl From<&v1::$request> for Selector {
             fn from(request: &v1::$request) -> Self {
                 Self {
-                    cluster: request.cluster.clone(),
                     kind: request.kind.clone(),
                     namespace: request.namespace.clone(),
                     name: request.name.clone(),
                     tenant: request.tenant.clone(),
+                    ..Self::of_clusters(&request.cluster, &request.cluster_selector)
                 }
             }
         }
@@ -187,3 +187,18 @@ impl v1::ResyncResult {
         }
     }
 }
+
+macro_rules! selects_clusters {
+    ($($request:ident),*) => {$(
+        impl From<&Selector> for v1::$request {
+            fn from(selector: &Selector) -> Self {
+                Self {
+                    cluster: selector.cluster.clone(),
+                    cluster_selector: selector.cluster_selector.clone(),
+                }
+            }
+        }
+    )*};
+}
+
+selects_clusters!(GetStatusRequest, ListClustersRequest, ListWorkersRequest);

@@ -9,7 +9,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use fleetward_model::{InstanceKey, Row, Selector, State, WorkerName};
 use tonic::Status;
 
-use crate::{access::Principal, v1};
+use crate::v1;
 
 const DEFAULT_PAGE_SIZE: usize = 500;
 /// The most instances in one page.
@@ -58,10 +58,13 @@ impl TryFrom<v1::ListInstancesRequest> for PageRequest {
 }
 
 impl PageRequest {
-    /// The part of `request` that `principal` may see.
-    pub fn new(request: v1::ListInstancesRequest, principal: &Principal) -> Result<Self, Status> {
+    /// `request`, with the selector that `resolve` makes of its own.
+    pub fn new(
+        request: v1::ListInstancesRequest,
+        resolve: impl FnOnce(Selector) -> Result<Selector, Status>,
+    ) -> Result<Self, Status> {
         let mut request = Self::try_from(request)?;
-        request.selector = principal.confine(request.selector)?;
+        request.selector = resolve(request.selector)?;
         Ok(request)
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use fleetward_model::{
-    Account, Attempt, ClusterName, Notice, Precautions, Slot,
-    tenancy::{Admissions, InvalidTenants, Tenancy},
+    Account, Attempt, ClusterName, InvalidSettings, Notice, Precautions, Slot,
+    tenancy::{Admissions, Tenancy},
 };
 use fleetward_sharding::ownership::{Assignment, Epoch, Holding};
 
@@ -76,9 +76,9 @@ impl From<&Tenancy> for v1::Tenants {
 }
 
 impl TryFrom<v1::Tenants> for Tenancy {
-    type Error = InvalidTenants;
+    type Error = InvalidSettings;
 
-    fn try_from(tenants: v1::Tenants) -> Result<Self, InvalidTenants> {
+    fn try_from(tenants: v1::Tenants) -> Result<Self, InvalidSettings> {
         match &*tenants.json {
             "" => Ok(Self::default()),
             json => Self::parse(json),

@@ -7,6 +7,7 @@ use fleetward_cluster::{
     accounts::{Accounts, cluster_identity, missing_rights, try_as_worker},
     kubeconfig::{Credentials, Error},
     ledger,
+    sources::Inventory,
 };
 use fleetward_hub::Tenants;
 use fleetward_model::{ClusterName, tenancy::Tenancy};
@@ -79,20 +80,28 @@ impl Check {
         );
         let mut report = Report::default();
         if !self.no_clusters {
-            let (found, unread) = self
-                .access
-                .clusters
-                .sources()?
-                .read(&self.access.fleet)
-                .await;
+            let Inventory {
+                clusters: found,
+                labels,
+                unused_rules,
+                unread,
+            } = self.access.inventory().await?;
             let sources = report.sources.insert(Issues::default());
             sources.problems = unread.iter().map(ToString::to_string).collect();
             if found.is_empty() && unread.is_empty() {
                 sources.problems.push("they hold no cluster".into());
             }
+            let unused = |glob| format!("{glob:?} in the labels file matches no cluster");
+            sources.warnings = unused_rules.iter().map(unused).collect();
             let checks = stream::iter(found).map(|(name, it)| self.check(name, it));
             report.clusters = checks.buffered(CLUSTERS_AT_ONCE).collect().await;
             note_duplicates(&mut report.clusters);
+            for (cluster, labels) in report.clusters.iter_mut().zip(labels.into_values()) {
+                let unknown = labels
+                    .err()
+                    .map(|why| format!("its labels are not known: {why}"));
+                cluster.issues.warnings.extend(unknown);
+            }
         }
         if let Some(path) = &self.tenants {
             let issues = report.tenants.insert(Issues::default());

@@ -7,10 +7,12 @@ use fleetward_api::v1::{
     ClusterInfo, ClusterState, GetStatusRequest, GetStatusResponse, Instance, InstanceCounts,
     ListClustersRequest, ListInstancesRequest, ListWorkersRequest, State, WorkerInfo, WorkerState,
 };
+use fleetward_model::Selector;
 
 use crate::{
     client::{Client, Fleet},
     output::{self, Format, count, printable},
+    selection::ClusterSelection,
     views,
 };
 
@@ -26,20 +28,31 @@ const DESCRIBE_ADVICE: &str = "To see what holds an instance up: `fleetward desc
 #[command(after_help = "\
 Examples:
   fleetward status
+  fleetward status -l env=prod
   fleetward status -o json | jq .instances.ready")]
 pub struct Status {
+    #[command(flatten)]
+    selection: ClusterSelection,
+
     #[command(flatten)]
     client: Client,
 }
 
 impl Status {
     pub async fn run(self) -> Result<()> {
+        let selector = &self.selection.into();
         let summary = if let Format::Table = self.client.output {
-            let overview = self.client.call(Overview::fetch).await?;
+            let overview = self
+                .client
+                .call(async |fleet| Overview::fetch(fleet, selector).await)
+                .await?;
             output::print(&overview.render(SystemTime::now()))?;
             overview.summary
         } else {
-            let summary = self.client.call(summary).await?;
+            let summary = self
+                .client
+                .ask(Fleet::get_status, GetStatusRequest::from(selector))
+                .await?;
             self.client.print(&summary, String::new)?;
             summary
         };
@@ -49,7 +62,10 @@ impl Status {
 
 /// The fleet's summary.
 pub async fn summary(fleet: &mut Fleet) -> Result<GetStatusResponse, tonic::Status> {
-    Ok(fleet.get_status(GetStatusRequest {}).await?.into_inner())
+    Ok(fleet
+        .get_status(GetStatusRequest::default())
+        .await?
+        .into_inner())
 }
 
 /// The fleet at a glance.
@@ -63,13 +79,21 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub async fn fetch(fleet: &mut Fleet) -> Result<Self, tonic::Status> {
-        let summary = summary(fleet).await?;
-        let clusters = fleet.list_clusters(ListClustersRequest {}).await?;
-        let workers = fleet.list_workers(ListWorkersRequest {}).await?;
+    /// The workers are the whole fleet's, whichever clusters are selected.
+    pub async fn fetch(fleet: &mut Fleet, selector: &Selector) -> Result<Self, tonic::Status> {
+        let summary = fleet
+            .get_status(GetStatusRequest::from(selector))
+            .await?
+            .into_inner();
+        let clusters = fleet
+            .list_clusters(ListClustersRequest::from(selector))
+            .await?;
+        let workers = fleet.list_workers(ListWorkersRequest::default()).await?;
         let mut not_ready = Vec::new();
         for (state, _) in troubles(summary.instances.unwrap_or_default()) {
             let request = ListInstancesRequest {
+                cluster: selector.cluster.clone(),
+                cluster_selector: selector.cluster_selector.clone(),
                 state: state.into(),
                 page_size: NOT_READY_SHOWN.into(),
                 ..ListInstancesRequest::default()
@@ -101,8 +125,9 @@ impl Overview {
             views::instances(&self.not_ready, now),
             self.advice(),
         ];
-        if !self.summary.tenants_error.is_empty() {
-            let error = printable(&self.summary.tenants_error);
+        let errors = [&self.summary.tenants_error, &self.summary.labels_error];
+        for error in errors.into_iter().filter(|it| !it.is_empty()) {
+            let error = printable(error);
             sections.push(format!(
                 "Warning: {error}. The last good file stays in force."
             ));

@@ -1,11 +1,13 @@
 //! `fleetward uninstall`.
 
 use anyhow::{Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use fleetward_cluster::{
-    kubeconfig::{self, Credentials},
+    kubeconfig::{self, Clusters, Credentials},
+    sources::Inventory,
     uninstall,
 };
-use fleetward_model::ClusterName;
+use fleetward_model::{ClusterName, Selector, Unresolved};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
@@ -13,6 +15,7 @@ use crate::{
     clusters::DirectAccess,
     output::{self, count, printable},
     table::table,
+    values,
 };
 
 /// Most of the time goes into waiting for a hub to show itself.
@@ -28,9 +31,14 @@ Examples:
   fleetward uninstall --context east --all --dry-run
   fleetward uninstall --kubeconfig-dir ./clusters --cluster east")]
 pub struct Uninstall {
-    /// A cluster to remove Fleetward from; repeat it for several
+    /// A cluster to remove Fleetward from, or a glob; repeat it for several
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     cluster: Vec<String>,
+
+    /// Only the clusters with these labels, as for kubectl
+    #[arg(short = 'l', long, value_parser = values::label_selector)]
+    selector: Option<String>,
 
     /// Every cluster of the sources
     #[arg(long)]
@@ -65,26 +73,10 @@ struct Outcome {
 impl Uninstall {
     pub async fn run(self) -> Result<()> {
         ensure!(
-            self.all == self.cluster.is_empty(),
-            "choose the clusters with either --cluster or --all"
+            self.all == (self.cluster.is_empty() && self.selector.is_none()),
+            "choose the clusters with either --cluster or --all, or with -l"
         );
-        let (mut found, unread) = self
-            .access
-            .clusters
-            .sources()?
-            .read(&self.access.fleet)
-            .await;
-        // With a source missing, a name might stand for another cluster than it does for the hub.
-        if let Some(error) = unread.into_iter().next() {
-            return Err(error.into());
-        }
-        if let Some(unknown) = self.cluster.iter().find(|it| !found.contains_key(&***it)) {
-            let known = found.keys().map(ClusterName::as_str);
-            let known = known.collect::<Vec<_>>().join(", ");
-            bail!("there is no cluster {unknown:?}, only: {known}");
-        }
-        found.retain(|name, _| self.all || self.cluster.iter().any(|it| it == name.as_str()));
-        ensure!(!found.is_empty(), "the sources hold no cluster");
+        let found = self.choose(self.access.inventory().await?)?;
 
         let clear = async |(name, credentials)| {
             let mut removed = Vec::new();
@@ -110,6 +102,35 @@ impl Uninstall {
             failed.join(", ")
         );
         Ok(())
+    }
+
+    fn choose(&self, mut inventory: Inventory) -> Result<Clusters> {
+        // With a source missing, a name might stand for another cluster than it does for the hub.
+        if let Some(error) = inventory.unread.into_iter().next() {
+            return Err(error.into());
+        }
+        ensure!(
+            !inventory.clusters.is_empty(),
+            "the sources hold no cluster"
+        );
+        let (known, any): (Vec<_>, _) = (inventory.labels.iter().collect(), [String::new()]);
+        let labels = self.selector.as_deref().unwrap_or_default();
+        let mut selectors = Vec::new();
+        for name in if self.cluster.is_empty() {
+            &any[..]
+        } else {
+            &self.cluster
+        } {
+            selectors.push(match Selector::of_clusters(name, labels).resolve(&known) {
+                Err(Unresolved::UnknownName(name)) => {
+                    let names: Vec<_> = known.iter().map(|it| it.0.as_str()).collect();
+                    bail!("there is no cluster {name:?}, only: {}", names.join(", "));
+                }
+                resolved => resolved?,
+            });
+        }
+        (inventory.clusters).retain(|name, _| selectors.iter().any(|it| it.has_cluster(name)));
+        Ok(inventory.clusters)
     }
 
     async fn clear(

@@ -134,7 +134,7 @@ impl Wait {
         }
     }
 
-    /// Nor does a hub that restarts, or is too busy just now.
+    /// Nor does a hub that restarts, is too busy just now, or has yet to get a selected cluster.
     async fn persist(&self, progress: &mut WaitState) -> Result<Vec<Instance>> {
         let fleet = self.connect(progress).await?;
         loop {
@@ -144,7 +144,12 @@ impl Wait {
             };
             let error = self.client.failure(&status);
             let is_broken = status.source().is_some();
-            if !is_broken && !matches!(status.code(), Code::Unavailable | Code::ResourceExhausted) {
+            if !is_broken
+                && !matches!(
+                    status.code(),
+                    Code::Unavailable | Code::ResourceExhausted | Code::NotFound
+                )
+            {
                 return Err(error);
             }
             (progress.mirror, progress.blocker) = (None, Some(explain(&error)));
@@ -175,17 +180,12 @@ impl Wait {
         }
     }
 
-    /// Names a selected cluster that the hub lacks or, where absence is the goal, does not manage.
+    /// Says if the hub has no cluster or, where absence is the goal, does not manage a selected one.
     async fn unlisted_cluster(&self, fleet: &mut Fleet) -> Result<Option<String>, Status> {
-        let reply = fleet.list_clusters(ListClustersRequest {}).await?;
-        let mut clusters = reply.into_inner().clusters;
-        let only = &self.selection.filters.cluster;
-        clusters.retain(|it| only.is_empty() || it.name == *only);
+        let request = ListClustersRequest::from(&self.selection.filters);
+        let clusters = fleet.list_clusters(request).await?.into_inner().clusters;
         if clusters.is_empty() {
-            return Ok(Some(match &**only {
-                "" => "the hub has no clusters".into(),
-                name => format!("the hub has no cluster named {name:?}"),
-            }));
+            return Ok(Some("the hub has no clusters".into()));
         }
         let unlisted = clusters
             .iter()

@@ -5,7 +5,10 @@ use std::{fs, thread};
 use bolero::{Any, pick};
 use fleetward_cluster::{kubeconfig::Source, text};
 use fleetward_kudo::{package::Bundle, yaml};
-use fleetward_model::tenancy::Tenancy;
+use fleetward_model::{
+    labels::{LabelRules, LabelSelector, Labels},
+    tenancy::Tenancy,
+};
 
 use super::{Target, edits, fuzz};
 use crate::{manifests, output};
@@ -57,6 +60,23 @@ fn workers_read_any_tenants_file_as_the_hub_does() {
             return false;
         };
         assert_eq!(Tenancy::parse(tenancy.as_json()), Ok(tenancy));
+        true
+    });
+}
+
+#[test]
+fn a_labels_file_gives_only_labels_that_can_be_selected() {
+    const FILE: &str = "clusters:\n- { name: '*', labels: { env: prod, example.com/ring: '1' } }\n";
+    let generate = || edits::text(&[FILE]);
+    fuzz(bolero::check!(), 2000, generate, |text| {
+        let Ok(rules) = LabelRules::parse(text) else {
+            return false;
+        };
+        let labels = rules.apply(&"east".into(), Labels::new());
+        for (key, value) in &labels {
+            let selector: LabelSelector = format!("{key}={value}").parse().unwrap();
+            assert!(selector.matches(&labels));
+        }
         true
     });
 }

@@ -8,7 +8,7 @@ use std::{
 
 use fleetward_cluster::{
     kubeconfig::{self, Clusters, Contexts, Credentials, Memo, Source},
-    sources::{Dispute, Found, Holders, Listing, Settlement, Sources},
+    sources::{Dispute, Found, Holders, LabelFile, Listing, Settlement, Sources},
 };
 use fleetward_model::ClusterName;
 use tokio::{
@@ -17,7 +17,12 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::{cluster_task, leader::Leader, panics::unwind, state::Event};
+use crate::{
+    cluster_task,
+    leader::Leader,
+    panics::unwind,
+    state::{Event, Origin},
+};
 
 /// Polling works on every file system, and through the symbolic links of a mounted Secret.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -25,7 +30,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 struct Followed {
     /// `None` while the task is winding the cluster up.
     updates: Option<watch::Sender<Result<Credentials, kubeconfig::Error>>>,
-    secret: Option<String>,
+    /// With the labels that its source gives it, before those of the file.
+    origin: Origin,
     was_usable: bool,
     /// The previous poll did not find it. One miss may be someone replacing its file or Secret.
     missed: bool,
@@ -42,6 +48,7 @@ struct Follower {
     /// What the files held when they could last be read.
     files: Option<Clusters>,
     memo: Memo,
+    label_file: LabelFile,
     problem: Option<kubeconfig::Error>,
     secrets: watch::Receiver<Option<Vec<Listing>>>,
     /// The task that feeds `secrets`, if there is one.
@@ -55,6 +62,9 @@ pub(crate) fn prepare(sources: &mut Sources) -> Result<(), kubeconfig::Error> {
     }
     if let Some(secrets) = &sources.secrets {
         secrets.credentials()?;
+    }
+    if let Some(problem) = LabelFile::open(sources.labels.clone()).problem() {
+        return Err(problem.clone());
     }
     let clusters = sources.load_files(&mut Memo::default())?;
     if let Some(Source::File { contexts, .. }) = &mut sources.files {
@@ -81,7 +91,10 @@ pub(crate) async fn start(leader: Arc<Leader>) -> impl Future<Output = ()> {
     } else {
         found.send_replace(Some(Vec::new()));
     }
+    let path = leader.config.sources.labels.clone();
+    let label_file = unwind(tokio::task::spawn_blocking(|| LabelFile::open(path)).await);
     let mut follower = Follower {
+        label_file,
         leader,
         clusters: BTreeMap::new(),
         tasks: JoinSet::new(),
@@ -128,12 +141,24 @@ impl Follower {
     /// Returns whether every source has been read at some time. Until then, nothing happens.
     async fn poll(&mut self) -> bool {
         let (config, mut memo) = (self.leader.config.clone(), std::mem::take(&mut self.memo));
+        let mut label_file = std::mem::take(&mut self.label_file);
         let load = move || {
             let files = config.sources.load_files(&mut memo);
-            (config.sources.load_in_cluster(), files, memo)
+            let is_edited = label_file.poll();
+            (
+                config.sources.load_in_cluster(),
+                files,
+                is_edited,
+                (memo, label_file),
+            )
         };
-        let (in_cluster, files, memo) = unwind(tokio::task::spawn_blocking(load).await);
-        self.memo = memo;
+        let (in_cluster, files, is_edited, kept) = unwind(tokio::task::spawn_blocking(load).await);
+        (self.memo, self.label_file) = kept;
+        *self.leader.fleet.labels_problem.lock() =
+            self.label_file.problem().map(ToString::to_string);
+        if is_edited {
+            self.relabel();
+        }
         self.apply_files(files);
         let secrets = self.secrets.borrow().clone();
         let (Some(files), Some(secrets)) = (self.files.clone(), secrets) else {
@@ -158,6 +183,18 @@ impl Follower {
             self.update(name, credentials);
         }
         true
+    }
+
+    /// Acts on an edit of the labels file.
+    fn relabel(&self) {
+        if let Some(problem) = self.label_file.problem() {
+            return tracing::warn!("{problem}; the labels stay as they are");
+        }
+        tracing::info!("the changed labels file is in force");
+        for (name, followed) in &self.clusters {
+            let origin = labelled(&self.label_file, name, followed.origin.clone());
+            self.leader.fleet.send(name, Event::Origin(origin));
+        }
     }
 
     /// In a task, since a claimant's cluster may be slow. The next poll acts on the outcome.
@@ -198,12 +235,16 @@ impl Follower {
     }
 
     fn update(&mut self, name: ClusterName, credentials: Result<Credentials, kubeconfig::Error>) {
-        let secret = self.holders.secret_of(&name).map(String::from);
+        let origin = Origin {
+            secret: self.holders.secret_of(&name).map(String::from),
+            labels: self.holders.labels_of(&name),
+        };
 
         if let Some(followed) = self.clusters.get_mut(&name) {
-            if followed.secret != secret {
-                followed.secret.clone_from(&secret);
-                self.leader.fleet.send(&name, Event::Secret(secret));
+            if followed.origin != origin {
+                followed.origin = origin.clone();
+                let origin = labelled(&self.label_file, &name, origin);
+                self.leader.fleet.send(&name, Event::Origin(origin));
             }
             followed.was_usable |= credentials.is_ok();
             if let Some(updates) = &followed.updates
@@ -217,12 +258,18 @@ impl Follower {
         let (updates, receiver) = watch::channel(credentials);
         let followed = Followed {
             updates: Some(updates),
-            secret: secret.clone(),
+            origin: origin.clone(),
             was_usable,
             missed: false,
         };
         self.clusters.insert(name.clone(), followed);
-        let task = cluster_task::start(self.leader.clone(), name, receiver, secret);
+        let origin = labelled(&self.label_file, &name, origin);
+        let task = cluster_task::start(self.leader.clone(), name, receiver, origin);
         self.tasks.spawn(task);
     }
+}
+
+fn labelled(file: &LabelFile, name: &ClusterName, origin: Origin) -> Origin {
+    let labels = file.labels_of(name, origin.labels);
+    Origin { labels, ..origin }
 }

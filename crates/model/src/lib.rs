@@ -10,10 +10,13 @@ mod digest;
 mod ids;
 mod instance;
 mod kind;
+pub mod labels;
 mod managed_fields;
 mod object;
 mod reason;
 mod request;
+mod selector;
+mod settings;
 mod slot;
 pub mod tenancy;
 pub mod yaml;
@@ -26,11 +29,13 @@ pub use ids::{
     Account, ClusterName, FleetName, Incarnation, InvalidName, TenantName, WorkerId, WorkerName,
     check_name,
 };
-pub use instance::{InstanceKey, Row, Selector, State, StateCounts, Summary};
+pub use instance::{InstanceKey, Row, State, StateCounts, Summary};
 pub use kind::{GroupKind, ObjectRef, Resource};
 pub use object::{DecodeError, Object, decode, is_older};
 pub use reason::Reason;
 pub use request::{Command, Exit, FIELD_MANAGER, Patch, Propagation, Scope, rule};
+pub use selector::{Selector, Unresolved};
+pub use settings::{InvalidSettings, MAX_FILE_BYTES};
 pub use slot::{PerSlot, Slot, SlotSet, stable_hash};
 
 /// Where a cluster keeps its ledger and the workers' accounts. No tenant reaches it.

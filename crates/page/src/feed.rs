@@ -95,9 +95,13 @@ struct Overview {
 
 impl Overview {
     async fn ask(fleet: &mut FleetClient<Transport>) -> Result<Self, Status> {
-        let status = fleet.get_status(v1::GetStatusRequest {}).await?;
-        let clusters = fleet.list_clusters(v1::ListClustersRequest {}).await?;
-        let workers = fleet.list_workers(v1::ListWorkersRequest {}).await?;
+        let status = fleet.get_status(v1::GetStatusRequest::default()).await?;
+        let clusters = fleet
+            .list_clusters(v1::ListClustersRequest::default())
+            .await?;
+        let workers = fleet
+            .list_workers(v1::ListWorkersRequest::default())
+            .await?;
         Ok(Self {
             status: status.into_inner(),
             clusters: clusters.into_inner().clusters,

@@ -250,6 +250,10 @@ impl ClusterEngines {
         self.by_cluster.get(cluster)?.engine().cloned()
     }
 
+    pub fn clusters(&self) -> impl Iterator<Item = &ClusterName> {
+        self.by_cluster.keys()
+    }
+
     pub fn engines(&self) -> impl Iterator<Item = &Engine> {
         self.by_cluster.values().filter_map(ClusterEngine::engine)
     }

@@ -3,7 +3,7 @@
 use std::io;
 
 use fleetward_api::client::Address;
-use fleetward_model::tenancy::InvalidTenants;
+use fleetward_model::InvalidSettings;
 
 /// Why a worker ended before it was told to.
 #[derive(Debug, thiserror::Error)]
@@ -21,7 +21,7 @@ pub enum Error {
     Token,
     /// The hub's tenants file has a rule that this release does not know, and so could not enforce.
     #[error("this worker is too old for the hub's tenants file")]
-    Tenants(#[from] InvalidTenants),
+    Tenants(#[from] InvalidSettings),
     /// An engine's own task panicked. The hub moves the shard once this process is gone.
     #[error("an engine panicked; the log above says where")]
     Panicked,

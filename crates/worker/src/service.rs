@@ -7,7 +7,7 @@ use fleetward_api::{
     paging::PageRequest,
     v1::{self, worker_server::Worker},
 };
-use fleetward_model::{Row, StateCounts};
+use fleetward_model::{Row, Selector, StateCounts};
 use fleetward_telemetry::CallSpan;
 use tonic::{Request, Response, Status};
 
@@ -54,7 +54,7 @@ impl Worker for Service {
         request: Request<v1::ListInstancesRequest>,
     ) -> Result<Response<v1::ListInstancesResponse>, Status> {
         let principal = Principal::of(&request)?;
-        let request = PageRequest::new(request.into_inner(), &principal)?;
+        let request = PageRequest::new(request.into_inner(), |it| self.resolve(&principal, it))?;
         let (summaries, tenancy) = (self.0.engines.lock().summaries(), self.0.tenancy());
         let mut page = request.answer(summaries.iter().map(|(key, summary)| Row {
             key,
@@ -74,7 +74,7 @@ impl Worker for Service {
     ) -> Result<Response<v1::ResyncResponse>, Status> {
         let headers = request.metadata().as_ref();
         let (principal, request) = (Principal::of(&request)?, request.get_ref());
-        let selector = principal.confine(request.selector()?)?;
+        let selector = self.resolve(&principal, request.selector()?)?;
         let mut owned = self.0.engines.lock().summaries();
         let tenancy = self.0.tenancy();
         owned.retain(|(key, _)| selector.matches(key, &tenancy.tenant_of(key).name));
@@ -88,5 +88,20 @@ impl Worker for Service {
         let keys = owned.into_iter().map(|(key, _)| key);
         let results = resync(&self.0, keys, request.wait, call.cause()).await;
         Ok(Response::new(principal.resync_reply(results)))
+    }
+}
+
+impl Service {
+    /// The part of `selector` that `principal` sees, with a glob resolved among this worker's clusters.
+    fn resolve(&self, principal: &Principal, selector: Selector) -> Result<Selector, Status> {
+        if !selector.cluster_selector.is_empty() {
+            let why = "a worker does not know clusters' labels; ask the hub";
+            return Err(Status::invalid_argument(why));
+        }
+        let (selector, none) = (principal.confine(selector)?, Ok(Arc::default()));
+        let engines = self.0.engines.lock();
+        let clusters: Vec<_> = engines.clusters().map(|name| (name, &none)).collect();
+        // Another worker may have the clusters that this one lacks, so they are no mistake.
+        Ok(selector.clone().resolve(&clusters).unwrap_or(selector))
     }
 }

@@ -35,6 +35,8 @@ clusters:
     namespaces: []
     # A label selector.
     selector: ""
+  # Labels by the clusters' names, such as { name: "prod-*", labels: { env: prod } } (docs/clusters.md#labels).
+  labels: []
 
 # The two lists of the tenants file (docs/tenants.md). A change restarts no pod.
 tenants: []

@@ -11,6 +11,8 @@ clusters:
   discovery:
     namespaces: [default]
     selector: "tier in (a, b), !retired"
+  labels:
+    - { name: "h*", labels: { env: prod, ring: "1" } }
 tenants:
   - { name: shop, namespaces: ["shop-*"], weight: 2, maxInstances: 1000000 }
 callers:

@@ -83,7 +83,10 @@ async fn nothing_passes_for_well_or_for_absent_while_a_cluster_is_not_counted() 
 
 async fn check_calls(fleet: &Fleet, dark: &Space) {
     let mut client = fleet.client().await;
-    let status = client.get_status(v1::GetStatusRequest {}).await.unwrap();
+    let status = client
+        .get_status(v1::GetStatusRequest::default())
+        .await
+        .unwrap();
     assert_eq!(status.get_ref().uncounted_clusters, ["dark"]);
     for (cluster, expected) in [("dark", Code::Unavailable), ("lit", Code::NotFound)] {
         let request = v1::GetInstanceRequest {

@@ -2,6 +2,7 @@
 
 mod check;
 mod hub_access;
+mod labels;
 mod mocks;
 mod proxies;
 mod secrets;

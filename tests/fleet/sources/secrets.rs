@@ -19,7 +19,7 @@ fn flux(name: &str, kubeconfig: &Value) -> Value {
     secret(name, &json!({ "value.yaml": kubeconfig.to_string() }))
 }
 
-fn cluster_api(name: &str, value: &str) -> Value {
+pub fn cluster_api(name: &str, value: &str) -> Value {
     let mut secret = secret(name, &json!({ "value": value }));
     secret["type"] = "cluster.x-k8s.io/secret".into();
     secret["metadata"]["labels"]["cluster.x-k8s.io/cluster-name"] = "west".into();

@@ -257,7 +257,10 @@ impl Fleet {
         let token = || (self.token.clone()).or_else(|| admin_token(self.hub_address()));
         if token().is_none() {
             // A hub that is starting has stored its token by the time of its first reply.
-            let _ = (connect(None).await.get_status(v1::GetStatusRequest {})).await;
+            let _ = (connect(None)
+                .await
+                .get_status(v1::GetStatusRequest::default()))
+            .await;
         }
         connect(token()).await
     }
@@ -277,7 +280,7 @@ impl Fleet {
         let list = async || {
             self.client()
                 .await
-                .list_clusters(v1::ListClustersRequest {})
+                .list_clusters(v1::ListClustersRequest::default())
                 .await
         };
         eventually("the hub lists clusters", list)
@@ -290,7 +293,7 @@ impl Fleet {
         let list = async || {
             self.client()
                 .await
-                .list_workers(v1::ListWorkersRequest {})
+                .list_workers(v1::ListWorkersRequest::default())
                 .await
         };
         eventually("the hub lists workers", list)

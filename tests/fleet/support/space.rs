@@ -47,6 +47,7 @@ fn describe(kind: &str) -> (&'static str, bool) {
         "ValidatingAdmissionPolicy"
         | "ValidatingAdmissionPolicyBinding"
         | "ValidatingWebhookConfiguration" => ("admissionregistration.k8s.io", false),
+        "Cluster" => ("cluster.x-k8s.io/v1beta2", true),
         "Jaeger" => ("jaegertracing.io", true),
         "PodDisruptionBudget" => ("policy/v1", true),
         "Instance" | "Operator" | "OperatorVersion" => ("kudo.dev/v1beta1", true),

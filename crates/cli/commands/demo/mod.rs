@@ -12,6 +12,7 @@ use fleetward_api::{
     Security,
     client::{self, Address},
 };
+use fleetward_model::Selector;
 use fleetward_sandbox::{Cluster, Options, Sandbox};
 use futures::{FutureExt, future::try_join_all};
 use humantime::format_duration;
@@ -151,10 +152,14 @@ impl Demo {
             let counts = summary.instances.unwrap_or_default();
             let (ready, is_one_stuck) = (counts.ready, counts.progressing > 0);
             if ready as usize >= expected && is_one_stuck && summary.workers_ready >= self.workers {
-                return Overview::fetch(&mut fleet).await.map_err(failure);
+                return Overview::fetch(&mut fleet, &Selector::default())
+                    .await
+                    .map_err(failure);
             }
             if Instant::now() > deadline {
-                let overview = Overview::fetch(&mut fleet).await.map_err(failure)?;
+                let overview = Overview::fetch(&mut fleet, &Selector::default())
+                    .await
+                    .map_err(failure)?;
                 output::note(overview.render(SystemTime::now()));
                 bail!(
                     "only {ready} of {expected} instances are ready after {}; \

@@ -15,7 +15,7 @@ use fleetward_model::Selector;
 use crate::{
     client::{Client, Fleet},
     output,
-    selection::Selection,
+    selection::{ClusterSelection, Selection},
     views,
 };
 
@@ -25,6 +25,7 @@ use crate::{
 Examples:
   fleetward get instances --cluster east --state failed
   fleetward get instances --not-ready --watch
+  fleetward get clusters -l env=prod --show-labels
   fleetward get workers -o yaml")]
 pub struct Get {
     #[command(subcommand)]
@@ -43,9 +44,12 @@ enum What {
     /// List clusters, with their health, load and last error
     #[command(alias = "cluster")]
     Clusters {
-        /// Only this cluster
+        #[command(flatten)]
+        selection: ClusterSelection,
+
+        /// Add a column with each cluster's labels
         #[arg(long)]
-        cluster: Option<String>,
+        show_labels: bool,
     },
 
     /// List workers, with their health, load and last error
@@ -54,6 +58,9 @@ enum What {
         /// Only this worker
         #[arg(long)]
         name: Option<String>,
+
+        #[command(flatten)]
+        selection: ClusterSelection,
     },
 }
 
@@ -100,8 +107,11 @@ impl Get {
         match what {
             What::Instances(it) if it.watch => watch::run(&client, it.selection, &it.filters).await,
             What::Instances(it) => instances(&client, it.selection, &it.filters).await,
-            What::Clusters { cluster } => clusters(&client, cluster).await,
-            What::Workers { name } => workers(&client, name).await,
+            What::Clusters {
+                selection,
+                show_labels,
+            } => clusters(&client, &selection.into(), show_labels).await,
+            What::Workers { name, selection } => workers(&client, name, &selection.into()).await,
         }
     }
 }
@@ -132,20 +142,19 @@ async fn instances(client: &Client, selection: Selection, filters: &Filters) -> 
     counted
 }
 
-async fn clusters(client: &Client, only: Option<String>) -> Result<()> {
-    let request = ListClustersRequest {};
-    let mut reply = client.ask(Fleet::list_clusters, request).await?;
-    if let Some(name) = only {
-        reply.clusters.retain(|cluster| cluster.name == name);
-        let is_known = !reply.clusters.is_empty();
-        ensure!(is_known, "the hub has no cluster named {name:?}");
-    }
-    let table = views::clusters(&reply.clusters);
+async fn clusters(client: &Client, selector: &Selector, show_labels: bool) -> Result<()> {
+    let request = ListClustersRequest::from(selector);
+    let reply = client.ask(Fleet::list_clusters, request).await?;
+    let table = if show_labels {
+        views::labelled_clusters(&reply.clusters)
+    } else {
+        views::clusters(&reply.clusters)
+    };
     client.print(&reply, || or_note(table, "The hub has no clusters."))
 }
 
-async fn workers(client: &Client, only: Option<String>) -> Result<()> {
-    let request = ListWorkersRequest {};
+async fn workers(client: &Client, only: Option<String>, selector: &Selector) -> Result<()> {
+    let request = ListWorkersRequest::from(selector);
     let mut reply = client.ask(Fleet::list_workers, request).await?;
     if let Some(name) = only {
         reply.workers.retain(|worker| worker.name == name);
@@ -153,7 +162,12 @@ async fn workers(client: &Client, only: Option<String>) -> Result<()> {
         ensure!(is_known, "no worker named {name:?} has joined");
     }
     let table = views::workers(&reply.workers, SystemTime::now());
-    client.print(&reply, || or_note(table, "No worker has joined."))
+    let if_empty = if *selector == Selector::default() {
+        "No worker has joined."
+    } else {
+        "No worker has slots in these clusters."
+    };
+    client.print(&reply, || or_note(table, if_empty))
 }
 
 /// Like kubectl, explains an empty table on stderr, where a script does not take it for a row.

@@ -1,6 +1,6 @@
 //! Tells whether one Secret describes a cluster, in the form of Cluster API, Argo CD or Flux.
 
-use fleetward_model::{ClusterName, Object};
+use fleetward_model::{ClusterName, Object, labels::KnownLabels};
 use jiff::Timestamp;
 
 use super::{argo, content::Content};
@@ -21,6 +21,9 @@ pub struct Listing {
     pub(super) secret: String,
     pub(super) created: Option<Timestamp>,
     pub(super) credentials: Result<Credentials, Error>,
+    pub(super) labels: KnownLabels,
+    /// The `namespace/name` of Cluster API's `Cluster`, if the Secret is of that form.
+    pub(super) cluster_object: Option<String>,
 }
 
 /// How to judge a Secret.
@@ -56,8 +59,20 @@ impl Listing {
             secret: id(secret),
             created: secret.metadata.creation_timestamp.as_ref().map(|at| at.0),
             credentials,
+            labels: Ok(secret.metadata.labels.clone().unwrap_or_default().into()),
+            cluster_object: cluster_object(secret),
         })
     }
+}
+
+fn cluster_object(secret: &Object) -> Option<String> {
+    let is_cluster_api = secret.decode::<Content>().ok()?.r#type == CLUSTER_API_TYPE;
+    let id = id(secret);
+    Some(
+        id.strip_suffix("-kubeconfig")
+            .filter(|_| is_cluster_api)?
+            .into(),
+    )
 }
 
 fn recognize(secret: &Object, policy: Policy) -> Option<(String, Result<Profile, String>)> {

@@ -1,17 +1,22 @@
 //! Everywhere that a fleet's clusters come from: the hub's own pod, files and Secrets.
 
 mod argo;
+mod cluster_api;
 mod content;
+mod label_file;
 mod listing;
 mod names;
 mod secrets;
 #[cfg(test)]
 mod tests;
 
-use fleetward_model::{ClusterName, FleetName};
+use std::{collections::BTreeMap, path::PathBuf};
+
+use fleetward_model::{ClusterName, FleetName, labels::KnownLabels};
 use futures::future::join_all;
 
 pub use self::{
+    label_file::LabelFile,
     listing::Listing,
     names::{Dispute, Holders, Settlement},
     secrets::Secrets,
@@ -27,6 +32,20 @@ pub struct Sources {
     pub files: Option<Source>,
     /// Secrets in a management cluster.
     pub secrets: Option<Secrets>,
+    /// The file that gives them labels.
+    pub labels: Option<PathBuf>,
+}
+
+/// What the sources held at one moment.
+pub struct Inventory {
+    /// The clusters.
+    pub clusters: Clusters,
+    /// The labels of each.
+    pub labels: BTreeMap<ClusterName, KnownLabels>,
+    /// The globs of the labels file that match none of them.
+    pub unused_rules: Vec<String>,
+    /// The sources that could not be read.
+    pub unread: Vec<Error>,
 }
 
 /// The cluster that the hub runs in, as a member of the fleet.
@@ -74,8 +93,8 @@ impl Sources {
         files.map_or_else(|| Ok(Clusters::new()), |files| files.reload(memo))
     }
 
-    /// Reads every source once. Returns the clusters, and the sources that could not be read.
-    pub async fn read(&self, fleet: &FleetName) -> (Clusters, Vec<Error>) {
+    /// Reads every source once.
+    pub async fn read(&self, fleet: &FleetName) -> Inventory {
         let mut unread = Vec::new();
         let mut found = Found {
             in_cluster: self.load_in_cluster(),
@@ -96,6 +115,17 @@ impl Sources {
         for settlement in join_all(disputes.into_iter().map(|it| it.settle(fleet))).await {
             holders.record(settlement);
         }
-        (found.into_clusters(&mut holders).0, unread)
+        let (clusters, _) = found.into_clusters(&mut holders);
+        let file = LabelFile::open(self.labels.clone());
+        unread.extend(file.problem().cloned());
+        let names: Vec<_> = clusters.keys().collect();
+        let label =
+            |&name: &&ClusterName| (name.clone(), file.labels_of(name, holders.labels_of(name)));
+        Inventory {
+            labels: names.iter().map(label).collect(),
+            unused_rules: file.rules().map(|it| it.unused(&names)).unwrap_or_default(),
+            clusters,
+            unread,
+        }
     }
 }

@@ -5,10 +5,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
-use fleetward_model::{ClusterName, FleetName};
+use fleetward_model::{ClusterName, FleetName, labels::KnownLabels};
 use fleetward_sharding::ownership::{Ledger, LedgerError};
 use futures::future::join_all;
 use tokio::time::timeout;
@@ -28,6 +29,8 @@ pub struct Holders {
     by_name: BTreeMap<ClusterName, Result<String, Error>>,
     /// The names whose holder was missing last time. Once may be someone replacing the Secret.
     missed: BTreeSet<ClusterName>,
+    /// Those of the Secret that has each name, or during a dispute of the oldest that claims it.
+    labels: BTreeMap<ClusterName, KnownLabels>,
 }
 
 /// Several Secrets claim a name, and none is known to have it.
@@ -59,6 +62,14 @@ impl Holders {
     /// The `namespace/name` of the Secret that has `name`.
     pub fn secret_of(&self, name: &ClusterName) -> Option<&str> {
         self.by_name.get(name)?.as_deref().ok()
+    }
+
+    /// The labels that its Secret gives the cluster `name`. One from elsewhere has none.
+    pub fn labels_of(&self, name: &ClusterName) -> KnownLabels {
+        self.labels
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| Ok(Arc::default()))
     }
 
     /// Takes `settlement` in, unless its dispute has ended in another way meanwhile.
@@ -104,13 +115,14 @@ impl Found {
                     _ => Err(undecided(&claimants, "the hub is asking their clusters")),
                 };
                 holders.by_name.insert(name.clone(), holder.clone());
-                match holder {
-                    Ok(held) => claimants.sort_by_key(|it| it.secret != held),
-                    Err(problem) => {
-                        add(&name, "secrets", "several Secrets", Err(problem));
-                        disputes.push(Dispute { name, claimants });
-                        continue;
-                    }
+                claimants.sort_by_key(|it| holder.as_ref().is_ok_and(|held| it.secret != *held));
+                holders
+                    .labels
+                    .insert(name.clone(), claimants[0].labels.clone());
+                if let Err(problem) = holder {
+                    add(&name, "secrets", "several Secrets", Err(problem));
+                    disputes.push(Dispute { name, claimants });
+                    continue;
                 }
             }
             for listing in claimants {

@@ -1,12 +1,20 @@
 //! Lists and follows the Secrets of a management cluster.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::PathBuf,
+    time::Duration,
+};
 
 use fleetward_model::{Cause, Object, Scope};
 use futures::{StreamExt, stream::SelectAll};
 use tokio::{sync::watch, time::sleep};
 
-use super::listing::{self, Listing, Policy};
+use super::{
+    cluster_api::{self, ClusterObjects},
+    listing::{self, Listing, Policy},
+};
 use crate::{
     ApiServer, Change,
     kubeconfig::{Credentials, Error},
@@ -38,6 +46,20 @@ struct NamespaceState {
     listing: Option<BTreeMap<String, Listing>>,
     /// The failure that was logged last.
     problem: Option<String>,
+    clusters: ClusterObjects,
+}
+
+/// An event of one of a namespace's two watches.
+enum Event {
+    Secret(Change),
+    Cluster(Change),
+}
+
+impl NamespaceState {
+    fn listings(&self) -> Option<impl Iterator<Item = Listing>> {
+        let known = self.known.as_ref()?.values().cloned();
+        Some(known.map(|it| self.clusters.complete(it)))
+    }
 }
 
 impl Secrets {
@@ -57,9 +79,15 @@ impl Secrets {
         let mut listings = Vec::new();
         for namespace in &self.namespaces {
             let secrets = api.list(&SECRETS, namespace.as_deref(), selector).await;
+            let mut found = Vec::new();
             for secret in secrets.map_err(problem)? {
-                listings.extend(self.examine(secret, false).await);
+                found.extend(self.examine(secret, false).await);
             }
+            let mut clusters = ClusterObjects::default();
+            if found.iter().any(|it| it.cluster_object.is_some()) {
+                clusters = ClusterObjects::list(api.clone(), namespace.clone()).await;
+            }
+            listings.extend(found.into_iter().map(|it| clusters.complete(it)));
         }
         Ok(listings)
     }
@@ -106,14 +134,26 @@ impl Secrets {
                 labels: self.selector.clone(),
                 ..Scope::default()
             };
-            changes.push(api.watch(SECRETS, scope).map(move |change| (index, change)));
+            let secrets = api.watch(SECRETS, scope);
+            changes.push(secrets.map(move |it| (index, Event::Secret(it))).boxed());
         }
-        while let Some((index, change)) = changes.next().await {
-            let is_refused = matches!(&change, Change::Failed(error) if matches!(error.cause, Cause::Unauthorized(_)));
-            if self.take_in(&mut states[index], change).await {
-                let known: Option<Vec<_>> = states.iter().map(|it| it.known.as_ref()).collect();
-                let listings = known.map(|known| known.into_iter().flat_map(BTreeMap::values));
-                found.send_replace(listings.map(|it| it.cloned().collect()));
+        // Only a fleet with Cluster API's Secrets needs the right to read its Clusters.
+        let mut without_clusters: BTreeSet<usize> = (0..states.len()).collect();
+        while let Some((index, event)) = changes.next().await {
+            let is_refused = matches!(&event, Event::Secret(Change::Failed(error)) if matches!(error.cause, Cause::Unauthorized(_)));
+            let is_news = match event {
+                Event::Secret(change) => self.take_in(&mut states[index], change).await,
+                Event::Cluster(change) => states[index].clusters.take_in(change),
+            };
+            if is_news {
+                let mut known = states[index].known.iter().flat_map(BTreeMap::values);
+                if known.any(|it| it.cluster_object.is_some()) && without_clusters.remove(&index) {
+                    let clusters =
+                        cluster_api::changes(api.clone(), self.namespaces[index].clone());
+                    changes.push(clusters.map(move |it| (index, Event::Cluster(it))).boxed());
+                }
+                let known: Option<Vec<_>> = states.iter().map(NamespaceState::listings).collect();
+                found.send_replace(known.map(|it| it.into_iter().flatten().collect()));
             }
             if is_refused {
                 return;

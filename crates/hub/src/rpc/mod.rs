@@ -6,6 +6,7 @@ mod errors;
 mod inspect;
 mod overview;
 mod resync;
+mod selection;
 mod service;
 mod watch;
 

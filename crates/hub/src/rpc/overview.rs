@@ -7,7 +7,7 @@ use std::{
 };
 
 use fleetward_api::{access::Principal, convert::timestamp, v1};
-use fleetward_model::{ClusterName, PerSlot, StateCounts, WorkerId};
+use fleetward_model::{ClusterName, PerSlot, Selector, StateCounts, WorkerId, labels::Labels};
 
 use crate::{
     leader::Leader,
@@ -28,17 +28,16 @@ struct Seen {
 }
 
 impl Seen {
-    fn all(fleet: &Fleet, principal: &Principal) -> Vec<Self> {
-        let (tenancy, selector) = (fleet.tenancy(), principal.selector());
-        let mut seen = Vec::new();
+    fn all(fleet: &Fleet, principal: &Principal, selector: &Selector) -> Vec<Self> {
+        let (tenancy, mut seen) = (fleet.tenancy(), Vec::new());
         fleet.for_each_cluster(|name, ClusterView { status, index }| {
-            if principal.sees_cluster(&tenancy, name) {
+            if selector.has_cluster(name) && principal.sees_cluster(&tenancy, name) {
                 seen.push(Self {
                     name: name.clone(),
                     cluster: status,
                     counts: counts(&index, principal),
                     is_counted: index.is_counted(),
-                    may_lack: index.may_lack(&selector),
+                    may_lack: index.may_lack(selector),
                     is_whole: principal.is_fleet_wide(),
                 });
             }
@@ -72,8 +71,15 @@ fn counts(index: &Index, principal: &Principal) -> PerSlot<StateCounts> {
     counts
 }
 
-pub(crate) fn status(leader: &Leader, principal: &Principal) -> v1::GetStatusResponse {
-    let (clusters, workers) = (Seen::all(&leader.fleet, principal), leader.fleet.workers());
+pub(crate) fn status(
+    leader: &Leader,
+    principal: &Principal,
+    selector: &Selector,
+) -> v1::GetStatusResponse {
+    let (clusters, workers) = (
+        Seen::all(&leader.fleet, principal, selector),
+        leader.fleet.workers(),
+    );
     let instances: StateCounts = clusters.iter().map(Seen::total).sum();
     let problem = (leader.config.tenants.problem()).filter(|_| principal.is_fleet_wide());
     let is_ready = |it: &&Seen| it.cluster.state == ClusterState::Ready;
@@ -87,13 +93,26 @@ pub(crate) fn status(leader: &Leader, principal: &Principal) -> v1::GetStatusRes
         workers_ready: count(workers.states().filter(|it| *it == WorkerState::Ready)),
         instances: Some(instances.into()),
         tenants_error: problem.map(|it| it.to_string()).unwrap_or_default(),
+        labels_error: if_fleet_wide(
+            principal,
+            leader
+                .fleet
+                .labels_problem
+                .lock()
+                .as_deref()
+                .unwrap_or_default(),
+        ),
         uncounted_clusters: (clusters.iter().filter(|it| it.may_lack))
             .map(|it| it.name.to_string())
             .collect(),
     }
 }
 
-pub(crate) fn clusters(fleet: &Fleet, principal: &Principal) -> Vec<v1::ClusterInfo> {
+pub(crate) fn clusters(
+    fleet: &Fleet,
+    principal: &Principal,
+    selector: &Selector,
+) -> Vec<v1::ClusterInfo> {
     let describe = |seen: &Seen| {
         let cluster = &seen.cluster;
         let mut slots_by_worker = BTreeMap::<_, u32>::new();
@@ -102,6 +121,11 @@ pub(crate) fn clusters(fleet: &Fleet, principal: &Principal) -> Vec<v1::ClusterI
         }
         let mut message = cluster.message.clone();
         principal.screen_error(&mut message);
+        let (labels, mut labels_error) = match &cluster.origin.labels {
+            Ok(labels) => (Labels::clone(labels), String::new()),
+            Err(why) => (Labels::new(), why.clone()),
+        };
+        principal.screen_error(&mut labels_error);
         v1::ClusterInfo {
             name: seen.name.to_string(),
             state: cluster_state(cluster.state).into(),
@@ -114,9 +138,14 @@ pub(crate) fn clusters(fleet: &Fleet, principal: &Principal) -> Vec<v1::ClusterI
             unassigned_slots: cluster.owners.select(Option::is_none).len(),
             last_error: if_fleet_wide(principal, &cluster.last_error),
             uncounted: !seen.is_counted,
+            labels: labels.into_iter().collect(),
+            labels_error,
         }
     };
-    Seen::all(fleet, principal).iter().map(describe).collect()
+    Seen::all(fleet, principal, selector)
+        .iter()
+        .map(describe)
+        .collect()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -126,9 +155,13 @@ struct Load {
     instances: StateCounts,
 }
 
-pub(crate) fn workers(fleet: &Fleet, principal: &Principal) -> Vec<v1::WorkerInfo> {
+pub(crate) fn workers(
+    fleet: &Fleet,
+    principal: &Principal,
+    selector: &Selector,
+) -> Vec<v1::WorkerInfo> {
     let mut loads = BTreeMap::<_, Load>::new();
-    let (clusters, listed) = (Seen::all(fleet, principal), fleet.workers());
+    let (clusters, listed) = (Seen::all(fleet, principal, selector), fleet.workers());
     for seen in &clusters {
         let mut owners = BTreeSet::new();
         for (owner, instances) in seen.slots() {
@@ -166,6 +199,9 @@ pub(crate) fn workers(fleet: &Fleet, principal: &Principal) -> Vec<v1::WorkerInf
     };
     let mut workers: Vec<_> = listed.lost.values().map(describe_lost).collect();
     workers.extend(listed.by_name.values().map(describe));
+    if *selector != principal.selector() {
+        workers.retain(|it| it.slots > 0);
+    }
     workers.sort_by(|a, b| a.name.cmp(&b.name));
     workers
 }

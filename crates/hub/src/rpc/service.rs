@@ -20,6 +20,7 @@ use super::{
     errors::{hub_stopping, no_match, not_counted},
     inspect, overview,
     resync::{missed, resync},
+    selection,
     watch::InstanceEvents,
 };
 use crate::{
@@ -47,7 +48,9 @@ impl fleet_server::Fleet for Service {
         &self,
         request: Request<v1::GetStatusRequest>,
     ) -> Reply<v1::GetStatusResponse> {
-        let status = overview::status(&self.0, &Principal::of(&request)?);
+        let (principal, it) = (Principal::of(&request)?, request.get_ref());
+        let selector = self.clusters(&principal, &it.cluster, &it.cluster_selector)?;
+        let status = overview::status(&self.0, &principal, &selector);
         Ok(Response::new(status))
     }
 
@@ -55,7 +58,9 @@ impl fleet_server::Fleet for Service {
         &self,
         request: Request<v1::ListClustersRequest>,
     ) -> Reply<v1::ListClustersResponse> {
-        let clusters = overview::clusters(&self.0.fleet, &Principal::of(&request)?);
+        let (principal, it) = (Principal::of(&request)?, request.get_ref());
+        let selector = self.clusters(&principal, &it.cluster, &it.cluster_selector)?;
+        let clusters = overview::clusters(&self.0.fleet, &principal, &selector);
         Ok(Response::new(v1::ListClustersResponse { clusters }))
     }
 
@@ -63,7 +68,9 @@ impl fleet_server::Fleet for Service {
         &self,
         request: Request<v1::ListWorkersRequest>,
     ) -> Reply<v1::ListWorkersResponse> {
-        let workers = overview::workers(&self.0.fleet, &Principal::of(&request)?);
+        let (principal, it) = (Principal::of(&request)?, request.get_ref());
+        let selector = self.clusters(&principal, &it.cluster, &it.cluster_selector)?;
+        let workers = overview::workers(&self.0.fleet, &principal, &selector);
         Ok(Response::new(v1::ListWorkersResponse { workers }))
     }
 
@@ -72,7 +79,7 @@ impl fleet_server::Fleet for Service {
         request: Request<v1::ListInstancesRequest>,
     ) -> Reply<v1::ListInstancesResponse> {
         let principal = Principal::of(&request)?;
-        let request = PageRequest::new(request.into_inner(), &principal)?;
+        let request = PageRequest::new(request.into_inner(), |it| self.resolve(&principal, it))?;
         let selection = self.0.fleet.select(request.selector());
         let mut page = request.answer(selection.rows(request.start()));
         for instance in &mut page.instances {
@@ -111,7 +118,7 @@ impl fleet_server::Fleet for Service {
         request: Request<v1::WatchInstancesRequest>,
     ) -> Reply<Self::WatchInstancesStream> {
         let principal = Principal::of(&request)?;
-        let selector = principal.confine(request.get_ref().into())?;
+        let selector = self.resolve(&principal, request.get_ref().into())?;
         let watch = InstanceEvents::start(self.0.clone(), principal, selector);
         let events = stream::try_unfold(watch, async |mut watch| {
             Ok(Some((watch.next().await?, watch)))
@@ -222,6 +229,19 @@ impl fleet_server::Fleet for Service {
 }
 
 impl Service {
+    fn resolve(&self, principal: &Principal, selector: Selector) -> Result<Selector, Status> {
+        selection::resolve(&self.0.fleet, principal, selector)
+    }
+
+    fn clusters(
+        &self,
+        principal: &Principal,
+        name: &str,
+        labels: &str,
+    ) -> Result<Selector, Status> {
+        self.resolve(principal, Selector::of_clusters(name, labels))
+    }
+
     fn change<T>(
         &self,
         request: &Request<T>,
@@ -230,7 +250,7 @@ impl Service {
         let principal = Principal::of(request)?;
         Ok(changes::ChangeCall {
             leader: &self.0,
-            selector: principal.confine(selector(request.get_ref())?)?,
+            selector: self.resolve(&principal, selector(request.get_ref())?)?,
             principal,
         })
     }
@@ -258,7 +278,7 @@ impl Service {
         principal: &Principal,
         filters: Selector,
     ) -> Result<(Vec<InstanceKey>, Vec<String>), Status> {
-        let selector = principal.confine(filters)?;
+        let selector = self.resolve(principal, filters)?;
         let selection = self.0.fleet.select(&selector);
         let (keys, uncounted) = (selection.keys(), selection.uncounted());
         if keys.is_empty() && selector != principal.selector() {

@@ -13,7 +13,7 @@ use fleetward_api::{
 use fleetward_model::{InstanceKey, Selector};
 use tonic::Status;
 
-use super::errors::hub_stopping;
+use super::{errors::hub_stopping, selection};
 use crate::{leader::Leader, state::Subscription};
 
 /// One `WatchInstances` call. It holds keys, and looks each instance up when its turn comes.
@@ -81,7 +81,20 @@ impl InstanceEvents {
         let event = key.as_ref().map(|key| self.event_of(key));
         // After the lookup, so that an instance never seems deleted in a cluster that seems counted.
         // Where the selector has a name, that instance's arrival changes the coverage too.
-        if has_new_coverage.swap(false, SeqCst) || !selector.name.is_empty() {
+        let has_new_coverage = has_new_coverage.swap(false, SeqCst);
+        if has_new_coverage && selector.resolved.is_some() {
+            let unresolved = Selector {
+                resolved: None,
+                ..selector.clone()
+            };
+            let now = selection::resolve(&self.leader.fleet, &self.principal, unresolved);
+            if !now.is_ok_and(|it| it == *selector) {
+                return Err(Status::aborted(
+                    "this watch now selects other clusters; start it again",
+                ));
+            }
+        }
+        if has_new_coverage || !selector.name.is_empty() {
             self.uncounted = self.leader.fleet.select(selector).uncounted();
         }
         let mut changed = changed.lock();

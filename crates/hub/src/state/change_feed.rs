@@ -21,7 +21,7 @@ pub(crate) struct Subscription {
     /// `None` once the subscriber has fallen too far behind. Writers take this lock while they
     /// change an index, so do not read one while holding it.
     pub changed: Mutex<Option<BTreeSet<InstanceKey>>>,
-    /// Other clusters may be uncounted than when the subscriber last cleared this.
+    /// Other clusters may be selected or uncounted than when the subscriber last cleared this.
     pub has_new_coverage: AtomicBool,
     pub news: Notify,
 }
@@ -41,7 +41,8 @@ impl ChangeFeed {
         let subscription = Arc::new(Subscription {
             selector,
             changed: Mutex::new(Some(BTreeSet::new())),
-            has_new_coverage: false.into(),
+            // Its clusters were resolved before it could hear of a change to them.
+            has_new_coverage: true.into(),
             news: Notify::new(),
         });
         let mut subscriptions = self.subscriptions.write();
@@ -87,7 +88,8 @@ impl ChangeFeed {
         }
     }
 
-    pub(super) fn coverage_changed(&self) {
+    /// Clusters have come, gone, been counted or been labelled.
+    pub fn coverage_changed(&self) {
         for subscription in self.subscriptions.read().iter().filter_map(Weak::upgrade) {
             subscription.has_new_coverage.store(true, SeqCst);
             subscription.news.notify_one();

@@ -38,6 +38,8 @@ pub(crate) struct Fleet {
     /// Notified when `unplaced` is set.
     pub placer: Notify,
     pub meters: FleetMeters,
+    /// Why the labels file as it is now is not in force.
+    pub labels_problem: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
@@ -57,6 +59,7 @@ impl Fleet {
             unplaced: false.into(),
             placer: Notify::new(),
             meters: FleetMeters::default(),
+            labels_problem: Mutex::default(),
         }
     }
 
@@ -120,10 +123,14 @@ impl Fleet {
     }
 
     /// Returns the ends that the cluster's task is to have.
-    pub fn add_cluster(&self, name: &ClusterName) -> (mpsc::UnboundedReceiver<Event>, Publisher) {
+    pub fn add_cluster(
+        &self,
+        name: &ClusterName,
+        status: ClusterStatus,
+    ) -> (mpsc::UnboundedReceiver<Event>, Publisher) {
         let (inbox, events) = mpsc::unbounded_channel();
         let index = Index::new(name.clone(), self.tenancy(), self.changes.clone());
-        let (publisher, view) = Publisher::new(index);
+        let (publisher, view) = Publisher::new(status, index);
         Arc::make_mut(&mut self.clusters.write())
             .insert(name.clone(), ClusterHandle { inbox, view });
         self.changes.coverage_changed();
@@ -182,10 +189,17 @@ impl Fleet {
     }
 
     pub fn select<'a>(&self, selector: &'a Selector) -> Selection<'a> {
-        let index = |it: &ClusterHandle| it.view.borrow().index.clone();
-        let indexes = match &*selector.cluster {
-            "" => self.handles().values().map(index).collect(),
-            name => Vec::from_iter(self.handles().get(name).map(index)),
+        let (handles, index) = (self.handles(), |it: &ClusterHandle| {
+            it.view.borrow().index.clone()
+        });
+        let indexes = match (&selector.resolved, &*selector.cluster) {
+            (Some(chosen), _) => chosen
+                .iter()
+                .filter_map(|it| handles.get(it))
+                .map(index)
+                .collect(),
+            (None, "") => handles.values().map(index).collect(),
+            (None, name) => Vec::from_iter(handles.get(name).map(index)),
         };
         Selection { selector, indexes }
     }

@@ -202,7 +202,7 @@ impl Index {
     pub fn may_lack(&self, selector: &Selector) -> bool {
         let tenant = || self.tenancy.tenant(&selector.tenant);
         !self.is_counted
-            && (selector.cluster.is_empty() || selector.cluster == self.cluster.as_str())
+            && selector.has_cluster(&self.cluster)
             && (selector.tenant.is_empty() || tenant().is_some_and(|it| it.is_in(&self.cluster)))
             && self.named(selector).is_none()
     }
@@ -427,6 +427,7 @@ mod tests {
                 namespace,
                 name,
                 tenant,
+                ..Selector::default()
             };
             assert_eq!(index.may_lack(&selector), expected, "{selector}");
         }

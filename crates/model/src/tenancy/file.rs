@@ -1,58 +1,20 @@
 //! Reads and checks the tenants file.
 
-use std::{collections::HashSet, fmt, num::NonZeroU32};
+use std::{collections::HashSet, num::NonZeroU32};
 
 use serde::{Deserialize, Serialize};
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::Spanned;
 use wildmatch::WildMatch;
 
 use super::{Caller, DEFAULT_TENANT, Identity, PLATFORM_TENANT, Reach, Role, Tenancy, Tenant};
 use crate::{
     check_name,
-    yaml::{Dialect, Reader},
+    settings::{Checked, MAX_FILE_BYTES, as_it_looks, glob, only_document, refuse, refuse_at},
 };
 
-/// Room for some thousands of tenants and callers. A ConfigMap holds no more either.
-pub const MAX_FILE_BYTES: usize = 1 << 20;
 const EXPANDS_TOO_FAR: &str = "it is larger than 1 MiB as JSON, with aliases expanded";
-const READER: Reader = Reader {
-    dialect: Dialect::Strict,
-    max_values: MAX_FILE_BYTES / 2,
-    max_bytes: MAX_FILE_BYTES,
-    // A file needs 4, and one for each merge of a merge. It may be read on any thread's stack.
-    max_depth: 24,
-};
 const MAX_WEIGHT: u32 = 1000;
 const ONE_IDENTITY: &str = "give exactly one of tokenSha256, tokenFile, user and group";
-
-/// What is wrong with a tenants file, and where.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct InvalidTenants {
-    line: Option<u64>,
-    problem: String,
-}
-
-impl fmt::Display for InvalidTenants {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(line) = self.line {
-            write!(f, "line {line}: ")?;
-        }
-        f.write_str(&self.problem)
-    }
-}
-
-type Checked<T> = Result<T, InvalidTenants>;
-
-fn refuse<T>(place: Option<Location>, problem: impl Into<String>) -> Checked<T> {
-    Err(InvalidTenants {
-        line: place.map(|place| place.line()),
-        problem: problem.into(),
-    })
-}
-
-fn refuse_at<T, V>(value: &Spanned<V>, problem: impl Into<String>) -> Checked<T> {
-    refuse(Some(value.referenced), problem)
-}
 
 type Globs = Spanned<Vec<Spanned<String>>>;
 
@@ -142,7 +104,7 @@ impl Tenancy {
         text: &str,
         mut digest_of: impl FnMut(&str) -> Result<[u8; 32], String>,
     ) -> Checked<Self> {
-        let mut file = only_document(text)?;
+        let mut file = only_document::<File>(text, "tenants")?;
         for entry in file.callers.iter_mut().flatten() {
             entry.resolve_token_file(&mut digest_of)?;
         }
@@ -176,22 +138,6 @@ impl Tenancy {
             tenancy.callers.push(caller);
         }
         Ok(tenancy)
-    }
-}
-
-fn only_document(text: &str) -> Checked<File> {
-    if text.len() > MAX_FILE_BYTES {
-        return refuse(None, "it is larger than 1 MiB");
-    }
-    let mut documents = match READER.documents::<Spanned<File>>(text) {
-        Ok(documents) => documents.into_iter(),
-        Err(error) => return refuse(error.location, error.problem),
-    };
-    match (documents.next(), documents.next()) {
-        (Some(only), None) => Ok(only.value),
-        (_, Some(second)) => refuse_at(&second, "a second document; put everything in one"),
-        // More likely a file that is being written than a wish to drop every rule.
-        (None, None) => refuse(None, "it is empty; write `tenants: []` to have none"),
     }
 }
 
@@ -254,32 +200,7 @@ fn globs(list: &Globs, key: &str) -> Checked<Vec<WildMatch>> {
             format!("{key} is empty, so the tenant would have nothing"),
         );
     }
-    let glob = |glob: &Spanned<String>| match &*glob.value {
-        text if text.is_empty() || text.contains(['[', '{', ',']) => refuse_at(
-            glob,
-            format!("{text:?} is not a glob; only * and ? are special"),
-        ),
-        _ => as_it_looks(glob).map(WildMatch::new),
-    };
     list.value.iter().map(glob).collect()
-}
-
-/// Clusters, users and groups may be named anything, so what comes along with a paste from a
-/// document would make a rule that looks right and matches nothing.
-fn as_it_looks(name: &Spanned<String>) -> Checked<&str> {
-    // YAML allows the last two only as escapes, so workers could not read them back from JSON.
-    const INVISIBLE: &str = "\u{AD}\u{200B}\u{2060}\u{FEFF}\u{FFFE}\u{FFFF}";
-    let is_unseen =
-        |c: char| c.is_control() || (c.is_whitespace() && c != ' ') || INVISIBLE.contains(c);
-    let text = name.value.as_str();
-    if text.starts_with(['“', '”', '„', '‘', '’']) {
-        return refuse_at(name, "typographic quotes do not quote; use straight ones");
-    }
-    if text.trim() != text || text.contains(is_unseen) {
-        let why = "has white space around it, or an invisible character";
-        return refuse_at(name, format!("{text:?} {why}"));
-    }
-    Ok(text)
 }
 
 fn namespace_globs(list: &Globs) -> Checked<Vec<WildMatch>> {

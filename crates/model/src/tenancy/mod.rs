@@ -13,7 +13,6 @@ use wildmatch::WildMatch;
 pub use self::{
     admission::{Admission, Admissions, digest},
     caller::{Caller, Identity, Role},
-    file::{InvalidTenants, MAX_FILE_BYTES},
 };
 use crate::{ClusterName, InstanceKey, TenantName};
 

@@ -1,4 +1,5 @@
 use super::*;
+use crate::MAX_FILE_BYTES;
 
 const FILE: &str = r#"
 tenants:

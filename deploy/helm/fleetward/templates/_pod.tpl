@@ -110,6 +110,12 @@ spec:
               name: {{ $values.existingTenantsConfigMap | default (include "fleetward.partName" (list $root "tenants")) | quote }}
               items:
                 - { key: tenants.yaml, path: tenants.yaml }
+          {{- if $values.clusters.labels }}
+          - configMap:
+              name: {{ include "fleetward.partName" (list $root "cluster-labels") | quote }}
+              items:
+                - { key: cluster-labels.yaml, path: cluster-labels.yaml }
+          {{- end }}
           {{- if include "fleetward.makesMetricsToken" $root }}
           - secret:
               name: {{ include "fleetward.metricsSecret" $root | quote }}

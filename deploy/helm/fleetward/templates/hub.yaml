@@ -7,6 +7,9 @@
 - --drivers={{ join "," .Values.drivers }}
 - --tenants=/etc/fleetward/config/tenants.yaml
 - --kubeconfig-dir=/etc/fleetward/clusters
+{{- if .Values.clusters.labels }}
+- --cluster-labels=/etc/fleetward/config/cluster-labels.yaml
+{{- end }}
 {{- with .Values.clusters.inCluster }}
 - --in-cluster={{ . }}
 {{- end }}

@@ -28,7 +28,9 @@ automountServiceAccountToken: false
 
 {{- $namespaces := .Values.clusters.discovery.namespaces }}
 {{- range has "*" $namespaces | ternary (list "") $namespaces }}
-{{- $rules := list (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list" "watch")) }}
+{{- $rules := list
+  (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list" "watch"))
+  (dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "clusters") "verbs" (list "list" "watch")) }}
 {{- include "fleetward.grant" (dict "root" $ "purpose" "discovery" "parts" $hub "namespace" . "rules" $rules) }}
 {{- end }}
 

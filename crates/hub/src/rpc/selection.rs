@@ -1,0 +1,36 @@
+//! Turns a caller's filters into what they stand for.
+
+use fleetward_api::access::Principal;
+use fleetward_model::{Selector, Unresolved};
+use tonic::Status;
+
+use crate::state::Fleet;
+
+/// The part of `selector` that `principal` sees, with its clusters resolved. To a tenant's caller,
+/// a cluster that it may not know of is like one that does not exist.
+pub(super) fn resolve(
+    fleet: &Fleet,
+    principal: &Principal,
+    selector: Selector,
+) -> Result<Selector, Status> {
+    let selector = principal.confine(selector)?;
+    if selector.cluster.is_empty() && selector.cluster_selector.is_empty() {
+        return Ok(selector);
+    }
+    let (tenancy, statuses) = (fleet.tenancy(), fleet.statuses());
+    let visible = (statuses.iter()).filter(|(name, _)| principal.sees_cluster(&tenancy, name));
+    let clusters: Vec<_> = visible
+        .map(|(name, it)| (name, &it.origin.labels))
+        .collect();
+    selector.resolve(&clusters).map_err(|mut error| {
+        let status = match &mut error {
+            Unresolved::Invalid(_) => Status::invalid_argument,
+            Unresolved::UnknownName(_) | Unresolved::NoMatch(_) => Status::not_found,
+            Unresolved::UnknownLabels(_, why) => {
+                principal.screen_error(why);
+                Status::unavailable
+            }
+        };
+        status(error.to_string())
+    })
+}
