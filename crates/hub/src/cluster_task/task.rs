@@ -31,7 +31,7 @@ use super::{
 use crate::{
     leader::Leader,
     panics::unwind,
-    state::{ClusterState, ClusterStatus, Event, Index, Origin, Publisher, SlotOwner, Workers},
+    state::{ClusterState, ClusterStatus, Event, Index, Publisher, SlotOwner, Workers},
 };
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
@@ -76,6 +76,7 @@ struct ClusterTask {
     status: ClusterStatus,
     /// The revision of the workers that the index's owners are for. `None` if those are out of date.
     owners_revision: Option<u64>,
+    secret: Option<String>,
     holdings: Holdings,
     connection: Option<Arc<Connection>>,
     reconnect: Reconnect,
@@ -101,13 +102,9 @@ pub(crate) fn start(
     leader: Arc<Leader>,
     name: ClusterName,
     updates: Updates,
-    origin: Origin,
+    secret: Option<String>,
 ) -> impl Future<Output = ClusterName> {
-    let status = ClusterStatus {
-        origin,
-        ..ClusterStatus::default()
-    };
-    let (inbox, view) = leader.fleet.add_cluster(&name, status.clone());
+    let (inbox, view) = leader.fleet.add_cluster(&name);
     let task = ClusterTask {
         workers: leader.fleet.watch_workers(),
         assigner: SlotAssigner::new(leader.config.fleet.clone()),
@@ -116,8 +113,9 @@ pub(crate) fn start(
         updates,
         inbox,
         view,
-        status,
+        status: ClusterStatus::default(),
         owners_revision: None,
+        secret,
         holdings: Holdings::default(),
         connection: None,
         reconnect: Reconnect::At(Instant::now()),
@@ -193,11 +191,7 @@ impl ClusterTask {
                 self.status.target = self.status.placeable.then_some(target);
                 self.view.set_status(self.status.clone());
             }
-            Event::Origin(origin) => {
-                self.status.origin = origin;
-                self.view.set_status(self.status.clone());
-                self.leader.fleet.changes.coverage_changed();
-            }
+            Event::Secret(secret) => self.secret = secret,
         }
         true
     }
@@ -254,7 +248,7 @@ impl ClusterTask {
         if self.leave_by.is_none() {
             self.assigner.set_membership(Some(Membership {
                 name: self.name.clone(),
-                secret: self.status.origin.secret.clone(),
+                secret: self.secret.clone(),
             }));
         }
         for step in self.assigner.advance(Inputs {

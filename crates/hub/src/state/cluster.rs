@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use fleetward_cluster::{ApiServer, Requests};
-use fleetward_model::{Account, InstanceKey, PerSlot, Summary, WorkerId, labels::KnownLabels};
+use fleetward_model::{Account, InstanceKey, PerSlot, Summary, WorkerId};
 use fleetward_sharding::ownership::Holding;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -11,23 +11,6 @@ use super::index::Index;
 use crate::worker_stream::WorkerStream;
 
 pub(crate) type Owners = PerSlot<Option<WorkerId>>;
-
-/// What the sources say of a cluster, besides its credentials.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Origin {
-    /// The `namespace/name` of the Secret that describes it, if one does.
-    pub secret: Option<String>,
-    pub labels: KnownLabels,
-}
-
-impl Default for Origin {
-    fn default() -> Self {
-        Self {
-            secret: None,
-            labels: Ok(Arc::default()),
-        }
-    }
-}
 
 /// What others tell a cluster's task.
 pub(crate) enum Event {
@@ -42,8 +25,8 @@ pub(crate) enum Event {
     Summaries(u64, Vec<(InstanceKey, Option<Summary>)>),
     /// Who should own each slot. The sender is dropped once the status shows the outcome.
     Target(Arc<Owners>, oneshot::Sender<()>),
-    /// What the sources say of the cluster has changed.
-    Origin(Origin),
+    /// The `namespace/name` of the Secret that describes the cluster, if one does.
+    Secret(Option<String>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -58,7 +41,6 @@ pub(crate) enum ClusterState {
 
 #[derive(Clone, Default)]
 pub(crate) struct ClusterStatus {
-    pub origin: Origin,
     /// The hub's own client, while the cluster is ready.
     pub api: Option<ApiServer>,
     pub state: ClusterState,
@@ -103,8 +85,8 @@ pub(super) struct ClusterHandle {
 pub(crate) struct Publisher(watch::Sender<ClusterView>);
 
 impl Publisher {
-    pub(super) fn new(status: ClusterStatus, index: Index) -> (Self, watch::Receiver<ClusterView>) {
-        let (status, index) = (Arc::new(status), Arc::new(index));
+    pub(super) fn new(index: Index) -> (Self, watch::Receiver<ClusterView>) {
+        let (status, index) = (Arc::default(), Arc::new(index));
         let (sender, receiver) = watch::channel(ClusterView { status, index });
         (Self(sender), receiver)
     }
@@ -132,10 +114,8 @@ mod tests {
 
     #[test]
     fn instances_are_copied_once_for_a_reader_that_keeps_them_and_otherwise_never() {
-        let (publisher, view) = Publisher::new(
-            ClusterStatus::default(),
-            Index::new("east".into(), Arc::default(), Arc::default()),
-        );
+        let (publisher, view) =
+            Publisher::new(Index::new("east".into(), Arc::default(), Arc::default()));
         let key = |name| InstanceKey::new("east".into(), "Jaeger", "shop", name);
         let address_after_adding = |name| {
             publisher.update_index(|it| it.set_listed(&key(name), Some(QuotaRank::default())));

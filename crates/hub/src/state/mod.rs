@@ -16,7 +16,7 @@ mod workers;
 
 pub(crate) use self::{
     change_feed::Subscription,
-    cluster::{ClusterState, ClusterStatus, ClusterView, Event, Origin, Owners, Publisher},
+    cluster::{ClusterState, ClusterStatus, ClusterView, Event, Owners, Publisher},
     fleet::{Fleet, FleetMeters, Statuses},
     index::{Index, QuotaRank, SlotOwner},
     workers::{LostWorker, Registration, Worker, WorkerState, Workers},
