@@ -7,7 +7,7 @@ use fleetward_cluster::{
     sources::Inventory,
     uninstall,
 };
-use fleetward_model::{ClusterName, Selector, Unresolved};
+use fleetward_model::{ClusterName, Selector, Unresolved, labels::LabelSelector};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
@@ -74,7 +74,7 @@ impl Uninstall {
     pub async fn run(self) -> Result<()> {
         ensure!(
             self.all == (self.cluster.is_empty() && self.selector.is_none()),
-            "choose the clusters with either --cluster or --all, or with -l"
+            "choose the clusters with --cluster or -l, or else pass --all"
         );
         let found = self.choose(self.access.inventory().await?)?;
 
@@ -115,6 +115,14 @@ impl Uninstall {
         );
         let (known, any): (Vec<_>, _) = (inventory.labels.iter().collect(), [String::new()]);
         let labels = self.selector.as_deref().unwrap_or_default();
+        // Without the hub's labels file, `env!=prod` would take every cluster.
+        for key in labels.parse::<LabelSelector>()?.keys() {
+            let mut all = inventory.labels.values().flatten();
+            ensure!(
+                all.any(|it| it.contains_key(key)),
+                "no cluster has the label {key}; pass the hub's --cluster-labels, if it has one"
+            );
+        }
         let mut selectors = Vec::new();
         for name in if self.cluster.is_empty() {
             &any[..]

@@ -10,7 +10,7 @@ use fleetward_cluster::{
     kubeconfig::{self, Clusters, Contexts, Credentials, Memo, Source},
     sources::{Dispute, Found, Holders, LabelFile, Listing, Settlement, Sources},
 };
-use fleetward_model::ClusterName;
+use fleetward_model::{ClusterName, labels::KnownLabels};
 use tokio::{
     sync::watch,
     task::JoinSet,
@@ -21,7 +21,7 @@ use crate::{
     cluster_task,
     leader::Leader,
     panics::unwind,
-    state::{Event, Origin},
+    state::{ClusterLabels, Event},
 };
 
 /// Polling works on every file system, and through the symbolic links of a mounted Secret.
@@ -30,8 +30,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 struct Followed {
     /// `None` while the task is winding the cluster up.
     updates: Option<watch::Sender<Result<Credentials, kubeconfig::Error>>>,
-    /// With the labels that its source gives it, before those of the file.
-    origin: Origin,
+    secret: Option<String>,
     was_usable: bool,
     /// The previous poll did not find it. One miss may be someone replacing its file or Secret.
     missed: bool,
@@ -49,6 +48,8 @@ struct Follower {
     files: Option<Clusters>,
     memo: Memo,
     label_file: LabelFile,
+    /// What the sources give each cluster, before the labels file.
+    given_labels: BTreeMap<ClusterName, KnownLabels>,
     problem: Option<kubeconfig::Error>,
     secrets: watch::Receiver<Option<Vec<Listing>>>,
     /// The task that feeds `secrets`, if there is one.
@@ -95,6 +96,7 @@ pub(crate) async fn start(leader: Arc<Leader>) -> impl Future<Output = ()> {
     let label_file = unwind(tokio::task::spawn_blocking(|| LabelFile::open(path)).await);
     let mut follower = Follower {
         label_file,
+        given_labels: BTreeMap::new(),
         leader,
         clusters: BTreeMap::new(),
         tasks: JoinSet::new(),
@@ -154,11 +156,6 @@ impl Follower {
         };
         let (in_cluster, files, is_edited, kept) = unwind(tokio::task::spawn_blocking(load).await);
         (self.memo, self.label_file) = kept;
-        *self.leader.fleet.labels_problem.lock() =
-            self.label_file.problem().map(ToString::to_string);
-        if is_edited {
-            self.relabel();
-        }
         self.apply_files(files);
         let secrets = self.secrets.borrow().clone();
         let (Some(files), Some(secrets)) = (self.files.clone(), secrets) else {
@@ -173,6 +170,7 @@ impl Follower {
         for dispute in disputes {
             self.settle(dispute);
         }
+        self.relabel(&found, is_edited);
         for (name, followed) in &mut self.clusters {
             let missing = !found.contains_key(name);
             if std::mem::replace(&mut followed.missed, missing) && missing {
@@ -185,16 +183,37 @@ impl Follower {
         true
     }
 
-    /// Acts on an edit of the labels file.
-    fn relabel(&self) {
-        if let Some(problem) = self.label_file.problem() {
-            return tracing::warn!("{problem}; the labels stay as they are");
+    /// Publishes the labels of the `found` clusters, before any has a task, and of those that are leaving.
+    fn relabel(&mut self, found: &Clusters, is_edited: bool) {
+        let mut given = self.given_labels.clone();
+        given.retain(|name, _| self.clusters.contains_key(name));
+        given.extend(
+            found
+                .keys()
+                .map(|name| (name.clone(), self.holders.labels_of(name))),
+        );
+        if !is_edited && given == self.given_labels {
+            return;
         }
-        tracing::info!("the changed labels file is in force");
-        for (name, followed) in &self.clusters {
-            let origin = labelled(&self.label_file, name, followed.origin.clone());
-            self.leader.fleet.send(name, Event::Origin(origin));
+        let file = &self.label_file;
+        match (file.problem(), file.rules()) {
+            (Some(problem), _) if is_edited => {
+                tracing::warn!("{problem}; the labels stay as they are");
+            }
+            (None, Some(rules)) => {
+                let unused = rules.unused(&given.keys().collect::<Vec<_>>());
+                tracing::info!(entries_that_match_no_cluster = ?unused, "the labels file is in force");
+            }
+            _ => {}
         }
+        let complete = |(name, given): (&ClusterName, &KnownLabels)| {
+            (name.clone(), file.labels_of(name, given.clone()))
+        };
+        self.leader.fleet.set_labels(ClusterLabels {
+            by_cluster: given.iter().map(complete).collect(),
+            file_problem: file.problem().map(ToString::to_string),
+        });
+        self.given_labels = given;
     }
 
     /// In a task, since a claimant's cluster may be slow. The next poll acts on the outcome.
@@ -235,16 +254,12 @@ impl Follower {
     }
 
     fn update(&mut self, name: ClusterName, credentials: Result<Credentials, kubeconfig::Error>) {
-        let origin = Origin {
-            secret: self.holders.secret_of(&name).map(String::from),
-            labels: self.holders.labels_of(&name),
-        };
+        let secret = self.holders.secret_of(&name).map(String::from);
 
         if let Some(followed) = self.clusters.get_mut(&name) {
-            if followed.origin != origin {
-                followed.origin = origin.clone();
-                let origin = labelled(&self.label_file, &name, origin);
-                self.leader.fleet.send(&name, Event::Origin(origin));
+            if followed.secret != secret {
+                followed.secret.clone_from(&secret);
+                self.leader.fleet.send(&name, Event::Secret(secret));
             }
             followed.was_usable |= credentials.is_ok();
             if let Some(updates) = &followed.updates
@@ -258,18 +273,13 @@ impl Follower {
         let (updates, receiver) = watch::channel(credentials);
         let followed = Followed {
             updates: Some(updates),
-            origin: origin.clone(),
+            secret: secret.clone(),
             was_usable,
             missed: false,
         };
         self.clusters.insert(name.clone(), followed);
-        let origin = labelled(&self.label_file, &name, origin);
-        let task = cluster_task::start(self.leader.clone(), name, receiver, origin);
+
+        let task = cluster_task::start(self.leader.clone(), name, receiver, secret);
         self.tasks.spawn(task);
     }
-}
-
-fn labelled(file: &LabelFile, name: &ClusterName, origin: Origin) -> Origin {
-    let labels = file.labels_of(name, origin.labels);
-    Origin { labels, ..origin }
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use fleetward_cluster::text;
-use fleetward_model::tenancy::Tenancy;
+use fleetward_model::{MAX_FILE_BYTES, tenancy::Tenancy};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::{sync::watch, task::spawn_blocking};
@@ -107,8 +107,9 @@ struct Files {
 impl Files {
     fn read(path: &Path, tokens: impl IntoIterator<Item = PathBuf>) -> Self {
         let digests = tokens.into_iter().map(|it| (it.clone(), digest_of(&it)));
+        let text = File::open(path).and_then(|it| text::read_within(it, MAX_FILE_BYTES));
         Self {
-            text: text::read(path).map_err(|error| error.to_string()),
+            text: text.map_err(|error| error.to_string()),
             tokens: digests.collect(),
         }
     }

@@ -76,7 +76,7 @@ reasons! {
         Paused: "Someone paused the instance."
             => "Run `fleetward resume`.",
         ClusterPaused: "Someone paused its whole kind in its cluster."
-            => "Run `fleetward resume --cluster`.",
+            => "Run `fleetward resume --cluster NAME`.",
         ForeignCrd: "Someone else installed its CRD, so their controller may be running."
             => "Stop that controller, and run `fleetward adopt`.",
         ManagedElsewhere: "Its label names another operator."

@@ -95,6 +95,8 @@ async fn labels_and_globs_choose_clusters_in_every_command() {
         .await
         .stdout;
     assert!(table.contains("env=prod,fleetward.io/name=east"), "{table}");
+    let forgetful = run_on(&fleet, &["uninstall", "-l", "env!=prod", "--dry-run"]).await;
+    forgetful.assert_fails_with(&["no cluster has the label env", "--cluster-labels"]);
     let planned = run_on(
         &fleet,
         &["uninstall", &flag, "-l", "env=staging", "--dry-run"],
@@ -323,4 +325,11 @@ async fn labels_come_from_secrets_and_cluster_api_and_no_selector_guesses_at_unr
         )
         .await;
     until_label(&fleet, "west", "env", Some("test")).await;
+
+    space.delete("Cluster", "west").await;
+    fleet
+        .until_cluster("west", |it| it.labels_error.contains("there is no Cluster"))
+        .await;
+    let refused = fleet.cli(&["pause", "-l", "fleet!=capi"]).await;
+    refused.assert_fails_with(&["the labels of cluster west are not known"]);
 }

@@ -24,10 +24,15 @@ pub(super) struct ClusterObjects {
     listing: Option<BTreeMap<String, Labels>>,
     /// Since the last complete list.
     problem: Option<String>,
+    /// The kind has been served at some time, so a Secret whose Cluster is missing lacks labels.
+    is_installed: bool,
 }
 
-/// Follows the Clusters in whichever version is served. Where none is, there are no Clusters.
-pub(super) fn changes(api: ApiServer, namespace: Option<String>) -> BoxStream<'static, Change> {
+/// Follows the Clusters in whichever version is served. `None` says that none is.
+pub(super) fn changes(
+    api: ApiServer,
+    namespace: Option<String>,
+) -> BoxStream<'static, Option<Change>> {
     let scope = Scope {
         namespace,
         metadata_only: true,
@@ -38,14 +43,22 @@ pub(super) fn changes(api: ApiServer, namespace: Option<String>) -> BoxStream<'s
     attempts.flatten().boxed()
 }
 
-async fn attempt(api: ApiServer, scope: Scope, pause: Duration) -> BoxStream<'static, Change> {
+async fn attempt(
+    api: ApiServer,
+    scope: Scope,
+    pause: Duration,
+) -> BoxStream<'static, Option<Change>> {
     tokio::time::sleep(pause).await;
     let is_served =
         |change: &Change| ready(!matches!(change, Change::Failed(it) if it.is_not_found()));
     match Discovery::new(api.clone()).resolve(&CLUSTER).await {
-        Ok(Some(resource)) => api.watch(resource, scope).take_while(is_served).boxed(),
-        Ok(None) => stream::iter([Change::Listing, Change::Listed]).boxed(),
-        Err(error) => stream::iter([Change::Failed(error)]).boxed(),
+        Ok(Some(resource)) => api
+            .watch(resource, scope)
+            .take_while(is_served)
+            .map(Some)
+            .boxed(),
+        Ok(None) => stream::iter([None]).boxed(),
+        Err(error) => stream::iter([Some(Change::Failed(error))]).boxed(),
     }
 }
 
@@ -60,10 +73,14 @@ impl ClusterObjects {
     }
 
     /// Returns whether that changes what is known. A failure leaves the last labels in force.
-    pub fn take_in(&mut self, change: Change) -> bool {
+    pub fn take_in(&mut self, change: Option<Change>) -> bool {
+        let Some(change) = change else {
+            (self.known, self.listing, self.problem) = (Some(BTreeMap::new()), None, None);
+            return true;
+        };
         let (object, labels) = match change {
             Change::Listing => {
-                self.listing = Some(BTreeMap::new());
+                (self.listing, self.is_installed) = (Some(BTreeMap::new()), true);
                 return false;
             }
             Change::Listed => {
@@ -101,9 +118,13 @@ impl ClusterObjects {
     /// Adds the labels of its Cluster to `listing`, if that is of Cluster API's form.
     pub fn complete(&self, mut listing: Listing) -> Listing {
         match (&listing.cluster_object, &self.known, &mut listing.labels) {
-            (Some(object), Some(known), Ok(labels)) => {
-                Arc::make_mut(labels).extend(known.get(object).cloned().unwrap_or_default());
-            }
+            (Some(object), Some(known), Ok(labels)) => match known.get(object) {
+                Some(more) => Arc::make_mut(labels).extend(more.clone()),
+                None if self.is_installed => {
+                    listing.labels = Err(format!("there is no Cluster {object} for its Secret"));
+                }
+                None => {}
+            },
             (Some(_), None, labels) => {
                 let why = self
                     .problem

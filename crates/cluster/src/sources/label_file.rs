@@ -1,9 +1,9 @@
 //! Follows the file of `--cluster-labels`. After a bad edit, the last good file stays in force.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{fs::File, path::PathBuf, sync::Arc};
 
 use fleetward_model::{
-    ClusterName,
+    ClusterName, MAX_FILE_BYTES,
     labels::{KnownLabels, LabelRules},
 };
 
@@ -38,7 +38,8 @@ impl LabelFile {
         let Some(path) = &self.path else {
             return false;
         };
-        let read = text::read(path).map_err(|error| error.to_string());
+        let read = File::open(path).and_then(|it| text::read_within(it, MAX_FILE_BYTES));
+        let read = read.map_err(|error| error.to_string());
         // The first half of a file that is being written may be valid, so an edit is read twice.
         if self
             .seen

@@ -52,7 +52,7 @@ struct NamespaceState {
 /// An event of one of a namespace's two watches.
 enum Event {
     Secret(Change),
-    Cluster(Change),
+    Cluster(Option<Change>),
 }
 
 impl NamespaceState {

@@ -97,8 +97,8 @@ pub(crate) fn status(
             principal,
             leader
                 .fleet
-                .labels_problem
-                .lock()
+                .labels()
+                .file_problem
                 .as_deref()
                 .unwrap_or_default(),
         ),
@@ -113,6 +113,7 @@ pub(crate) fn clusters(
     principal: &Principal,
     selector: &Selector,
 ) -> Vec<v1::ClusterInfo> {
+    let labels = fleet.labels();
     let describe = |seen: &Seen| {
         let cluster = &seen.cluster;
         let mut slots_by_worker = BTreeMap::<_, u32>::new();
@@ -121,9 +122,10 @@ pub(crate) fn clusters(
         }
         let mut message = cluster.message.clone();
         principal.screen_error(&mut message);
-        let (labels, mut labels_error) = match &cluster.origin.labels {
-            Ok(labels) => (Labels::clone(labels), String::new()),
-            Err(why) => (Labels::new(), why.clone()),
+        let (labels, mut labels_error) = match labels.by_cluster.get(&seen.name) {
+            Some(Ok(labels)) => (Labels::clone(labels), String::new()),
+            Some(Err(why)) => (Labels::new(), why.clone()),
+            None => Default::default(),
         };
         principal.screen_error(&mut labels_error);
         v1::ClusterInfo {

@@ -17,10 +17,9 @@ pub(super) fn resolve(
     if selector.cluster.is_empty() && selector.cluster_selector.is_empty() {
         return Ok(selector);
     }
-    let (tenancy, statuses) = (fleet.tenancy(), fleet.statuses());
-    let visible = (statuses.iter()).filter(|(name, _)| principal.sees_cluster(&tenancy, name));
-    let clusters: Vec<_> = visible
-        .map(|(name, it)| (name, &it.origin.labels))
+    let (tenancy, statuses, labels) = (fleet.tenancy(), fleet.statuses(), fleet.labels());
+    let clusters: Vec<_> = (labels.by_cluster.iter())
+        .filter(|(name, _)| statuses.contains_key(*name) && principal.sees_cluster(&tenancy, name))
         .collect();
     selector.resolve(&clusters).map_err(|mut error| {
         let status = match &mut error {

@@ -10,7 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleetward_model::{ClusterName, InstanceKey, Row, Selector, WorkerId, tenancy::Tenancy};
+use fleetward_model::{
+    ClusterName, InstanceKey, Row, Selector, WorkerId, labels::KnownLabels, tenancy::Tenancy,
+};
 use fleetward_telemetry::metrics::Durations;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, mpsc, watch};
@@ -38,8 +40,15 @@ pub(crate) struct Fleet {
     /// Notified when `unplaced` is set.
     pub placer: Notify,
     pub meters: FleetMeters,
+    labels: RwLock<Arc<ClusterLabels>>,
+}
+
+/// Every cluster's labels. They are replaced together, so that no selector sees half of an edit.
+#[derive(Default)]
+pub(crate) struct ClusterLabels {
+    pub by_cluster: BTreeMap<ClusterName, KnownLabels>,
     /// Why the labels file as it is now is not in force.
-    pub labels_problem: Mutex<Option<String>>,
+    pub file_problem: Option<String>,
 }
 
 #[derive(Default)]
@@ -59,7 +68,7 @@ impl Fleet {
             unplaced: false.into(),
             placer: Notify::new(),
             meters: FleetMeters::default(),
-            labels_problem: Mutex::default(),
+            labels: RwLock::default(),
         }
     }
 
@@ -117,20 +126,25 @@ impl Fleet {
         self.workers.borrow().tenancy.clone()
     }
 
+    pub fn labels(&self) -> Arc<ClusterLabels> {
+        self.labels.read().clone()
+    }
+
+    pub fn set_labels(&self, labels: ClusterLabels) {
+        *self.labels.write() = labels.into();
+        self.changes.coverage_changed();
+    }
+
     pub fn ask_for_placement(&self) {
         self.unplaced.store(true, SeqCst);
         self.placer.notify_one();
     }
 
     /// Returns the ends that the cluster's task is to have.
-    pub fn add_cluster(
-        &self,
-        name: &ClusterName,
-        status: ClusterStatus,
-    ) -> (mpsc::UnboundedReceiver<Event>, Publisher) {
+    pub fn add_cluster(&self, name: &ClusterName) -> (mpsc::UnboundedReceiver<Event>, Publisher) {
         let (inbox, events) = mpsc::unbounded_channel();
         let index = Index::new(name.clone(), self.tenancy(), self.changes.clone());
-        let (publisher, view) = Publisher::new(status, index);
+        let (publisher, view) = Publisher::new(index);
         Arc::make_mut(&mut self.clusters.write())
             .insert(name.clone(), ClusterHandle { inbox, view });
         self.changes.coverage_changed();

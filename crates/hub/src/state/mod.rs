@@ -17,7 +17,7 @@ mod workers;
 pub(crate) use self::{
     change_feed::Subscription,
     cluster::{ClusterState, ClusterStatus, ClusterView, Event, Owners, Publisher},
-    fleet::{Fleet, FleetMeters, Statuses},
+    fleet::{ClusterLabels, Fleet, FleetMeters, Statuses},
     index::{Index, QuotaRank, SlotOwner},
     workers::{LostWorker, Registration, Worker, WorkerState, Workers},
 };

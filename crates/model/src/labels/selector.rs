@@ -29,6 +29,11 @@ impl LabelSelector {
         self.0.is_empty()
     }
 
+    /// The keys that it asks about.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|it| &it.key)
+    }
+
     /// Whether `labels` meet every requirement. As in Kubernetes, a label that is missing meets
     /// `!=` and `notin`.
     pub fn matches(&self, labels: &Labels) -> bool {
@@ -75,14 +80,26 @@ fn requirement(term: &str) -> Result<Requirement, String> {
         (key, Some(value), true)
     } else if let Some((key, value)) = term.split_once("==").or(term.split_once('=')) {
         (key, Some(value), false)
+    } else if term
+        .split_whitespace()
+        .any(|word| matches!(word, "in" | "notin"))
+        && term.contains(' ')
+    {
+        return Err("the list must be in parentheses".into());
     } else {
         let absent = term.strip_prefix('!');
         (absent.unwrap_or(term), None, absent.is_some())
     };
-    let values = values.map(|list| list.split(',').map(value).collect());
+    let values: Option<BTreeSet<_>> = values
+        .map(|list| list.split(',').map(value).collect())
+        .transpose()?;
+    // kubectl takes this, but `env!=$UNSET` would select the whole fleet.
+    if is_negated && values.as_ref().is_some_and(|it| it.contains("")) {
+        return Err("a value is missing".into());
+    }
     Ok(Requirement {
         key: check_key(key.trim())?.into(),
-        values: values.transpose()?,
+        values,
         is_negated,
     })
 }
@@ -138,7 +155,9 @@ mod tests {
             ("env!='prod'", "cannot have '\\''"),
             ("env!=prod tier=gold", "cannot have ' '"),
             ("env!==prod", "cannot have '='"),
-            ("env notin prod", "is not a label's key"),
+            ("env!=", "a value is missing"),
+            ("env notin ()", "a value is missing"),
+            ("env notin prod", "must be in parentheses"),
             ("env not in (prod)", "expected `KEY in"),
             ("env notin (prod", "must end with `)`"),
             ("env notin (a) (b)", "cannot have ')'"),
