@@ -46,6 +46,7 @@ impl Worker {
             name,
             incarnation,
             version,
+            knows_tenants: true,
             ..Default::default()
         }));
         AbortOnDropHandle::new(tokio::spawn(async move {
