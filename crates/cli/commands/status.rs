@@ -60,14 +60,6 @@ impl Status {
     }
 }
 
-/// The fleet's summary.
-pub async fn summary(fleet: &mut Fleet) -> Result<GetStatusResponse, tonic::Status> {
-    Ok(fleet
-        .get_status(GetStatusRequest::default())
-        .await?
-        .into_inner())
-}
-
 /// The fleet at a glance.
 #[derive(Default)]
 pub struct Overview {

@@ -11,6 +11,7 @@ use clap::{builder::RangedU64ValueParser, value_parser};
 use fleetward_api::{
     Security,
     client::{self, Address},
+    v1::GetStatusRequest,
 };
 use fleetward_model::Selector;
 use fleetward_sandbox::{Cluster, Options, Sandbox};
@@ -23,11 +24,7 @@ use self::{
     local_fleet::LocalFleet,
     samples::{POLL_INTERVAL, READY_TIMEOUT},
 };
-use super::{
-    hub::Listeners,
-    run::MAX_WORKERS,
-    status::{self, Overview},
-};
+use super::{hub::Listeners, run::MAX_WORKERS, status::Overview};
 use crate::{
     client::failure,
     daemon, listen,
@@ -148,7 +145,8 @@ impl Demo {
         let failure = |status| failure(hub, &status);
         let deadline = Instant::now() + READY_TIMEOUT;
         loop {
-            let summary = status::summary(&mut fleet).await.map_err(failure)?;
+            let summary = fleet.get_status(GetStatusRequest::default()).await;
+            let summary = summary.map_err(failure)?.into_inner();
             let counts = summary.instances.unwrap_or_default();
             let (ready, is_one_stuck) = (counts.ready, counts.progressing > 0);
             if ready as usize >= expected && is_one_stuck && summary.workers_ready >= self.workers {
