@@ -173,7 +173,7 @@ async fn uninstall(fleet: &Fleet, space: &Space) {
     };
     uninstall(&[])
         .await
-        .assert_fails_with(&["--cluster or --all"]);
+        .assert_fails_with(&["--cluster or -l", "--all"]);
     uninstall(&["--cluster=hmoe"])
         .await
         .assert_fails_with(&["only: home"]);
