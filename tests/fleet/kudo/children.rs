@@ -81,6 +81,9 @@ async fn drift_is_repaired_between_plans_and_what_a_plan_removed_stays_removed()
         .await;
     until_events(&space, "Repaired").await;
 
+    // The new Deployment is unready at first, which must not be taken for the effect of the hold.
+    fleet.resync(&space).await;
+    until_ready(&space, "app").await;
     member.node().hold(&space.namespace, "app");
     let unready = until_reason(&space, "app", "ResourceNotReady").await;
     assert_eq!(unready["status"]["conditions"][0]["status"], "False");
