@@ -181,8 +181,8 @@ impl DirectAccess {
     }
 
     /// Prints `report` as `-o` asks, using `table` for people.
-    pub fn print(&self, report: &impl Serialize, table: String) -> Result<()> {
-        output::print(&self.output.render(|| json!(report), || table))
+    pub fn print(&self, report: &impl Serialize, table: impl FnOnce() -> String) -> Result<()> {
+        output::print(&self.output.render(|| json!(report), table))
     }
 }
 

@@ -112,7 +112,7 @@ impl Check {
         }
         let problems: usize = report.parts().map(|(_, it)| it.problems.len()).sum();
         report.ok = problems == 0;
-        self.access.print(&report, report.table())?;
+        self.access.print(&report, || report.table())?;
         ensure!(report.ok, "found {}", count(&problems, "problem"));
         Ok(())
     }

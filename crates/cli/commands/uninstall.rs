@@ -92,7 +92,7 @@ impl Uninstall {
             dry_run: self.dry_run,
             clusters: clusters.collect().await,
         };
-        self.access.print(&report, report.table())?;
+        self.access.print(&report, || report.table())?;
         let failed = report.clusters.iter().filter(|it| it.problem.is_some());
         let failed: Vec<_> = failed.map(|it| printable(it.name.as_str())).collect();
         let clusters = count(&failed.len(), "cluster");

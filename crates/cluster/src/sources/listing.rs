@@ -42,7 +42,8 @@ pub(super) fn id(secret: &Object) -> String {
 impl Listing {
     /// `None` if the Secret is about something else.
     pub(super) fn of(secret: &Object, policy: Policy) -> Option<Self> {
-        let (name, profile) = recognize(secret, policy)?;
+        let content: Content = secret.decode().ok()?;
+        let (name, profile) = recognize(secret, &content, policy)?;
         let name = secret.annotation(NAME).unwrap_or(&name).trim();
         let is_printable = !name.contains(char::is_control) && (1..=MAX_NAME).contains(&name.len());
         let (name, profile) = if is_printable {
@@ -54,33 +55,27 @@ impl Listing {
         let credentials = profile
             .and_then(|profile| vet(secret, profile, policy))
             .map_err(|problem| Error::at(format!("Secret {}", id(secret)), problem));
+        let cluster_object = id(secret).strip_suffix("-kubeconfig").map(String::from);
         Some(Self {
             name: name.into(),
             secret: id(secret),
             created: secret.metadata.creation_timestamp.as_ref().map(|at| at.0),
             credentials,
             labels: Ok(secret.metadata.labels.clone().unwrap_or_default().into()),
-            cluster_object: cluster_object(secret),
+            cluster_object: cluster_object.filter(|_| content.r#type == CLUSTER_API_TYPE),
         })
     }
 }
 
-fn cluster_object(secret: &Object) -> Option<String> {
-    let is_cluster_api = secret.decode::<Content>().ok()?.r#type == CLUSTER_API_TYPE;
-    let id = id(secret);
-    Some(
-        id.strip_suffix("-kubeconfig")
-            .filter(|_| is_cluster_api)?
-            .into(),
-    )
-}
-
-fn recognize(secret: &Object, policy: Policy) -> Option<(String, Result<Profile, String>)> {
-    let content: Content = secret.decode().ok()?;
+fn recognize(
+    secret: &Object,
+    content: &Content,
+    policy: Policy,
+) -> Option<(String, Result<Profile, String>)> {
     if secret.label(ARGO_LABEL) == Some("cluster") {
         let name = content.text("name").ok().filter(|it| !it.trim().is_empty());
         let name = name.unwrap_or_else(|| secret.name().into());
-        return Some((name, argo::profile(&content)));
+        return Some((name, argo::profile(content)));
     }
     let stem = secret.name().strip_suffix("-kubeconfig");
     if content.r#type == CLUSTER_API_TYPE {

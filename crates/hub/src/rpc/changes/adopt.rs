@@ -128,7 +128,7 @@ impl Scope<'_> {
             };
             format!(
                 "{cluster}: the webhook {name} in {configuration} is the old operator's, and {danger}; \
-         remove the webhook"
+                 remove the webhook"
             )
         };
         match webhooks::of_group(api, &kind.group).await {
