@@ -1,6 +1,8 @@
 //! Generates the API from `proto/` with protox, so that building needs no protoc.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
@@ -19,8 +21,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut config = tonic_prost_build::Config::new();
     config.enable_type_names();
     // These carry credentials, so their `Debug` is written by hand.
-    config
-        .skip_debug(["Orders", "Endpoint", "Tenants"].map(|name| format!(".fleetward.v1.{name}")));
+    config.skip_debug(
+        [
+            "Orders",
+            "Endpoint",
+            "Tenants",
+            "Inquiry",
+            "PlanRolloutRequest",
+        ]
+        .map(|name| format!(".fleetward.v1.{name}")),
+    );
     tonic_prost_build::configure()
         .compile_fds_with_config(compiler.file_descriptor_set(), config)?;
     Ok(())

@@ -1,22 +1,19 @@
 //! The flags that say where clusters come from.
 
+use clap::builder::NonEmptyStringValueParser;
+use fleetward_rollout::{Home, SET};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use fleetward_cluster::{
-    kubeconfig::{Contexts, Source},
-    sources::{InCluster, Inventory, Secrets, Sources},
-};
+use fleetward_cluster::kubeconfig::{ContextRef, Contexts, Source};
+use fleetward_cluster::sources::{InCluster, Inventory, Secrets, Sources};
 use fleetward_driver::Drivers;
 use fleetward_model::{ClusterName, FleetName, Resource};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{
-    drivers,
-    output::{self, Format},
-    values,
-};
+use crate::output::{self, Format};
+use crate::{drivers, values};
 
 pub const DEFAULT_FLEET: &str = "default";
 
@@ -50,7 +47,7 @@ pub struct Clusters {
     #[arg(long, value_name = "SELECTOR")]
     secrets_selector: Option<String>,
 
-    /// Kubeconfig of the cluster that holds the Secrets [default: the cluster that this runs in]
+    /// Kubeconfig of the cluster that holds the Secrets [default: the home]
     #[arg(long, value_name = "FILE")]
     secrets_kubeconfig: Option<PathBuf>,
 
@@ -70,6 +67,15 @@ pub struct Clusters {
     /// File that gives clusters labels by their names. A hub follows it as it changes
     #[arg(long, value_name = "FILE")]
     cluster_labels: Option<PathBuf>,
+
+    /// The member cluster that stores rollouts [default: the cluster that this runs in; outside one,
+    /// rollouts are off]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    home: Option<String>,
+
+    /// Kubeconfig of the cluster that stores rollouts, which need not be a member
+    #[arg(long, value_name = "FILE")]
+    home_kubeconfig: Option<PathBuf>,
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -86,21 +92,63 @@ impl Clusters {
             self.in_cluster.is_some() || self.in_cluster_server.is_none(),
             "--in-cluster-server needs --in-cluster"
         );
-        let (files, secrets) = (self.files()?, self.secrets()?);
         let in_cluster = self.in_cluster.clone().map(|name| InCluster {
             name,
             workers_server: self.in_cluster_server.clone(),
         });
-        let default = (secrets.is_none() && in_cluster.is_none()).then_some(Source::File {
-            path: None,
-            contexts: Contexts::Current,
-        });
         Ok(Sources {
             in_cluster,
-            files: files.or(default),
-            secrets,
+            files: self.files()?,
+            secrets: self.secrets()?,
             labels: self.cluster_labels.clone(),
         })
+    }
+
+    /// The cluster that stores rollouts, if there is one.
+    pub fn home(&self) -> Result<Option<Home>> {
+        let own = Home {
+            context: None,
+            member: self.in_cluster.clone(),
+        };
+        Ok(
+            match (
+                self.home.as_deref().map(ClusterName::from),
+                self.home_kubeconfig.clone(),
+            ) {
+                (Some(_), Some(_)) => bail!("--home cannot be used with --home-kubeconfig"),
+                (None, Some(path)) => Some(Home {
+                    context: Some(path.into()),
+                    member: None,
+                }),
+                (None, None) => own.credentials().is_ok().then_some(own),
+                (name, None) if name == own.member => Some(own),
+                (Some(name), None) => {
+                    // A Secret could not name the cluster that holds the Secrets, or the Lease.
+                    let context = self
+                        .files()?
+                        .map(|it| it.context_of(&name))
+                        .transpose()?
+                        .flatten();
+                    ensure!(
+                        context.is_some(),
+                        "--home: no kubeconfig or context is named {:?}; for any other cluster, give --home-kubeconfig",
+                        name.as_str()
+                    );
+                    Some(Home {
+                        context,
+                        member: Some(name),
+                    })
+                }
+            },
+        )
+    }
+
+    /// The kubeconfig that a flag has `given`, or else the home's.
+    fn or_home(&self, given: Option<PathBuf>) -> Result<Option<ContextRef>> {
+        given.map_or_else(
+            || Ok(self.home()?.and_then(|it| it.context)),
+            |path| Ok(Some(path.into())),
+        )
     }
 
     fn files(&self) -> Result<Option<Source>> {
@@ -111,7 +159,11 @@ impl Clusters {
             (false, true) => bail!("--context cannot be used with --all-contexts"),
         };
         match (&self.kubeconfig_dir, self.kubeconfig.clone(), contexts) {
-            (None, None, Contexts::Current) => Ok(None),
+            (None, None, Contexts::Current)
+                if !self.secrets_namespace.is_empty() || self.in_cluster.is_some() =>
+            {
+                Ok(None)
+            }
             (None, path, contexts) => Ok(Some(Source::File { path, contexts })),
             (Some(path), None, Contexts::Current) => Ok(Some(Source::Directory(path.clone()))),
             _ => bail!(
@@ -138,7 +190,7 @@ impl Clusters {
             named.into_iter().map(Some).collect()
         };
         Ok(Some(Secrets {
-            kubeconfig: self.secrets_kubeconfig.clone(),
+            kubeconfig: self.or_home(self.secrets_kubeconfig.clone())?,
             namespaces,
             selector: self.secrets_selector.clone().filter(|it| !it.is_empty()),
             allow_unsafe: self.secrets_allow_unsafe,
@@ -169,6 +221,14 @@ pub struct DirectAccess {
 impl DirectAccess {
     pub async fn inventory(&self) -> Result<Inventory> {
         Ok(self.clusters.sources()?.read(&self.fleet).await)
+    }
+
+    /// The home, if a hub with these flags would have rollouts.
+    pub fn home(&self) -> Result<Option<Home>> {
+        Ok(self
+            .clusters
+            .home()?
+            .filter(|_| self.kinds().contains(&SET)))
     }
 
     pub fn drivers(&self) -> Drivers {

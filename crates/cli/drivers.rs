@@ -4,10 +4,12 @@ use fleetward_driver::Drivers;
 
 /// Every driver.
 pub fn all() -> Drivers {
-    Drivers::default()
+    let others = Drivers::default()
         .with(fleetward_jaeger::Jaeger::default())
         .with(fleetward_kudo::Kudo)
-        .with(fleetward_tekton::Tekton)
+        .with(fleetward_tekton::Tekton);
+    let manifests = fleetward_manifests::Manifests::beside(&others);
+    others.with(manifests)
 }
 
 /// The drivers that `--drivers` names, or all of them if it names none.

@@ -10,6 +10,7 @@ mod drivers;
 mod environment;
 #[cfg(test)]
 mod fuzz;
+mod hunks;
 mod listen;
 mod manifests;
 mod mirror;

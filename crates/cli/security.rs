@@ -1,13 +1,12 @@
 //! The flags for TLS and for TokenReview.
 
+use fleetward_cluster::kubeconfig::ContextRef;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use fleetward_api::{
-    Security,
-    access::TokenReview,
-    tls::{ClientTls, KeyPairFiles, ServerFiles, ServerTls},
-};
+use fleetward_api::Security;
+use fleetward_api::access::TokenReview;
+use fleetward_api::tls::{ClientTls, KeyPairFiles, ServerFiles, ServerTls};
 
 /// Not the API server's, or callers would hand over tokens that also work there.
 const DEFAULT_AUDIENCE: &str = "fleetward";
@@ -32,8 +31,8 @@ pub struct Protection {
     #[arg(long)]
     token_review: bool,
 
-    /// Kubeconfig of the cluster that reviews tokens [default: the cluster that this runs in, or
-    /// else the default kubeconfig]
+    /// Kubeconfig of the cluster that reviews tokens [default: a hub's home, or else the cluster
+    /// that this runs in, or else the default kubeconfig]
     #[arg(long, value_name = "FILE")]
     token_review_kubeconfig: Option<PathBuf>,
 
@@ -44,7 +43,7 @@ pub struct Protection {
 
 impl Protection {
     /// Reads the files. The way to the hub is left without TLS.
-    pub fn load(self, insecure: bool) -> Result<Security> {
+    pub fn load(self, insecure: bool, home: Option<ContextRef>) -> Result<Security> {
         let identity = key_pair(
             ("--tls-cert-file", self.tls_cert_file),
             ("--tls-key-file", self.tls_key_file),
@@ -62,7 +61,7 @@ impl Protection {
         if audiences.is_empty() {
             audiences.push(DEFAULT_AUDIENCE.into());
         }
-        let review = || TokenReview::new(kubeconfig.as_deref(), audiences);
+        let review = || TokenReview::new(kubeconfig.map(Into::into).or(home), audiences);
         let review = self.token_review.then(review).transpose();
         let files = identity.map(|identity| ServerFiles {
             identity,

@@ -1,19 +1,19 @@
-//! The API's instances, clusters and workers as tables.
+//! The API's instances, clusters, workers and rollouts as tables.
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use anyhow::{Result, bail};
-use fleetward_api::{
-    coverage::explain_uncounted,
-    v1::{ClusterInfo, Instance, InstanceCounts, WorkerInfo},
-};
+use fleetward_api::coverage::explain_uncounted;
+use fleetward_api::v1::{ClusterInfo, Instance, InstanceCounts, ListRolloutsResponse, WorkerInfo};
 
-use crate::{output::printable, table::table};
+use crate::output::printable;
+use crate::table::table;
 
 /// A large cluster can spread over every worker.
 const WORKERS_NAMED: usize = 3;
 
-pub const INSTANCE_COLUMNS: [&str; 9] = [
+pub const INSTANCE_COLUMNS: [&str; 10] = [
     "CLUSTER",
     "KIND",
     "NAMESPACE",
@@ -22,6 +22,7 @@ pub const INSTANCE_COLUMNS: [&str; 9] = [
     "WORKER",
     "STATE",
     "SINCE",
+    "VERSION",
     "MESSAGE",
 ];
 
@@ -32,7 +33,7 @@ pub fn instances<'a>(instances: impl IntoIterator<Item = &'a Instance>, now: Sys
 }
 
 /// The cells under [`INSTANCE_COLUMNS`].
-pub fn instance_row(instance: &Instance, state: String, now: SystemTime) -> [String; 9] {
+pub fn instance_row(instance: &Instance, state: String, now: SystemTime) -> [String; 10] {
     [
         instance.cluster.clone(),
         instance.kind.clone(),
@@ -42,6 +43,7 @@ pub fn instance_row(instance: &Instance, state: String, now: SystemTime) -> [Str
         instance.worker.clone(),
         state,
         age(instance.since, now),
+        instance.version.clone(),
         instance.message.clone(),
     ]
 }
@@ -142,6 +144,47 @@ pub fn workers(workers: &[WorkerInfo], now: SystemTime) -> String {
         ]
     };
     table(header, workers.iter().map(row))
+}
+
+/// A row for each rollout, and for each that was deleted and has left its sets behind.
+pub fn rollouts(list: &ListRolloutsResponse, now: SystemTime) -> String {
+    let header = [
+        "NAMESPACE",
+        "NAME",
+        "TENANT",
+        "PHASE",
+        "REVISION",
+        "HEALTHY",
+        "AGE",
+        "MESSAGE",
+    ];
+    let rollouts = list.rollouts.iter().map(|it| {
+        [
+            it.namespace.clone(),
+            it.name.clone(),
+            it.tenant.clone(),
+            format!("{:?}", it.phase()),
+            it.revision.to_string(),
+            format!("{}/{}", it.healthy, it.clusters),
+            age(it.created_at, now),
+            if it.error.is_empty() {
+                &it.message
+            } else {
+                &it.error
+            }
+            .clone(),
+        ]
+    });
+    let left_behind = list.left_behind.iter().map(|it| {
+        let mut row: [String; 8] = Default::default();
+        (row[0], row[1], row[3]) = (it.namespace.clone(), it.name.clone(), "LeftBehind".into());
+        row[7] = format!(
+            "it was deleted, and its ManifestSet stays in {}",
+            first_few(&it.clusters)
+        );
+        row
+    });
+    table(header, rollouts.chain(left_behind))
 }
 
 /// Fails for a view that lacks these clusters, so that no script takes it for the whole.

@@ -66,6 +66,7 @@ rules:
       - operators.kudo.dev
       - operatorversions.kudo.dev
       - tektoninstallersets.operator.tekton.dev
+      - manifestsets.fleetward.io
     verbs: [get, create, patch]
   # Counting instances. Only commands, such as `fleetward adopt`, get and patch them.
   - apiGroups: [jaegertracing.io]
@@ -77,6 +78,10 @@ rules:
   - apiGroups: [operator.tekton.dev]
     resources: [tektoninstallersets]
     verbs: [list, watch, get, patch]
+  # The same, and rollouts write one set to each cluster.
+  - apiGroups: [fleetward.io]
+    resources: [manifestsets]
+    verbs: [list, watch, get, patch, create, delete]
   # `fleetward adopt` warns of an old operator's webhooks.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -108,6 +113,10 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts/token]
     verbs: [create]
+  # The copies of the Secrets and ConfigMaps that the platform's rollouts name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, create, delete]
   # The ledger. RBAC cannot limit this `create` to a name. Only `fleetward uninstall` deletes it.
   - apiGroups: [""]
     resources: [configmaps]

@@ -2,13 +2,10 @@
 //! owner, children that garbage collection would miss, and a panic. The hub and the worker run in
 //! this process, and have never heard of the driver.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use fleetward_api::v1::State;
 use fleetward_cluster::kubeconfig::Source;
@@ -145,6 +142,8 @@ async fn launch(fleet: &Fleet, bundles: Bundles) {
         join_token: "token".into(),
         security: fleetward_api::Security::default(),
         worker_timeout: Duration::from_secs(3),
+        home: None,
+        trusted_namespaces: Vec::new(),
         election: None,
     });
     tokio::spawn(hub.unwrap().run(

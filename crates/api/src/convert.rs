@@ -76,6 +76,7 @@ impl From<Row<'_>> for v1::Instance {
             since: Some(timestamp(summary.since)),
             uid: summary.uid.clone(),
             observed_generation: summary.observed_generation,
+            version: summary.version.clone(),
             ..Self::named(row.key, row.tenant)
         }
     }
@@ -107,6 +108,7 @@ impl v1::Instance {
             reason: self.reason,
             message: self.message,
             observed_generation: self.observed_generation,
+            version: self.version,
             since: since.unwrap_or_default(),
         }
     }

@@ -16,7 +16,8 @@ mod sockets;
 pub mod tls;
 pub mod web;
 
-use std::{fmt, sync::LazyLock};
+use std::fmt;
+use std::sync::LazyLock;
 
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 
@@ -64,17 +65,18 @@ impl fmt::Debug for v1::Orders {
     }
 }
 
-impl fmt::Debug for v1::Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint").finish_non_exhaustive()
-    }
+/// Gives messages that carry credentials a `Debug` that shows only their name.
+macro_rules! opaque {
+    ($($message:ident),*) => {$(
+        impl fmt::Debug for v1::$message {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($message)).finish_non_exhaustive()
+            }
+        }
+    )*};
 }
 
-impl fmt::Debug for v1::Tenants {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tenants").finish_non_exhaustive()
-    }
-}
+opaque!(Endpoint, Tenants, Inquiry, PlanRolloutRequest);
 
 #[cfg(test)]
 mod tests {

@@ -1,28 +1,29 @@
 //! `fleetward check`.
 
-use std::{collections::HashMap, path::PathBuf};
+use fleetward_rollout::{Home, ROLLOUT, SET};
+use std::collections::HashMap;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use fleetward_cluster::{
-    accounts::{Accounts, cluster_identity, missing_rights, try_as_worker},
-    kubeconfig::{Credentials, Error},
-    ledger,
-    sources::Inventory,
+use fleetward_cluster::accounts::{
+    Accounts, Purpose, cluster_identity, missing_rights, try_as_worker,
 };
+use fleetward_cluster::kubeconfig::{Credentials, Error};
+use fleetward_cluster::ledger;
+use fleetward_cluster::sources::Inventory;
 use fleetward_hub::Tenants;
-use fleetward_model::{ClusterName, tenancy::Tenancy};
+use fleetward_model::ClusterName;
+use fleetward_model::tenancy::Tenancy;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::{
-    clusters::DirectAccess,
-    output::{self, count},
-    table::table,
-};
+use crate::clusters::DirectAccess;
+use crate::output::{self, count};
+use crate::table::table;
 
 const CLUSTERS_AT_ONCE: usize = 16;
 
-/// Check the tenants file, and that a hub could reach and manage each cluster
+/// Check the tenants file, and that a hub could reach and manage each cluster and its home
 ///
 /// Give it the flags that the hub has. It needs no running hub, and changes nothing. The exit code
 /// is 1 if there is a problem.
@@ -49,6 +50,9 @@ struct Report {
     ok: bool,
     tenants: Option<Issues>,
     sources: Option<Issues>,
+    /// There is none unless a hub with these flags would have rollouts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    home: Option<Cluster>,
     clusters: Vec<Cluster>,
 }
 
@@ -96,6 +100,9 @@ impl Check {
             let checks = stream::iter(found).map(|(name, it)| self.check(name, it));
             report.clusters = checks.buffered(CLUSTERS_AT_ONCE).collect().await;
             note_duplicates(&mut report.clusters);
+            if let Some(home) = self.access.home()? {
+                report.home = Some(check_home(&home).await);
+            }
             for (cluster, labels) in report.clusters.iter_mut().zip(labels.into_values()) {
                 let unknown = labels
                     .err()
@@ -138,10 +145,21 @@ impl Check {
         let crds = crds.filter_map(|crd| crd["metadata"]["name"].as_str().map(String::from));
         let (crds, kinds) = (crds.collect::<Vec<_>>(), self.access.kinds());
         let Issues { problems, warnings } = &mut cluster.issues;
-        for right in missing_rights(&api, &kinds, &crds).await? {
+        for right in missing_rights(
+            &api,
+            Purpose::Member {
+                instances: &kinds,
+                sets: &SET,
+                crds: &crds,
+            },
+        )
+        .await?
+        {
             cluster.missing_permissions.push(right.to_string());
             if right.is_optional {
-                warnings.push(format!("may not {right}, which some commands need"));
+                warnings.push(format!(
+                    "may not {right}, which rollouts or some commands need"
+                ));
             } else {
                 problems.push(format!("may not {right}"));
             }
@@ -161,6 +179,36 @@ impl Check {
         };
         Ok(try_as_worker(credentials.workers_endpoint(), token.as_ref()).await?)
     }
+}
+
+async fn check_home(home: &Home) -> Cluster {
+    let mut cluster = Cluster {
+        name: home
+            .member
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
+        ..Cluster::default()
+    };
+    let examining = async {
+        let credentials = home.credentials()?;
+        cluster.server = Some(credentials.endpoint().server);
+        let api = credentials.connect().await?;
+        cluster.kubernetes_version = Some(api.version().await?);
+        anyhow::Ok(missing_rights(&api, Purpose::Home(&ROLLOUT)).await?)
+    };
+    match examining.await {
+        Ok(missing) => {
+            cluster.missing_permissions = missing.iter().map(ToString::to_string).collect()
+        }
+        Err(error) => cluster.issues.problems.push(output::explain(&error)),
+    }
+    let missing = cluster.missing_permissions.iter();
+    cluster
+        .issues
+        .problems
+        .extend(missing.map(|it| format!("may not {it}, so rollouts would wait")));
+    cluster
 }
 
 fn note_duplicates(clusters: &mut [Cluster]) {
@@ -191,7 +239,10 @@ impl Report {
         let files = [("tenants", &self.tenants), ("sources", &self.sources)].into_iter();
         let files = files.filter_map(|(name, issues)| Some((name.into(), issues.as_ref()?)));
         let clusters = self.clusters.iter();
-        files.chain(clusters.map(|it| (format!("cluster/{}", it.name), &it.issues)))
+        let home = self.home.iter().map(|it| ("home".into(), &it.issues));
+        files
+            .chain(home)
+            .chain(clusters.map(|it| (format!("cluster/{}", it.name), &it.issues)))
     }
 
     fn table(&self) -> String {

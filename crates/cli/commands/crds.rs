@@ -1,11 +1,10 @@
 //! `fleetward crds`.
 
 use anyhow::Result;
+use fleetward_model::crd::as_installed;
 
-use crate::{
-    drivers, manifests,
-    output::{self, Format},
-};
+use crate::output::{self, Format};
+use crate::{drivers, manifests};
 
 /// Print the CRDs as a hub would install them, without any cluster
 #[derive(clap::Args)]
@@ -24,6 +23,8 @@ pub struct Crds {
 
 impl Crds {
     pub fn run(self) -> Result<()> {
-        output::print(&manifests::show(&drivers::all().crds(), self.output))
+        let mut crds = drivers::all().crds();
+        crds.push(as_installed(&fleetward_rollout::crd()));
+        output::print(&manifests::show(&crds, self.output))
     }
 }

@@ -3,14 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use fleetward_api::v1::{DiffRequest, DiffResponse, Instance, ObjectDiff, Operation, State};
+use fleetward_api::v1::{DiffRequest, DiffResponse, State};
 
-use crate::{
-    client::Client,
-    colour::{BOLD, CYAN, Colour, GREEN, PLAIN, RED},
-    output::{self, count, printable},
-    selection::Selection,
-};
+use crate::client::Client;
+use crate::colour::Colour;
+use crate::hunks;
+use crate::output::{self, count, printable};
+use crate::selection::Selection;
 
 const DIFFERENT: u8 = 1;
 const TROUBLE: u8 = 2;
@@ -87,41 +86,14 @@ fn remark(reply: &DiffResponse) -> Option<String> {
 fn patch(reply: &DiffResponse, colour: Colour) -> String {
     let owner = reply.instance.clone().unwrap_or_default();
     let changes = reply.changes.iter();
-    let lines = changes.flat_map(|it| lines(&owner, it, colour));
+    let lines =
+        changes.flat_map(|it| hunks::lines(&owner.key().to_string(), &owner.cluster, it, colour));
     lines.collect::<Vec<_>>().join("\n")
-}
-
-fn lines(owner: &Instance, change: &ObjectDiff, colour: Colour) -> Vec<String> {
-    let object = change.object.clone().unwrap_or_default();
-    let (kind, name) = (&*object.kind, &*object.name);
-    let mut parts = vec![&*owner.cluster, &object.namespace, kind, name];
-    parts.retain(|it| !it.is_empty());
-    let path = parts.join("/");
-    let (verb, old, new) = match change.operation() {
-        Operation::Create => ("create", "/dev/null", &*path),
-        Operation::Delete => ("delete", &*path, "/dev/null"),
-        _ => ("update", &*path, &*path),
-    };
-    let mut heading = vec![format!("# {} would {verb} {kind}/{name}", owner.key())];
-    heading.extend((!change.note.is_empty()).then(|| format!("# {}", change.note)));
-    if !change.diff.is_empty() {
-        heading.extend([format!("--- {old}"), format!("+++ {new}")]);
-    }
-    let hunks = change.diff.lines().map(|line| match line.chars().next() {
-        Some('+') => (GREEN, line),
-        Some('-') => (RED, line),
-        Some('@') => (CYAN, line),
-        _ => (PLAIN, line),
-    });
-    (heading.iter().map(|line| (BOLD, line.as_str())))
-        .chain(hunks)
-        .map(|(style, line)| colour.paint(style, &printable(line)))
-        .collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use fleetward_api::v1::ObjectReference;
+    use fleetward_api::v1::{Instance, ObjectDiff, ObjectReference, Operation};
 
     use super::*;
 

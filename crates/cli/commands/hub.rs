@@ -1,25 +1,21 @@
 //! `fleetward hub`, whose flags `run` and `demo` take too.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use fleetward_cluster::kubeconfig::{ContextRef, Credentials};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use fleetward_api::{
-    client::Address,
-    tls::{ClientTls, ServerTls},
-};
+use fleetward_api::client::Address;
+use fleetward_api::tls::{ClientTls, ServerTls};
 use fleetward_hub::{Config, Election, Tenants};
 use fleetward_model::FleetName;
 
-use crate::{
-    VERSION,
-    clusters::{Clusters, DEFAULT_FLEET},
-    daemon, drivers,
-    listen::{self, DEFAULT_HUB, Ports},
-    security::Protection,
-    serve,
-    token::JoinToken,
-    values,
-};
+use crate::clusters::{Clusters, DEFAULT_FLEET};
+use crate::listen::{self, DEFAULT_HUB, Ports};
+use crate::security::Protection;
+use crate::token::JoinToken;
+use crate::{VERSION, daemon, drivers, serve, values};
 
 pub const DEFAULT_WORKER_TIMEOUT: &str = "3s";
 
@@ -63,6 +59,11 @@ pub struct Hub {
     #[arg(value_parser = values::name::<FleetName>)]
     fleet: FleetName,
 
+    /// A namespace whose Secrets may describe clusters that get rollouts, besides the hub's own; repeat
+    /// it for several. Whoever can write a Secret there can have rollouts sent to a server of their own
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', value_parser = values::label)]
+    trusted_secrets_namespace: Vec<String>,
+
     #[command(flatten)]
     clusters: Clusters,
 
@@ -90,10 +91,15 @@ impl Hub {
 
     /// Checks the flags against each other, and opens the ports.
     async fn prepare(self) -> Result<(Config, Ports)> {
-        let sources = self.clusters.sources()?;
+        let (sources, home) = (self.clusters.sources()?, self.clusters.home()?);
+        let home_context = home.as_ref().and_then(|it| it.context.clone());
+        let pod = Credentials::in_cluster(None).map(|it| it.namespace().to_owned());
+        let own_namespace = pod.unwrap_or_else(|_| fleetward_model::NAMESPACE.into());
         let tenants = self.tenants.map(Tenants::open).transpose()?;
         let tenants = tenants.unwrap_or_default();
-        let mut security = self.protection.load(self.listeners.insecure)?;
+        let mut security = self
+            .protection
+            .load(self.listeners.insecure, home_context.clone())?;
         if let Some(own) = &security.tls {
             security.hub_tls = Some(self.standby.tls(own.clone())?);
         }
@@ -111,7 +117,11 @@ impl Hub {
             manage_existing: self.manage_existing,
             tenants,
             security,
-            election: self.standby.election(ports.grpc.local_addr()?)?,
+            home,
+            trusted_namespaces: [self.trusted_secrets_namespace, vec![own_namespace]].concat(),
+            election: self
+                .standby
+                .election(ports.grpc.local_addr()?, home_context)?,
             join_token: self.join_token.load()?,
             worker_timeout: self.worker_timeout,
         };
@@ -153,8 +163,7 @@ struct Standby {
     #[arg(long)]
     leader_elect: bool,
 
-    /// Kubeconfig of the cluster that holds the Lease [default: the cluster that the hub runs in,
-    /// or else the default kubeconfig]
+    /// Kubeconfig of the cluster that holds the Lease [default: the home, or else the default kubeconfig]
     #[arg(long, value_name = "FILE")]
     leader_elect_kubeconfig: Option<PathBuf>,
 
@@ -189,7 +198,7 @@ impl Standby {
         Ok(tls)
     }
 
-    fn election(self, bound: SocketAddr) -> Result<Option<Election>> {
+    fn election(self, bound: SocketAddr, home: Option<ContextRef>) -> Result<Option<Election>> {
         if !self.leader_elect {
             return Ok(None);
         }
@@ -199,7 +208,7 @@ impl Standby {
              where to reach this one"
         );
         Ok(Some(Election {
-            kubeconfig: self.leader_elect_kubeconfig,
+            kubeconfig: self.leader_elect_kubeconfig.map(Into::into).or(home),
             namespace: self.leader_elect_namespace,
             advertise: self
                 .advertise
@@ -218,7 +227,7 @@ mod tests {
         let advertised = |words, bound: &str| {
             let election = parse_words::<Standby>(words)
                 .unwrap()
-                .election(bound.parse().unwrap());
+                .election(bound.parse().unwrap(), None);
             election.map(|election| election.map(|it| it.advertise.to_string()))
         };
         assert_eq!(advertised("", "0.0.0.0:1").unwrap(), None);

@@ -15,6 +15,7 @@ mod kudo;
 mod pause;
 mod render;
 mod resync;
+mod rollout;
 mod run;
 mod secrets;
 mod status;
@@ -47,6 +48,7 @@ pub enum Command {
     Adopt(adopt::Adopt),
     Release(adopt::Release),
     Upgrade(upgrade::Upgrade),
+    Rollout(rollout::Rollout),
     Check(check::Check),
     Uninstall(uninstall::Uninstall),
     Render(render::Render),
@@ -80,6 +82,7 @@ impl Command {
             Self::Adopt(command) => command.run().await,
             Self::Release(command) => command.run().await,
             Self::Upgrade(command) => command.run().await,
+            Self::Rollout(command) => command.run().await,
             Self::Check(command) => command.run().await,
             Self::Uninstall(command) => command.run().await,
             Self::Render(command) => command.run(),

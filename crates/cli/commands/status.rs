@@ -1,6 +1,7 @@
 //! `fleetward status`.
 
-use std::{cmp::Reverse, time::SystemTime};
+use std::cmp::Reverse;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use fleetward_api::v1::{
@@ -9,12 +10,10 @@ use fleetward_api::v1::{
 };
 use fleetward_model::Selector;
 
-use crate::{
-    client::{Client, Fleet},
-    output::{self, Format, count, printable},
-    selection::ClusterSelection,
-    views,
-};
+use crate::client::{Client, Fleet};
+use crate::output::{self, Format, count, printable};
+use crate::selection::ClusterSelection;
+use crate::views;
 
 const NOT_READY_SHOWN: u16 = 10;
 /// Of clusters, and of workers, so that a large fleet still fits on a screen.
@@ -122,6 +121,12 @@ impl Overview {
             let error = printable(error);
             sections.push(format!(
                 "Warning: {error}. The last good file stays in force."
+            ));
+        }
+        if !self.summary.home_error.is_empty() {
+            sections.push(format!(
+                "Warning: {}. Rollouts wait.",
+                printable(&self.summary.home_error)
             ));
         }
         sections.retain(|text| !text.is_empty());

@@ -2,28 +2,26 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use fleetward_cluster::{
-    kubeconfig::{self, Clusters, Credentials},
-    sources::Inventory,
-    uninstall,
-};
-use fleetward_model::{ClusterName, Selector, Unresolved, labels::LabelSelector};
+use fleetward_cluster::kubeconfig::{self, Clusters, Credentials};
+use fleetward_cluster::sources::Inventory;
+use fleetward_cluster::uninstall;
+use fleetward_model::labels::LabelSelector;
+use fleetward_model::{ClusterName, Selector, Unresolved};
+use fleetward_rollout::ROLLOUT;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::{
-    clusters::DirectAccess,
-    output::{self, count, printable},
-    table::table,
-    values,
-};
+use crate::clusters::DirectAccess;
+use crate::output::{self, count, printable};
+use crate::table::table;
+use crate::values;
 
 /// Most of the time goes into waiting for a hub to show itself.
 const CLUSTERS_AT_ONCE: usize = 64;
 
 /// Remove Fleetward's accounts, role, ledger, finalizers, adoptions and pauses from clusters
 ///
-/// Workloads, instances and CRDs stay. It talks to the clusters themselves, and first watches each
+/// Workloads, instances, rollouts with their history, and CRDs stay. It talks to the clusters themselves, and first watches each
 /// for 15 seconds to make sure that no hub is managing it. It is safe to repeat.
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -153,6 +151,7 @@ impl Uninstall {
             rules: drivers.permissions(),
             claim: drivers.iter().flat_map(|driver| driver.claim()).collect(),
             kinds: &self.access.kinds(),
+            rollouts: &ROLLOUT,
             dry_run: self.dry_run,
             force: self.force,
         };

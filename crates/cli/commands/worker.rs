@@ -5,14 +5,10 @@ use fleetward_api::client::Address;
 use fleetward_model::WorkerName;
 use fleetward_worker::Config;
 
-use crate::{
-    VERSION, daemon, drivers,
-    listen::{self, ANY_PORT, DEFAULT_HUB, Ports},
-    security::{Protection, Trust},
-    serve,
-    token::JoinToken,
-    values,
-};
+use crate::listen::{self, ANY_PORT, DEFAULT_HUB, Ports};
+use crate::security::{Protection, Trust};
+use crate::token::JoinToken;
+use crate::{VERSION, daemon, drivers, serve, values};
 
 /// Run a worker, which joins a hub and reconciles the instances that it is given
 #[derive(clap::Args)]
@@ -56,7 +52,7 @@ pub struct Worker {
 
 impl Worker {
     pub async fn run(self) -> Result<()> {
-        let mut security = self.protection.load(self.insecure)?;
+        let mut security = self.protection.load(self.insecure, None)?;
         security.hub_tls = self.trust.load()?;
         let needs = "TLS (--ca-file or --tls), or the join token and the clusters' tokens would \
                      cross the network in the clear";

@@ -1,14 +1,15 @@
 //! Targets that read files.
 
+use fleetward_model::manifests::parse as parse_manifests;
 use std::{fs, thread};
 
 use bolero::{Any, pick};
-use fleetward_cluster::{kubeconfig::Source, text};
-use fleetward_kudo::{package::Bundle, yaml};
-use fleetward_model::{
-    labels::{LabelRules, LabelSelector, Labels},
-    tenancy::Tenancy,
-};
+use fleetward_cluster::kubeconfig::Source;
+use fleetward_cluster::text;
+use fleetward_kudo::package::Bundle;
+use fleetward_kudo::yaml;
+use fleetward_model::labels::{LabelRules, LabelSelector, Labels};
+use fleetward_model::tenancy::Tenancy;
 
 use super::{Target, edits, fuzz};
 use crate::{manifests, output};
@@ -108,7 +109,7 @@ fn manifests_are_written_as_they_were_read() {
 
 fn fuzz_manifests(target: Target) {
     let objects = |text: &str| {
-        let found = manifests::parse("f", text).ok()?.into_iter();
+        let found = parse_manifests("f", text).ok()?.into_iter();
         Some(found.map(|it| it.object()).collect::<Vec<_>>())
     };
     let generate = || edits::text(YAML);

@@ -1,6 +1,8 @@
 //! Targets that read what is stored in clusters: instances, records and ledgers.
 
-use std::{fs, path::Path};
+use fleetward_model::manifests::{self, Manifest};
+use std::fs;
+use std::path::Path;
 
 use bolero::{Any, any, pick};
 use fleetward_driver::{InMemoryCluster, Record, State};
@@ -9,7 +11,7 @@ use fleetward_sharding::ownership::Ledger;
 use serde_json::{Value, json};
 
 use super::{Target, edits, fuzz};
-use crate::{drivers, manifests};
+use crate::drivers;
 
 const RECORD: &str = "fleetward.io/record";
 
@@ -22,7 +24,7 @@ fn examples(kind: &str) -> Vec<Vec<Value>> {
     paths.sort();
     let files = paths.iter().filter(|path| path.is_file()).map(|path| {
         let found = manifests::parse("f", &fs::read_to_string(path).unwrap()).unwrap();
-        let in_default = |it: manifests::Manifest| {
+        let in_default = |it: Manifest| {
             let mut object = it.object();
             object["metadata"]["namespace"] = "default".into();
             object

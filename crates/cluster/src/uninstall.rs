@@ -1,25 +1,22 @@
 //! Removes what Fleetward keeps in a cluster for itself. Workloads, instances and CRDs stay.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use fleetward_model::{
-    ApiError, FleetName, NAMESPACE, Object, Patch, Resource,
-    control::{ADOPTED, PAUSED, Withdrawal},
-    crd::CRDS,
-};
+use fleetward_model::control::{ADOPTED, PAUSED, Withdrawal};
+use fleetward_model::crd::CRDS;
+use fleetward_model::{ApiError, Cause, FleetName, NAMESPACE, Object, Patch, Resource};
 use fleetward_sharding::ownership::LedgerError;
 use futures::future::try_join_all;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    ApiServer,
-    accounts::{Accounts, IN_USE, ROLE, RevocationTokens, is_in_use},
-    error::optional,
-    ledger::{self, ReadError},
-    resources::{CLUSTER_ROLES, CONFIG_MAPS},
-};
+use crate::ApiServer;
+use crate::accounts::{Accounts, IN_USE, ROLE, RevocationTokens, is_in_use};
+use crate::error::optional;
+use crate::ledger::{self, ReadError};
+use crate::resources::{CLUSTER_ROLES, CONFIG_MAPS};
 
 /// A hub checks the workers' role every 10 s.
 const HUB_PATIENCE: Duration = Duration::from_secs(15);
@@ -57,6 +54,8 @@ pub struct Uninstall<'a> {
     pub rules: Vec<PolicyRule>,
     /// The kinds of instances.
     pub kinds: &'a [Resource],
+    /// The kind of rollouts, which only the home has.
+    pub rollouts: &'a Resource,
     /// The labels that make an instance Fleetward's, for which an operator would skip it.
     pub claim: BTreeMap<String, String>,
     /// Write nothing, and so do not look for a hub either.
@@ -87,8 +86,18 @@ impl Uninstall<'_> {
         let names = names.keys();
         removed.extend(names.map(|name| format!("ServiceAccount and ClusterRoleBinding {name}")));
 
-        for kind in self.kinds {
-            let instances = optional(api.list(kind, None, "").await)?;
+        for kind in self.kinds.iter().chain([self.rollouts]) {
+            let instances = match api.list(kind, None, "").await {
+                // No hub with this account can have used the kind: the cluster is not the home, or
+                // the account is older than the kind.
+                Err(error)
+                    if matches!(error.cause, Cause::Forbidden(_))
+                        && self.is_unknown(kind).await =>
+                {
+                    continue;
+                }
+                listed => optional(listed)?,
+            };
             for instance in instances.into_iter().flatten() {
                 removed.extend(self.withdraw(kind, instance).await?);
             }
@@ -107,6 +116,12 @@ impl Uninstall<'_> {
             removed.extend(exists.then(|| resource.kind.object(namespace, name).to_string()));
         }
         Ok(())
+    }
+
+    /// Whether the account may not even read the CRD of `kind`.
+    async fn is_unknown(&self, kind: &Resource) -> bool {
+        let read = self.api.get(&CRDS, None, &kind.qualified_name()).await;
+        read.is_err_and(|it| matches!(it.cause, Cause::Forbidden(_)))
     }
 
     /// Marks the workers' role as no longer in use, and fails if a hub objects. It has to ask: a hub

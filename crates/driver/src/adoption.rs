@@ -7,10 +7,8 @@
 use fleetward_model::{GroupKind, digest};
 use serde_json::{Value, json};
 
-use crate::{
-    fields::{self, is_ours},
-    marks::{HASH, KEPT_TEMPLATE},
-};
+use crate::fields::{self, is_ours};
+use crate::marks::{HASH, KEPT_TEMPLATE};
 
 /// Allocated or scaled while the other controller ran. If they became ours, the next apply that
 /// leaves them out would reset them.
@@ -40,7 +38,8 @@ pub fn template_digest(kind: &GroupKind, object: &Value) -> Option<String> {
     Some(digest(template.to_string()))
 }
 
-fn drop_nulls(value: &mut Value) {
+/// Removes every field of `value` that is null, at any depth.
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => fields.retain(|_, field| {
             drop_nulls(field);

@@ -60,10 +60,40 @@ impl<'a> Condition<'a> {
     }
 }
 
+/// Puts `readiness` into `status` as the kstatus conventions have it, which Flux and others read:
+/// the generation, `Ready`, and `Reconciling` or `Stalled` for as long as either is true.
+pub fn set_standard(status: &mut Value, readiness: &Readiness, generation: i64, now: Timestamp) {
+    let ready = Condition::ready(readiness, generation);
+    ready.set(status, now);
+    status["observedGeneration"] = generation.into();
+    let is_stalled = readiness.state == State::Failed;
+    let is_reconciling = !is_stalled && readiness.state != State::Ready;
+    for (kind, is_true) in [("Reconciling", is_reconciling), ("Stalled", is_stalled)] {
+        if is_true {
+            Condition {
+                kind,
+                status: Some(true),
+                ..ready
+            }
+            .set(status, now);
+        } else if let Some(conditions) = status["conditions"].as_array_mut() {
+            conditions.retain(|it| it["type"] != kind);
+        }
+    }
+}
+
 /// The condition of the type `kind` in `status`, or null.
 pub fn find<'a>(status: &'a Value, kind: &str) -> &'a Value {
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     (conditions.find(|it| it["type"] == kind)).unwrap_or(&Value::Null)
+}
+
+/// What a condition says of its cause.
+pub fn explanation(condition: &Value) -> &str {
+    let text = |field| condition[field].as_str().filter(|text| !text.is_empty());
+    text("message")
+        .or_else(|| text("reason"))
+        .unwrap_or("no reason given")
 }
 
 /// Since when `status` has said that its instance is ready, or that it is not.

@@ -4,19 +4,22 @@
 //! is a [`Halt`], which the driver passes up with `?`; the engine loads it and decides again. So
 //! deciding stays pure, and whatever a driver asked for is exactly what wakes the instance.
 
-use std::{cell::RefCell, collections::BTreeSet};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
+use fleetward_model::artifact::{Fetched, Request};
 use fleetward_model::{Command, Exit, GroupKind, Object, ObjectRef};
 use jiff::Timestamp;
-use rand::{SeedableRng, rngs::StdRng};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 use serde_json::Value;
 
+use crate::halt::{Need, require};
+use crate::query::api_service;
+use crate::snapshot::{Asked, Prepared, Snapshot, WantedArtifact};
 use crate::{
     Halt, Health, Instance, MetadataMatches, MetadataQuery, Observed, Query, Readiness, Record,
-    halt::{Need, require},
     patch,
-    query::api_service,
-    snapshot::{Asked, Prepared, Snapshot},
 };
 
 /// A change to an object that is no child; see [`Context::amendment`].
@@ -130,6 +133,24 @@ impl<'a> Context<'a> {
         };
         self.asked.borrow_mut().preparations.insert(name);
         Ok(result)
+    }
+
+    /// An artifact, or why it cannot be had. It is fetched in the background: until that has ended
+    /// the answer is `None`, and then the instance wakes. A fetch that fails is tried again for as
+    /// long as the instance asks. One with no digest is fetched once for each generation, and again
+    /// after a handover unless the driver keeps its digest.
+    pub fn artifact(&self, request: Request) -> Result<Option<&'a Fetched>, Halt> {
+        self.snapshot.confinement.may_fetch(&request.location)?;
+        let generation = self.instance.generation();
+        let wanted = WantedArtifact {
+            request,
+            generation,
+        };
+        let Some(fetched) = self.snapshot.artifacts.get(&wanted) else {
+            return Err(Need::Artifact(wanted.into()).into());
+        };
+        self.asked.borrow_mut().artifacts.insert(wanted);
+        Ok(fetched.as_ref())
     }
 
     /// Whether the cluster serves this version of an API group. The instance wakes when that changes.

@@ -5,9 +5,9 @@ use std::cell::RefCell;
 
 use fleetward_model::{ObjectRef, Reason, State};
 
-use crate::{
-    Context, Desired, Event, Halt, Kind, Prune, Readiness, Refusal, action::Action, halt::Need,
-};
+use crate::action::Action;
+use crate::halt::Need;
+use crate::{Context, Desired, Event, Halt, Kind, Prune, Readiness, Refusal};
 
 impl Context<'_> {
     /// The driver's decision, if all of it is within bounds. The driver sees a record without the
@@ -99,6 +99,7 @@ impl Context<'_> {
             Need::Trial(child) => confinement.may_touch(child.reference()),
             Need::Input(query) => confinement.may_read(query),
             Need::Exec(command) => confinement.may_touch(&command.pod),
+            Need::Artifact(wanted) => confinement.may_fetch(&wanted.request.location),
             // A metadata query's result is narrowed, and the others name no object.
             Need::MetadataQuery(_) | Need::Preparation(..) | Need::Scope(_) | Need::Version(..) => {
                 Ok(())

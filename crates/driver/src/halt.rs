@@ -2,7 +2,8 @@
 
 use fleetward_model::{Command, GroupKind, ObjectRef};
 
-use crate::{Child, Invalid, MetadataQuery, Query, Refusal, snapshot::Asked};
+use crate::snapshot::{Asked, WantedArtifact};
+use crate::{Child, Invalid, MetadataQuery, Query, Refusal};
 
 /// Why deciding stopped short of a [`Desired`](crate::Desired).
 #[derive(Debug)]
@@ -44,6 +45,8 @@ pub enum Need {
     MetadataQuery(MetadataQuery),
     /// The named result of a slow computation.
     Preparation(String, fn() -> String),
+    /// Files from a web server or a registry.
+    Artifact(Box<WantedArtifact>),
     /// Whether a kind has namespaces.
     Scope(GroupKind),
     /// Whether a kind is served in a version.

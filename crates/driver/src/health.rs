@@ -3,7 +3,7 @@
 use fleetward_model::GroupKind;
 use serde_json::Value;
 
-use crate::conditions;
+use crate::conditions::{self, explanation};
 
 /// How a child is doing. The texts follow the child's name in a status message.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,12 +33,12 @@ impl Health {
 }
 
 /// A status from before the latest spec says nothing about it: a new Deployment has 0 of 0 ready.
-fn is_observed(object: &Value) -> bool {
+pub(crate) fn is_observed(object: &Value) -> bool {
     let generation = object["metadata"]["generation"].as_i64().unwrap_or(1);
     count(object, "observedGeneration") >= generation
 }
 
-fn count(object: &Value, field: &str) -> i64 {
+pub(crate) fn count(object: &Value, field: &str) -> i64 {
     object["status"][field].as_i64().unwrap_or(0)
 }
 
@@ -48,13 +48,6 @@ fn wanted_replicas(object: &Value) -> i64 {
 
 fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
     Some(conditions::find(&object["status"], kind)).filter(|it| it["status"] == status)
-}
-
-fn explanation(condition: &Value) -> &str {
-    let text = |field| condition[field].as_str().filter(|text| !text.is_empty());
-    text("message")
-        .or_else(|| text("reason"))
-        .unwrap_or("no reason given")
 }
 
 fn rollout(wanted: i64, updated: i64, ready: i64) -> Health {

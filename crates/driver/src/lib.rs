@@ -45,6 +45,7 @@ mod readiness;
 pub mod reclaim;
 pub mod reconcile;
 mod record;
+mod running;
 mod scaled_by;
 mod scaling;
 pub mod secrets;
@@ -64,7 +65,7 @@ pub use drivers::{Drivers, Kind};
 pub use environment::is_same_environment;
 pub use fleetward_model::{
     Cause, Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Propagation, Reason,
-    Resource, State, rule,
+    Resource, State, artifact, control, crd, digest, gzip, manifests, rule, text, yaml,
 };
 pub use halt::Halt;
 pub use health::Health;
@@ -75,7 +76,7 @@ pub use metadata_query::{MetadataMatch, MetadataMatches, MetadataQuery};
 pub use observed::{Observed, Observer, Precondition, Proof};
 pub use policy::{Link, Ownership, Policy, Removal, Takeover, Update, Validation};
 pub use query::Query;
-pub use readiness::{Blocker, Event, Readiness, Warning};
+pub use readiness::{Blocker, Event, Readiness, Warning, sum_up};
 pub use record::Record;
 pub use secrets::Secrets;
 pub use stage::{Completion, Stage};

@@ -1,4 +1,4 @@
-//! Reads a spec's `manifests`, for drivers whose instances list complete objects.
+//! Reads the complete objects that an instance lists.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,9 +7,22 @@ use serde_json::Value;
 
 use crate::{Child, Context, Halt, Invalid, MetadataQuery, Query, Readiness};
 
+/// In a manifest that was copied from a cluster, these fields of its metadata would make every write fail.
+pub const SET_BY_THE_SERVER: &[&str] = &[
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
 /// One object that an instance lists.
 pub struct Entry {
-    position: usize,
+    /// Where it is listed, such as `spec.manifests[2]`.
+    pub place: String,
     /// Names it, without a namespace that its kind does not have.
     pub reference: ObjectRef,
     /// As it is listed.
@@ -18,35 +31,50 @@ pub struct Entry {
     pub unserved: Option<Readiness>,
 }
 
-impl Entry {
-    /// Its place in the spec.
-    pub fn path(&self) -> String {
-        path(self.position)
-    }
-}
-
 fn path(position: usize) -> String {
     format!("spec.manifests[{position}]")
 }
 
-/// The objects that the instance lists, in their order. One that is listed twice keeps its first place
+/// The objects in `spec.manifests`, in their order. One that is listed twice keeps its first place
 /// and has its last content, which is what applying both would come to.
 pub fn read(context: &Context<'_>) -> Result<Vec<Entry>, Halt> {
-    let manifests = manifests(context.instance.spec()?)?;
-    let defined: BTreeMap<GroupKind, bool> = manifests.iter().filter_map(crd::defined_by).collect();
-    let mut entries: Vec<Entry> = Vec::new();
-    let mut places = BTreeMap::new();
-    for (position, manifest) in manifests.into_iter().enumerate() {
-        let mut reference = name(position, &manifest)?;
+    let listed = (0..).map(path).zip(manifests(context.instance.spec()?)?);
+    let (mut entries, mut places) = (Vec::<Entry>::new(), BTreeMap::new());
+    for entry in resolve(context, listed.collect())? {
+        let place = *places
+            .entry(entry.reference.clone())
+            .or_insert(entries.len());
+        match entries.get_mut(place) {
+            Some(earlier) => *earlier = entry,
+            None => entries.push(entry),
+        }
+    }
+    Ok(entries)
+}
+
+/// Finds out how the cluster serves each of the `listed` objects, which come with their places. One
+/// that lacks a namespace gets the instance's.
+pub fn resolve(context: &Context<'_>, listed: Vec<(String, Value)>) -> Result<Vec<Entry>, Halt> {
+    let defined: BTreeMap<GroupKind, bool> = listed
+        .iter()
+        .filter_map(|(_, it)| crd::defined_by(it))
+        .collect();
+    let mut entries = Vec::new();
+    for (place, manifest) in listed {
+        let mut reference = name(&place, &manifest)?;
         let listed_scope = defined.get(&reference.kind).copied();
         let served_scope = context.is_namespaced(&reference.kind)?;
         match listed_scope.or(served_scope) {
-            // Parents put their target namespace on some of these, and the server ignores it.
+            // Tools put their target namespace on some of these, and the server ignores it.
             Some(false) => reference.namespace = None,
-            Some(true) if reference.namespace.is_none() => {
-                let field = format!("{}.metadata.namespace", path(position));
-                let problem = format!("is required, since a {} has one", reference.kind);
-                return Err(Invalid::new(field, problem).into());
+            scope if reference.namespace.is_none() => {
+                reference.namespace = context.instance.namespace().map(Into::into);
+                if scope.is_some() && reference.namespace.is_none() {
+                    let problem = format!("is required, since a {} has one", reference.kind);
+                    return Err(Invalid::new("metadata.namespace", problem)
+                        .within(&place)
+                        .into());
+                }
             }
             _ => {}
         }
@@ -54,29 +82,21 @@ pub fn read(context: &Context<'_>) -> Result<Vec<Entry>, Halt> {
         let version = api_version.rsplit('/').next().unwrap_or_default();
         let is_served = served_scope.is_some() && context.serves_kind(&reference.kind, version)?;
         let unserved = (!is_served).then(|| {
-            let (path, kind) = (
-                path(position),
-                format!("{} in {api_version}", reference.kind.kind),
-            );
+            let kind = format!("{} in {api_version}", reference.kind.kind);
             if listed_scope.is_some() {
-                let message = format!("{path}: waiting for the cluster to serve {kind}");
+                let message = format!("{place}: waiting for the cluster to serve {kind}");
                 Readiness::new(State::Progressing, Reason::AwaitingCrd, message)
             } else {
-                let message = format!("{path}: the cluster does not serve {kind}");
+                let message = format!("{place}: the cluster does not serve {kind}");
                 Readiness::new(State::Failed, Reason::NotServed, message)
             }
         });
-        let place = *places.entry(reference.clone()).or_insert(entries.len());
-        let entry = Entry {
-            position,
+        entries.push(Entry {
+            place,
             reference,
             manifest,
             unserved,
-        };
-        match entries.get_mut(place) {
-            Some(earlier) => *earlier = entry,
-            None => entries.push(entry),
-        }
+        });
     }
     if entries.iter().any(|entry| entry.unserved.is_some()) {
         // So that a new CRD wakes the instance.
@@ -93,11 +113,12 @@ fn manifests(mut spec: Value) -> Result<Vec<Value>, Invalid> {
     }
 }
 
-fn name(position: usize, manifest: &Value) -> Result<ObjectRef, Invalid> {
+/// The object that `manifest`, which is listed at `place`, names.
+pub fn name(place: &str, manifest: &Value) -> Result<ObjectRef, Invalid> {
     if !manifest.is_object() {
-        return Err(Invalid::new(path(position), "must be an object"));
+        return Err(Invalid::new(place, "must be an object"));
     }
-    Child::reference_in(manifest).map_err(|invalid| invalid.within(&path(position)))
+    Child::reference_in(manifest).map_err(|invalid| invalid.within(place))
 }
 
 /// Whether there is another instance of this kind, which is not being deleted.
@@ -118,7 +139,7 @@ impl Listed {
         let peers = (all.iter()).filter(|it| it.uid() != instance.uid() && !it.is_terminating());
         let lists = (peers.flat_map(Object::decode::<Value>))
             .flat_map(|mut it| manifests(it["spec"].take()));
-        Ok(Self(lists.flatten().flat_map(|it| name(0, &it)).collect()))
+        Ok(Self(lists.flatten().flat_map(|it| name("", &it)).collect()))
     }
 
     /// Whether one of them lists `object`.

@@ -28,6 +28,8 @@ pub const LEFT_OUT: &str = "fleetward.io/left-out";
 pub const RECORD: &str = "fleetward.io/record";
 /// On an instance: `v1:<digest of the lists of its record, as a ConfigMap holds them>`.
 pub const RECORD_COPY: &str = "fleetward.io/record-copy";
+/// On an instance: the span that wrote its spec, as a W3C `traceparent`.
+pub const TRACEPARENT: &str = "fleetward.io/traceparent";
 /// On an instance: it has children that garbage collection would miss.
 pub const FINALIZER: &str = "fleetward.io/cleanup";
 

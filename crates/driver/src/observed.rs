@@ -1,22 +1,20 @@
 //! What the engine keeps of a live child: a fingerprint and a readiness, never the object.
 
-use std::{
-    borrow::Cow,
-    panic::{AssertUnwindSafe, catch_unwind},
-};
+use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fleetward_model::{GroupKind, Object, ObjectRef, to_json};
 use internment::ArcIntern;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::child::{Stamped, is_volume};
+use crate::marks::{self, Owner};
+use crate::packed::PackedFields;
+use crate::running::Running;
+use crate::scaled_by::ScaledBy;
 use crate::{
-    Child, Health, Instance, Link, Takeover, Update, Validation, adoption,
-    child::{Stamped, is_volume},
-    claims, fields,
-    marks::{self, Owner},
-    packed::PackedFields,
-    scaled_by::ScaledBy,
+    Child, Health, Instance, Link, Takeover, Update, Validation, adoption, claims, fields,
     unsupported_fields,
 };
 
@@ -46,6 +44,7 @@ pub struct Observed {
     /// The digest by which claimants compare a shared child with what they want.
     pub(crate) content: Option<Box<str>>,
     pub(crate) scaled_by: ScaledBy,
+    pub(crate) running: Option<Running>,
     /// The other field manager that wrote to it last.
     pub(crate) last_writer: Option<ArcIntern<str>>,
     /// Whether others have added to its `spec`.
@@ -136,6 +135,7 @@ impl Observed {
             claimants: claimants.into(),
             content: object.annotation(marks::CONTENT).map(Into::into),
             scaled_by: ScaledBy::of(&body),
+            running: Running::of(&reference.kind, &body),
             last_writer: fields::last_writer(&body).map(Into::into),
             shared: object.annotation(marks::SHARED).is_some(),
             has_additions: fields::has_additions(&body),

@@ -137,7 +137,7 @@ fn shortened(mut message: String) -> String {
 pub(crate) const NAMED_BLOCKERS: usize = 3;
 
 /// One readiness for all blockers, which come in the order of their stages. Failures lead.
-pub(crate) fn sum_up(mut blockers: Vec<Readiness>) -> Option<Readiness> {
+pub fn sum_up(mut blockers: Vec<Readiness>) -> Option<Readiness> {
     let stage = blockers.first()?.stage;
     blockers.sort_by_key(|blocker| blocker.state != State::Failed);
     let mut messages: Vec<&str> = blockers

@@ -1,13 +1,13 @@
 //! What a reconcile has learnt of its cluster.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use fleetward_model::artifact::{Fetched, Request};
 use fleetward_model::{Command, Exit, GroupKind, Object, ObjectRef};
 
-use crate::{MetadataMatches, MetadataQuery, Observed, Query, Readiness, confinement::Confinement};
+use crate::confinement::Confinement;
+use crate::{MetadataMatches, MetadataQuery, Observed, Query, Readiness};
 
 /// How far a slow computation has come.
 #[derive(Clone, Debug)]
@@ -18,6 +18,15 @@ pub enum Prepared {
     Done(String),
     /// It has no result.
     Panicked,
+}
+
+/// An artifact that an instance asks for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WantedArtifact {
+    /// What to fetch.
+    pub request: Request,
+    /// The instance's generation. What has no digest is fetched anew for each.
+    pub generation: i64,
 }
 
 /// All that one reconcile has learnt of the cluster.
@@ -33,6 +42,8 @@ pub struct Snapshot {
     pub metadata_queries: BTreeMap<MetadataQuery, Arc<MetadataMatches>>,
     /// Slow computations, by name.
     pub prepared: BTreeMap<String, Prepared>,
+    /// How fetches have ended. `None` is one that is under way.
+    pub artifacts: BTreeMap<WantedArtifact, Option<Fetched>>,
     /// Whether kinds have namespaces. `None` is one that is not served.
     pub scopes: BTreeMap<GroupKind, Option<bool>>,
     /// Whether kinds are served in certain versions.
@@ -82,4 +93,6 @@ pub struct Asked {
     pub metadata_queries: BTreeSet<MetadataQuery>,
     /// Slow computations, by name.
     pub preparations: BTreeSet<String>,
+    /// Artifacts.
+    pub artifacts: BTreeSet<WantedArtifact>,
 }

@@ -1,11 +1,10 @@
 //! Shows how objects would change: as unified diffs of YAML, without noise or secrets.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use fleetward_driver::{
-    Secrets,
-    marks::{self, CLAIM_PREFIX},
-};
+use fleetward_driver::Secrets;
+use fleetward_driver::marks::{self, CLAIM_PREFIX};
 use fleetward_model::ObjectRef;
 use serde_json::Value;
 use similar::TextDiff;
@@ -24,7 +23,9 @@ const SERVERS_OWN: [&str; 5] = [
     "uid",
 ];
 /// The last repeats the whole object, and so a Secret's data.
-const HIDDEN_ANNOTATIONS: [&str; 6] = [
+const HIDDEN_ANNOTATIONS: [&str; 8] = [
+    marks::CONTENT,
+    marks::SHARED,
     marks::HASH,
     marks::KEPT_TEMPLATE,
     marks::MARK,

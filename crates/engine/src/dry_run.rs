@@ -2,24 +2,20 @@
 
 use std::sync::Arc;
 
-use fleetward_driver::{
-    Event, Instance,
-    action::Action,
-    halt::Need,
-    patch,
-    reconcile::{ClusterIo, Loaded, Observation, Written},
-};
+use fleetward_driver::action::Action;
+use fleetward_driver::halt::Need;
+use fleetward_driver::reconcile::{ClusterIo, Loaded, Observation, Written};
+use fleetward_driver::{Event, Instance, patch};
 use fleetward_model::{ApiError, Object, ObjectRef};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tracing::Span;
 
-use crate::{
-    diff::Revision,
-    job::Job,
-    live::{Live, LiveIo},
-    shared::Shared,
-};
+use crate::diff::Revision;
+use crate::fetch;
+use crate::job::Job;
+use crate::live::{Live, LiveIo};
+use crate::shared::Shared;
 
 /// It stores nothing, in the cluster or in the cache of children.
 pub(crate) struct DryRun {
@@ -61,7 +57,13 @@ impl LiveIo for DryRun {
 
 impl ClusterIo for DryRun {
     async fn load(&self, known: &Observation, need: &Need) -> Result<Loaded, ApiError> {
-        self.live.load(known, need).await
+        // Someone waits for the answer, and nothing would wake a dry run.
+        let (Need::Artifact(wanted), live) = (need, &self.live) else {
+            return self.live.load(known, need).await;
+        };
+        let reach = live.access.confinement.sources();
+        let fetched = fetch::in_turn(&live.shared, &live.job.key, &wanted.request, &reach).await;
+        Ok(Loaded::Artifact((**wanted).clone(), Some(fetched)))
     }
 
     /// A dry run trusts no cache.

@@ -3,26 +3,22 @@
 use std::sync::Arc;
 
 use fleetward_cluster::Discovery;
-use fleetward_model::{
-    InstanceKey, Precautions, SlotSet, Summary,
-    tenancy::{Admissions, Tenancy},
-};
-use fleetward_telemetry::{TraceParent, metrics::Scrape};
+use fleetward_model::tenancy::{Admissions, Tenancy};
+use fleetward_model::{InstanceKey, Precautions, SlotSet, Summary};
+use fleetward_telemetry::TraceParent;
+use fleetward_telemetry::metrics::Scrape;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use crate::{
-    describe::{self, Description},
-    dispatch, instances,
-    job::{Resynced, Trigger},
-    limiter,
-    meters::Meters,
-    preview::{self, Preview},
-    reachability,
-    shard::Shard,
-    shared::{Settings, Shared, Task},
-};
+use crate::describe::{self, Description};
+use crate::draft::Draft;
+use crate::job::{Resynced, Trigger};
+use crate::meters::Meters;
+use crate::preview::{self, Preview};
+use crate::shard::Shard;
+use crate::shared::{Settings, Shared, Task};
+use crate::{dispatch, instances, limiter, reachability};
 
 /// Reconciles the instances in some slots of one cluster.
 #[derive(Clone)]
@@ -123,10 +119,18 @@ impl Engine {
 
     /// Starts a dry run of a reconcile that trusts no cache, unless this engine does not have the
     /// instance. It ends early if the receiver is dropped, and fails if the instance is gone.
-    pub fn preview(&self, key: &InstanceKey) -> Option<oneshot::Receiver<Preview>> {
-        let job = self.0.shard.lock().job(key, Trigger::Resync)?;
+    /// With a `draft`, it is a dry run of that, and the instance need not exist.
+    pub fn preview(
+        &self,
+        key: &InstanceKey,
+        draft: Option<Draft>,
+    ) -> Option<oneshot::Receiver<Preview>> {
+        let job = match &draft {
+            Some(draft) => self.0.shard.lock().job_for_draft(key, &draft.instance),
+            None => self.0.shard.lock().job(key, Trigger::Resync),
+        }?;
         let (reply, preview) = oneshot::channel();
-        let task = preview::run(self.0.clone(), job, reply);
+        let task = preview::run(self.0.clone(), job, draft, reply);
         self.0.tasks.send(Task::Preview(task.boxed())).ok()?;
         Some(preview)
     }

@@ -13,9 +13,11 @@ mod definition;
 mod describe;
 mod diff;
 mod dispatch;
+mod draft;
 mod dry_run;
 mod engine;
 mod events;
+mod fetch;
 mod gate;
 mod history;
 mod in_flight;
@@ -42,12 +44,11 @@ mod span;
 
 /// What an [`Engine`] tells of an instance, for `fleetward describe` and `fleetward diff`.
 pub mod inspect {
-    pub use crate::{
-        describe::{DescribedChild, Description, Presence},
-        diff::{ObjectDiff, Operation},
-        history::{History, Reconciled},
-        preview::Preview,
-    };
+    pub use crate::describe::{DescribedChild, Description, Presence};
+    pub use crate::diff::{ObjectDiff, Operation};
+    pub use crate::draft::Draft;
+    pub use crate::history::{History, Reconciled};
+    pub use crate::preview::Preview;
 }
 
 pub use engine::Engine;

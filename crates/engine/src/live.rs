@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
+use fleetward_driver::action::Action;
+use fleetward_driver::halt::Need;
+use fleetward_driver::reconcile::{
+    ClusterIo, Interrupt, Loaded, Observation, Reconcile, StagedRecord, Written,
+};
+use fleetward_driver::secrets::SharedSecrets;
+use fleetward_driver::snapshot::{Asked, Snapshot};
 use fleetward_driver::{
     Child, Event, Instance, Kind, MetadataMatches, MetadataQuery, Observed, Proof, Query, Record,
-    action::Action,
-    claims, conditions,
-    halt::Need,
-    reclaim,
-    reconcile::{ClusterIo, Interrupt, Loaded, Observation, Reconcile, StagedRecord, Written},
-    secrets::SharedSecrets,
-    snapshot::{Asked, Snapshot},
+    claims, conditions, reclaim,
 };
 use fleetward_model::{ApiError, Cause, Object, ObjectRef, Patch, Reason, State};
 use futures::FutureExt;
@@ -20,17 +21,14 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tracing::Span;
 
-use crate::{
-    access::Access,
-    apply::Target,
-    events,
-    in_flight::Hold,
-    job::{Job, Trigger},
-    limiter::Permit,
-    pool, reads,
-    records::{CopyState, RecordCopy},
-    shared::Shared,
-};
+use crate::access::Access;
+use crate::apply::Target;
+use crate::in_flight::Hold;
+use crate::job::{Job, Trigger};
+use crate::limiter::Permit;
+use crate::records::{CopyState, RecordCopy};
+use crate::shared::Shared;
+use crate::{events, fetch, pool, reads};
 
 /// A port that has a live cluster behind it, whether or not it writes there.
 pub(crate) trait LiveIo: ClusterIo {
@@ -280,6 +278,10 @@ impl ClusterIo for Live {
                 let state = reads::preparation(shared, (key, instance.uid()), name, *work);
                 Loaded::Preparation(name.clone(), state)
             }
+            Need::Artifact(wanted) => Loaded::Artifact(
+                (**wanted).clone(),
+                fetch::poll(self, instance.uid(), wanted),
+            ),
             Need::Scope(kind) => {
                 let resource = shared.discovery.resolve(kind).await?;
                 let namespaced = resource.map(|it| it.namespaced);

@@ -3,27 +3,33 @@
 //! A decision can take seconds and a hundred MiB, whatever its driver, so the number of places
 //! bounds a worker's memory. It is fixed, and so that bound does not grow with the machine.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use fleetward_artifacts::Fetcher;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
 
-use fleetward_driver::{Instance, action::Action};
+use fleetward_driver::Instance;
+use fleetward_driver::action::Action;
 use serde_json::Value;
-use tokio::{
-    sync::{Notify, RwLock, RwLockReadGuard, RwLockWriteGuard},
-    task::spawn_blocking,
-    time::sleep,
-};
+use tokio::sync::{Notify, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
-use crate::{
-    caution::Caution,
-    in_flight::{Hold, InFlight},
-    job::Job,
-    limiter::{FairLimiter, Limits, Permit},
-};
+use crate::caution::Caution;
+use crate::in_flight::{Hold, InFlight};
+use crate::job::Job;
+use crate::limiter::{FairLimiter, Limits, Permit};
 
 const THREADS: Limits = Limits {
     in_all: 4,
     per_tenant: 3,
     per_namespace: 2,
+};
+/// A server that does not answer holds a place until its deadline, so there are more of these.
+const FETCHES: Limits = Limits {
+    in_all: 16,
+    per_tenant: 12,
+    per_namespace: 4,
 };
 /// A decision stays in memory until its writes are answered, so large ones need a place for that too.
 const LARGE_DECISIONS: Limits = Limits {
@@ -45,6 +51,8 @@ const LONGEST_SEPARATION: Duration = Duration::from_secs(10);
 pub struct Pool {
     deciding: FairLimiter,
     pub(crate) preparing: FairLimiter,
+    pub(crate) fetching: FairLimiter,
+    pub(crate) fetcher: Fetcher,
     carrying_out: FairLimiter,
     /// A suspect's decision writes and any other announced one reads, so that a death has one cause.
     separation: RwLock<()>,
@@ -64,6 +72,8 @@ impl Pool {
         Self {
             deciding: FairLimiter::new(THREADS),
             preparing: FairLimiter::new(THREADS),
+            fetching: FairLimiter::new(FETCHES),
+            fetcher: Fetcher::default(),
             carrying_out: FairLimiter::new(LARGE_DECISIONS),
             separation: RwLock::default(),
             in_flight: InFlight::new(news).into(),

@@ -5,28 +5,24 @@
 
 use std::sync::Arc;
 
-use fleetward_driver::{
-    Readiness, Record,
-    reconcile::{Interrupt, Reconcile},
-    steer::{READOPTED, Unmanaged},
-};
+use fleetward_driver::reconcile::{Interrupt, Reconcile};
+use fleetward_driver::steer::{READOPTED, Unmanaged};
+use fleetward_driver::{Readiness, Record, marks};
 use fleetward_model::{Reason, State};
 use serde_json::json;
-use tokio::{sync::oneshot, task::spawn_blocking};
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
 use tracing::Instrument;
 
-use crate::{
-    diff,
-    diff::ObjectDiff,
-    dry_run::DryRun,
-    gate,
-    job::Job,
-    limiter::TENANT_PREVIEWS_ACCEPTED,
-    live::{self, LiveIo},
-    prepare::prepare,
-    readoption,
-    shared::Shared,
-};
+use crate::diff::ObjectDiff;
+use crate::draft::Draft;
+use crate::dry_run::DryRun;
+use crate::job::Job;
+use crate::limiter::TENANT_PREVIEWS_ACCEPTED;
+use crate::live::{self, LiveIo};
+use crate::prepare::prepare;
+use crate::shared::Shared;
+use crate::{diff, gate, readoption};
 
 /// A driver that goes step by step is followed for this many reconciles.
 const MAX_ROUNDS: usize = 100;
@@ -42,7 +38,12 @@ pub struct Preview {
     pub error: Option<String>,
 }
 
-pub(crate) async fn run(shared: Arc<Shared>, job: Job, mut reply: oneshot::Sender<Preview>) {
+pub(crate) async fn run(
+    shared: Arc<Shared>,
+    job: Job,
+    draft: Option<Draft>,
+    mut reply: oneshot::Sender<Preview>,
+) {
     let span = tracing::info_span!(
         parent: None,
         "diff",
@@ -53,7 +54,7 @@ pub(crate) async fn run(shared: Arc<Shared>, job: Job, mut reply: oneshot::Sende
     );
     let (key, tenant) = (job.key.clone(), job.tenant().clone());
     let previewing = async {
-        let work = Box::pin(preview(shared.clone(), job).instrument(span));
+        let work = Box::pin(preview(shared.clone(), job, draft).instrument(span));
         let previewed = shared.previews.take(&tenant, work).await;
         previewed.unwrap_or_else(|| {
             Some(Preview {
@@ -78,9 +79,9 @@ pub(crate) async fn run(shared: Arc<Shared>, job: Job, mut reply: oneshot::Sende
 }
 
 /// `None` if the instance is gone.
-async fn preview(shared: Arc<Shared>, job: Job) -> Option<Preview> {
+async fn preview(shared: Arc<Shared>, job: Job, draft: Option<Draft>) -> Option<Preview> {
     let mut run = live::begin(DryRun::new(shared, job));
-    let mut readiness = match follow(&mut run).await {
+    let mut readiness = match follow(&mut run, draft.as_ref()).await {
         Ok(readiness) => readiness,
         Err(Interrupt::Failed(error)) => run.note(&error),
         Err(Interrupt::Stopped | Interrupt::Stale) => return None,
@@ -88,7 +89,16 @@ async fn preview(shared: Arc<Shared>, job: Job) -> Option<Preview> {
     // These are from before the dry run, when the record still had the values that are live.
     let secrets = std::mem::take(&mut *run.secrets.write());
     readiness.message = secrets.hide(&readiness.message);
-    let revisions = run.io.into_revisions();
+    let mut revisions = run.io.into_revisions();
+    // Each new spec changes where its driver keeps its own state, which is nothing to review.
+    revisions.retain(|it| {
+        draft.is_none()
+            || !it
+                .before
+                .iter()
+                .chain(&it.after)
+                .any(marks::is_state_secret)
+    });
     let changes = spawn_blocking(|| diff::render(revisions, secrets)).await;
     Some(Preview {
         changes: changes.ok()?,
@@ -97,9 +107,28 @@ async fn preview(shared: Arc<Shared>, job: Job) -> Option<Preview> {
     })
 }
 
-async fn follow(run: &mut Reconcile<DryRun>) -> Result<Readiness, Interrupt> {
-    let object = run.io.live().read_instance(&run.known.instance).await?;
+async fn follow(
+    run: &mut Reconcile<DryRun>,
+    draft: Option<&Draft>,
+) -> Result<Readiness, Interrupt> {
+    let object = match (
+        run.io.live().read_instance(&run.known.instance).await,
+        draft,
+    ) {
+        (Ok(live), Some(draft)) => draft.over(&live).ok_or(Interrupt::Stopped)?,
+        (Err(Interrupt::Stopped), Some(draft)) => draft.instance.clone(),
+        (read, _) => read?,
+    };
     run.take_instance(object);
+    if let Some(draft) = draft {
+        let inputs = draft
+            .inputs
+            .iter()
+            .map(|(query, it)| (query.clone(), [it.clone()].into()));
+        run.known.snapshot.inputs.extend(inputs);
+        // Nothing that a dry run writes ever becomes healthy, and what would be pruned matters most.
+        run.known.snapshot.skips_waits = true;
+    }
     let instance = &run.known.instance;
     run.known.record = match Record::of(instance) {
         Ok(record) => record,

@@ -1,30 +1,22 @@
 //! One reconcile against a live cluster, from its job to its report.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use fleetward_driver::{
-    Blocker, Readiness, Record, conditions,
-    reconcile::{ClusterIo, Interrupt, Reconcile, Repair},
-    steer::READOPTED,
-};
+use fleetward_driver::reconcile::{ClusterIo, Interrupt, Reconcile, Repair};
+use fleetward_driver::steer::READOPTED;
+use fleetward_driver::{Blocker, Readiness, Record, conditions};
 use fleetward_model::State;
 use fleetward_telemetry::TraceParent;
 use tracing::Instrument;
 
-use crate::{
-    events, gate,
-    history::Reconciled,
-    job::{Job, Report},
-    live::{self, Live},
-    prepare::prepare,
-    readoption,
-    repair_backoff::in_view_of_repairs,
-    shared::Shared,
-    span,
-};
+use crate::history::Reconciled;
+use crate::job::{Job, Report};
+use crate::live::{self, Live};
+use crate::prepare::prepare;
+use crate::repair_backoff::in_view_of_repairs;
+use crate::shared::Shared;
+use crate::{events, gate, readoption, span};
 
 /// Of a message or an error. Hundreds go to the hub together, and a batch past gRPC's 4 MiB would
 /// break the stream that every tenant's status shares.
@@ -140,6 +132,7 @@ fn conclude(
     let (live, instance, secrets) = (&run.io, &run.known.instance, run.secrets.read());
     let message = readiness.iter_mut().map(|it| &mut it.message);
     message.chain(&mut changes.error).for_each(fit_to_report);
+    changes.version = changes.version.map(|it| secrets.hide(&it));
     for Repair { child, .. } in &mut changes.repairs {
         child.name = secrets.hide(&child.name);
     }

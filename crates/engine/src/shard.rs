@@ -1,15 +1,13 @@
 //! The instances that an engine owns, and which of them to reconcile next.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use fleetward_model::tenancy::{Admission, Admissions, Tenancy};
 use fleetward_model::{
     ApiError, Cause, InstanceKey, Object, Precautions, Reason, SlotSet, State, Summary, TenantName,
     is_older,
-    tenancy::{Admissions, Tenancy},
 };
 use fleetward_sharding::Queue;
 use fleetward_telemetry::TraceParent;
@@ -17,17 +15,15 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    cache::Dependents,
-    caution::Caution,
-    definition::Definition,
-    history::History,
-    job::{Job, Report, Resynced, Trigger},
-    meters::Workload,
-    repair_backoff::RepairBackoff,
-    retry::Retries,
-    since::Since,
-};
+use crate::cache::Dependents;
+use crate::caution::Caution;
+use crate::definition::Definition;
+use crate::history::History;
+use crate::job::{Job, Report, Resynced, Trigger};
+use crate::meters::Workload;
+use crate::repair_backoff::RepairBackoff;
+use crate::retry::Retries;
+use crate::since::Since;
 
 /// The slots to work on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,6 +47,26 @@ struct Entry {
     history: History,
     /// Whether the list under way has shown it.
     listed: bool,
+}
+
+impl Entry {
+    fn new(object: Object, caution: Caution) -> Self {
+        Self {
+            summary: Summary {
+                uid: object.uid().into(),
+                ..Summary::queued(Timestamp::now())
+            },
+            object,
+            trigger: None,
+            waiters: Vec::new(),
+            retries: Retries::default(),
+            caution,
+            since: Since::default(),
+            repair_backoff: None,
+            history: History::default(),
+            listed: true,
+        }
+    }
 }
 
 /// One request for a forced reconcile.
@@ -121,6 +137,10 @@ impl Shard {
         for key in self.keys(has_changed) {
             self.wake(&key, Trigger::Tenants);
         }
+    }
+
+    pub fn tenancy(&self) -> &Tenancy {
+        &self.tenancy
     }
 
     pub fn tenant_of(&self, key: &InstanceKey) -> TenantName {
@@ -209,26 +229,11 @@ impl Shard {
             }
             entry.object = object;
         } else {
-            let summary = Summary {
-                uid: object.uid().into(),
-                ..Summary::queued(Timestamp::now())
-            };
             let caution =
                 Caution::towards(object.uid(), !self.is_listed(&key.kind), &self.precautions);
             self.by_uid.insert(object.uid().into(), key.clone());
             self.changed.insert(key.clone());
-            let entry = Entry {
-                object,
-                summary,
-                trigger: None,
-                waiters: Vec::new(),
-                retries: Retries::default(),
-                caution,
-                since: Since::default(),
-                repair_backoff: None,
-                history: History::default(),
-                listed: true,
-            };
+            let entry = Entry::new(object, caution);
             self.entries.insert(key.clone(), Box::new(entry));
         }
         self.wake(key, Trigger::Instance);
@@ -437,10 +442,27 @@ impl Shard {
 
     /// All that a reconcile of the instance would need, without starting one.
     pub fn job(&self, key: &InstanceKey, trigger: Trigger) -> Option<Job> {
-        let entry = self.entries.get(key)?;
+        Some(self.job_for(key, self.entries.get(key)?, trigger))
+    }
+
+    /// The same for a dry run of `draft`, in a slot of this shard, whether or not the instance exists.
+    pub fn job_for_draft(&self, key: &InstanceKey, draft: &Object) -> Option<Job> {
+        let absent = || Job {
+            admission: Admission::Admitted,
+            ..self.job_for(
+                key,
+                &Entry::new(draft.clone(), Caution::default()),
+                Trigger::Resync,
+            )
+        };
+        let is_known = self.assignment.slots.contains(key.slot()) && self.is_listed(&key.kind);
+        is_known.then(|| self.job(key, Trigger::Resync).unwrap_or_else(absent))
+    }
+
+    fn job_for(&self, key: &InstanceKey, entry: &Entry, trigger: Trigger) -> Job {
         let definition = self.kinds.get(&key.kind).map(|it| it.definition.clone());
         let tenant = self.tenancy.tenant_of(key);
-        Some(Job {
+        Job {
             key: key.clone(),
             object: entry.object.clone(),
             definition: definition.unwrap_or_default(),
@@ -455,7 +477,7 @@ impl Shard {
             caution: entry.caution,
             stop: CancellationToken::new(),
             cancel: CancellationToken::new(),
-        })
+        }
     }
 
     /// An instance, with its state and its past.
@@ -510,6 +532,7 @@ impl Shard {
             message: readiness.message,
             observed_generation,
             since,
+            version: (report.changes.version).unwrap_or_else(|| entry.summary.version.clone()),
         };
         for waiter in running.waiters {
             let _ = waiter.reply.send(Resynced {

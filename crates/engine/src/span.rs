@@ -1,16 +1,14 @@
 //! The span of a reconcile: why it ran, what it changed, and how it ended.
 
-use fleetward_driver::{
-    Secrets,
-    reconcile::{Change, Effect},
-};
+use fleetward_driver::Secrets;
+use fleetward_driver::marks::TRACEPARENT;
+use fleetward_driver::reconcile::{Change, Effect};
 use fleetward_model::State;
+use fleetward_telemetry::TraceParent;
 use tracing::{Span, field};
 
-use crate::{
-    job::{Job, Report},
-    shared::Shared,
-};
+use crate::job::{Job, Report};
+use crate::shared::Shared;
 
 /// Keeps the span small. Each write has a child span as well.
 const CHANGES_NAMED: usize = 20;
@@ -39,7 +37,17 @@ pub(crate) fn begin(shared: &Shared, job: &Job) -> Span {
         "error.type" = field::Empty,
         otel.status_description = field::Empty,
     );
-    for cause in &job.causes {
+    let is_new_spec = job.object.metadata.generation != Some(job.previous.observed_generation);
+    let author = job
+        .object
+        .annotation(TRACEPARENT)
+        .filter(|_| is_new_spec && !span.is_none());
+    for cause in job
+        .causes
+        .iter()
+        .copied()
+        .chain(author.and_then(TraceParent::parse))
+    {
         cause.link_from(&span);
     }
     span

@@ -1,11 +1,14 @@
 //! A hub's settings.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
-use fleetward_api::{Security, client::Address};
+use fleetward_api::Security;
+use fleetward_api::client::Address;
+use fleetward_cluster::kubeconfig::ContextRef;
 use fleetward_cluster::sources::Sources;
 use fleetward_driver::Drivers;
 use fleetward_model::FleetName;
+use fleetward_rollout::Home;
 use secrecy::SecretString;
 
 use crate::tenants::Tenants;
@@ -30,6 +33,10 @@ pub struct Config {
     pub join_token: SecretString,
     /// After how much silence a worker is fenced.
     pub worker_timeout: Duration,
+    /// The cluster that stores rollouts. Without one, there are none.
+    pub home: Option<Home>,
+    /// The namespaces whose Secrets may describe clusters that get rollouts.
+    pub trusted_namespaces: Vec<String>,
     /// How to agree on a leader with other hubs. `None` for a hub that is alone.
     pub election: Option<Election>,
 }
@@ -38,7 +45,7 @@ pub struct Config {
 pub struct Election {
     /// The cluster that holds the Lease. `None` is the one that the hub runs in, or else the
     /// current context of the default kubeconfig.
-    pub kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<ContextRef>,
     /// The Lease's namespace.
     pub namespace: String,
     /// Where standbys reach this hub while it leads.

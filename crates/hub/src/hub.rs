@@ -5,12 +5,15 @@ use std::sync::Arc;
 use fleetward_api::access::Guard;
 use fleetward_cluster::kubeconfig;
 
-use crate::{config::Config, gateway::Gateway, metrics::Metrics, sources};
+use crate::config::Config;
+use crate::gateway::Gateway;
+use crate::metrics::Metrics;
+use crate::sources;
 
 /// Why a hub could not start, or ended before it was told to.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The source of clusters, or the election's kubeconfig, cannot be used.
+    /// The source of clusters, or the kubeconfig of the election or the home, cannot be used.
     #[error(transparent)]
     Kubeconfig(#[from] kubeconfig::Error),
     /// The gRPC server failed.
@@ -33,6 +36,9 @@ impl Hub {
         sources::prepare(&mut config.sources)?;
         if let Some(election) = &config.election {
             election.credentials()?;
+        }
+        if let Some(home) = &config.home {
+            home.credentials()?;
         }
         let guard = Guard::new(&config.security);
         guard.set_tenancy(config.tenants.current());

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use fleetward_rollout::Controller;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{config::Config, state::Fleet};
+use crate::config::Config;
+use crate::state::Fleet;
 
 /// What the tasks of the leading hub share.
 pub(crate) struct Leader {
@@ -14,6 +16,8 @@ pub(crate) struct Leader {
     /// The drivers' CRDs. They are large, so all cluster tasks share one copy.
     pub crds: Vec<Value>,
     pub fleet: Fleet,
+    /// `None` without a home.
+    pub rollouts: Option<Controller>,
     pub started_at: Timestamp,
     /// Ends the leader's streams.
     pub stopping: CancellationToken,

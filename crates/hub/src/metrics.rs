@@ -1,21 +1,19 @@
 //! The hub's metrics.
 
-use std::{
-    collections::BTreeMap,
-    ops::Bound,
-    sync::{Arc, Weak},
-};
+use fleetward_rollout::Controller;
+use fleetward_rollout::view::{self, Phase};
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, Weak};
 
-use fleetward_model::{ClusterName, Selector, State, StateCounts, WorkerName};
+use fleetward_model::{ClusterName, Reason, Selector, State, StateCounts, WorkerName};
 use fleetward_telemetry::metrics::{Metric, Scrape};
 use parking_lot::Mutex;
 use strum::VariantArray;
 
-use crate::{
-    config::Config,
-    leader::Leader,
-    state::{ClusterState, ClusterStatus, Fleet, Index, WorkerState},
-};
+use crate::config::Config;
+use crate::leader::Leader;
+use crate::state::{ClusterState, ClusterStatus, Fleet, Index, WorkerState};
 
 const LEADER: Metric = Metric::new(
     "fleetward_hub_leader",
@@ -64,6 +62,27 @@ const FAILOVER: Metric = Metric::new(
     "From missing a worker until its slots of a cluster have new owners.",
 );
 
+const HOME_USABLE: Metric = Metric::new(
+    "fleetward_home_usable",
+    "Whether the hub can follow the rollouts in its home. A hub without one has no such series.",
+);
+const ROLLOUT_PHASE: Metric = Metric::new(
+    "fleetward_rollout_phase",
+    "Whether the rollout is in this phase.",
+);
+const ROLLOUT_STALLED: Metric = Metric::new(
+    "fleetward_rollout_stalled",
+    "Whether the rollout waits for clusters that have failed or are unavailable, or cannot store its state.",
+);
+const ROLLOUT_REVISION: Metric = Metric::new(
+    "fleetward_rollout_revision",
+    "The revision that the rollout's spec stands for.",
+);
+const ROLLOUT_CLUSTERS: Metric = Metric::new(
+    "fleetward_rollout_clusters",
+    "The rollout's clusters, by how they are doing.",
+);
+
 /// Reads a hub's metrics, whether it leads or stands by.
 #[derive(Clone)]
 pub struct Metrics {
@@ -91,6 +110,10 @@ impl Metrics {
         scrape.gauge(TENANTS_VALID, &[], self.config.tenants.problem().is_none());
         if let Some(leader) = leader {
             scrape_fleet(&leader.fleet, scrape);
+            leader
+                .rollouts
+                .iter()
+                .for_each(|it| scrape_rollouts(it, scrape));
         }
     }
 }
@@ -151,6 +174,43 @@ fn scrape_instances(index: &Index, by_worker: &mut BTreeMap<WorkerName, u32>, sc
         for &state in State::VARIANTS {
             let labels = [cluster, tenant, kind, ("state", state.as_str())];
             scrape.gauge(INSTANCES, &labels, counts[state]);
+        }
+    }
+}
+
+fn scrape_rollouts(controller: &Controller, scrape: &mut Scrape) {
+    scrape.gauge(HOME_USABLE, &[], controller.problem().is_none());
+    for rollout in controller.snapshot() {
+        let (name, view) = (rollout.key.to_string(), &rollout.view);
+        let [name, tenant] = [("rollout", &*name), ("tenant", rollout.tenant.as_str())];
+        for &phase in Phase::VARIANTS {
+            scrape.gauge(
+                ROLLOUT_PHASE,
+                &[name, tenant, ("phase", phase.into())],
+                view.phase == phase,
+            );
+        }
+        let is_stalled = matches!(
+            view.reason,
+            Reason::ClustersFailed | Reason::ClustersUnavailable
+        );
+        scrape.gauge(
+            ROLLOUT_STALLED,
+            &[name, tenant],
+            is_stalled || rollout.error.is_some(),
+        );
+        scrape.gauge(ROLLOUT_REVISION, &[name, tenant], view.revision);
+        for &state in view::ClusterState::VARIANTS {
+            let count = view
+                .selected()
+                .chain(&view.others)
+                .filter(|it| it.state == state)
+                .count();
+            scrape.gauge(
+                ROLLOUT_CLUSTERS,
+                &[name, tenant, ("state", state.into())],
+                count,
+            );
         }
     }
 }

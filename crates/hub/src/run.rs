@@ -5,30 +5,25 @@
 
 use std::sync::Arc;
 
-use fleetward_api::{
-    Listener, client, server,
-    v1::{
-        coordinator_server::{self, CoordinatorServer},
-        fleet_server::{self, FleetServer},
-    },
-};
+use fleetward_api::v1::coordinator_server::{self, CoordinatorServer};
+use fleetward_api::v1::fleet_server::{self, FleetServer};
+use fleetward_api::{Listener, client, server};
 use jiff::Timestamp;
-use tokio::{net::TcpListener, sync::watch};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 
-use crate::{
-    config::Election,
-    election::{Candidate, LeaseHolder},
-    gateway::Backend,
-    hub::{Error, Hub},
-    leader::Leader,
-    panics::unwind,
-    placer, quota,
-    rpc::{Coordinator, Service},
-    sources,
-    state::Fleet,
-};
+use crate::config::Election;
+use crate::election::{Candidate, LeaseHolder};
+use crate::gateway::Backend;
+use crate::hub::{Error, Hub};
+use crate::leader::Leader;
+use crate::panics::unwind;
+use crate::rpc::{Coordinator, Service};
+use crate::state::Fleet;
+use crate::{placer, quota, rollouts, sources};
 
 impl Hub {
     /// Runs the fleet and serves gRPC on `listener` until `stop`. Workers go on without it.
@@ -115,6 +110,7 @@ async fn lead(hub: &Hub, listener: &Listener, stop: CancellationToken) -> Result
     let fleet = Fleet::new(config.worker_timeout, tenancy.borrow_and_update().clone());
     let leader = Arc::new(Leader {
         crds: config.drivers.crds(),
+        rollouts: rollouts::controller(&config),
         config,
         fleet,
         started_at: Timestamp::now(),
@@ -136,6 +132,7 @@ async fn lead(hub: &Hub, listener: &Listener, stop: CancellationToken) -> Result
         while tenancy.changed().await.is_ok() {
             let changed = tenancy.borrow_and_update().clone();
             leader.fleet.set_tenancy(changed);
+            leader.fleet.changes.coverage_changed();
         }
     };
 
@@ -148,11 +145,13 @@ async fn lead(hub: &Hub, listener: &Listener, stop: CancellationToken) -> Result
     let timing = leader.clone();
     let timing =
         AbortOnDropHandle::new(tokio::spawn(async move { timing.fleet.keep_time().await }));
+    let rolling_out = AbortOnDropHandle::new(tokio::spawn(rollouts::run(leader.clone())));
     tokio::select! {
         result = server::serve(routes, &services, listener, &hub.guard, stop) => result?,
         ended = following => unwind(ended),
         ended = placing => unwind(ended),
         ended = timing => unwind(ended),
+        ended = rolling_out => unwind(ended),
         () = spreading => {}
         () = quota::run(&leader) => {}
     }

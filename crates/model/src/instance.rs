@@ -1,11 +1,9 @@
 //! What the fleet knows of an instance: its key and its state.
 
-use std::{
-    fmt,
-    iter::Sum,
-    ops::{AddAssign, Index, IndexMut},
-    sync::Arc,
-};
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{AddAssign, Index, IndexMut};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use strum::{IntoStaticStr, VariantArray};
@@ -135,6 +133,8 @@ pub struct Summary {
     pub observed_generation: i64,
     /// Since when it has been ready, not ready, paused or unknown.
     pub since: Timestamp,
+    /// The image tags that its workloads run. Empty if it has none, or that is not known.
+    pub version: String,
 }
 
 impl Summary {
@@ -147,6 +147,7 @@ impl Summary {
             message: String::new(),
             observed_generation: 0,
             since: now,
+            version: String::new(),
         }
     }
 
@@ -158,6 +159,7 @@ impl Summary {
             reason: reason.into(),
             message,
             since,
+            version: String::new(),
             ..self
         }
     }

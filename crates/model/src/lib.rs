@@ -2,16 +2,19 @@
 //! states, slots and tenants. Nothing here does I/O.
 
 mod api_error;
+pub mod artifact;
 mod attempt;
 mod backoff;
 pub mod control;
 pub mod crd;
 mod digest;
+pub mod gzip;
 mod ids;
 mod instance;
 mod kind;
 pub mod labels;
 mod managed_fields;
+pub mod manifests;
 mod object;
 mod reason;
 mod request;
@@ -19,6 +22,7 @@ mod selector;
 mod settings;
 mod slot;
 pub mod tenancy;
+pub mod text;
 pub mod yaml;
 
 pub use api_error::{ApiError, Cause};

@@ -3,10 +3,12 @@
 //! Only its metadata is decoded on arrival. An object whose body is malformed, or nested deeper
 //! than the JSON parser allows, therefore fails by itself and not with the list that it came in.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
+use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 /// An object of any kind.
@@ -122,6 +124,31 @@ impl Object {
     /// The one of them that is its controller.
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owners().iter().find(|it| it.controller == Some(true))
+    }
+
+    /// The entries of a Secret or a ConfigMap, whichever `kind` is.
+    pub fn entries(&self, kind: &crate::GroupKind) -> BTreeMap<String, Vec<u8>> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Body {
+            data: BTreeMap<String, String>,
+            binary_data: BTreeMap<String, String>,
+        }
+        let Body { data, binary_data } = self.decode().unwrap_or_default();
+        let (plain, encoded) = if kind.kind == "Secret" {
+            (binary_data, data)
+        } else {
+            (data, binary_data)
+        };
+        let decode = |(key, text): (String, String)| {
+            Some((key, data_encoding::BASE64.decode(text.as_bytes()).ok()?))
+        };
+        let plain = plain
+            .into_iter()
+            .map(|(key, text)| (key, text.into_bytes()));
+        plain
+            .chain(encoded.into_iter().filter_map(decode))
+            .collect()
     }
 
     /// The object's finalizers.

@@ -180,11 +180,34 @@ reasons! {
         FailedTerminalStateError: "An object of a step has failed for good, as a Job does."
             => "Look at that object.",
     }
-    "TektonInstallerSet" {
-        AwaitingCrd: "The set has installed a CRD, whose kind is not served yet."
+    "ManifestSet" {
+        AwaitingSource: "A source is being fetched, or a Secret or ConfigMap that it names does not exist. What was last applied is still repaired."
+            => "Wait, or create what the message names.",
+        SourceFailed: "A source cannot be fetched, and is tried again. What was last applied is still repaired."
+            => "Correct the source, its digest or its login.",
+        Edited: "Someone changed the spec of a set that a rollout wrote. The change is not applied, and the hub puts the spec back."
+            => "Edit the FleetRollout. To keep a set that it left behind, remove the annotation `fleetward.io/rollout`.",
+        AwaitingCrd: "The set has installed a CRD, whose kind is not served yet. A TektonInstallerSet can say this too."
             => "Wait.",
-        NotServed: "The cluster does not serve a listed object's kind."
+        NotServed: "The cluster does not serve a listed object's kind. A TektonInstallerSet can say this too."
             => "Install its CRD, or correct the manifest.",
+    }
+    "FleetRollout" {
+        Complete: "Every wave has passed.",
+        Progressing: "A wave is under way or soaks, or clusters are being removed."
+            => "See `fleetward rollout status`.",
+        AwaitingApproval: "A wave, a revision that drops objects, or the removal from many clusters needs an approval."
+            => "Run the `fleetward rollout approve` that the message gives.",
+        NoClusters: "`spec.clusters` selects no cluster."
+            => "Compare it with `fleetward get clusters --show-labels`.",
+        ClustersUnavailable: "A wave has more unreachable or paused clusters than `maxUnreachable`, or none that is proven."
+            => "Bring back those that the message names, or raise the limit.",
+        ClustersFailed: "Clusters have failed with a revision that is not withdrawn, as when they join after it is complete."
+            => "Repair those clusters, or run `fleetward rollout retry` or `undo`.",
+        Withdrawn: "The revision failed in more clusters than `maxFailures`, or was undone."
+            => "Change the spec, or run `fleetward rollout retry`.",
+    }
+    "TektonInstallerSet" {
         SecretRotated: "A Secret keeps values that someone set in place of the listed ones.",
         Error: "In the set's own conditions: the step has failed, or waits."
             => "Read the condition's message.",

@@ -2,33 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use fleetward_driver::listing::{Entry, SET_BY_THE_SERVER};
 use fleetward_driver::{
     Child, Context, Halt, Health, Link, ObjectRef, Observed, Ownership, Policy, Propagation,
-    Removal, Update, Validation, is_volume, listing::Entry,
+    Removal, Update, Validation, is_volume,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{
-    environment, filled_in, hash, kinds,
-    memory::{Memory, Replacement},
-    placeholders, replicas,
-    workload::Facts,
-};
+use crate::memory::{Memory, Replacement};
+use crate::workload::Facts;
+use crate::{environment, filled_in, hash, kinds, placeholders, replicas};
 
 const TARGET_NAMESPACE: &str = "operator.tekton.dev/target-namespace";
-
-/// In a manifest that was copied from a cluster, these would make every write fail.
-const SET_BY_THE_SERVER: &[&str] = &[
-    "creationTimestamp",
-    "deletionGracePeriodSeconds",
-    "deletionTimestamp",
-    "generation",
-    "managedFields",
-    "resourceVersion",
-    "selfLink",
-    "uid",
-];
 
 /// Makes the children of one set.
 pub struct Builder<'a> {

@@ -1,16 +1,15 @@
 //! Arranges a set's children in the planner's stages, and says what each one awaits.
 
+use fleetward_driver::listing::Entry;
 use fleetward_driver::{
-    Completion, Context, Desired, Halt, Health, ObjectRef, Query, Readiness, Stage, listing::Entry,
+    Completion, Context, Desired, Halt, Health, ObjectRef, Query, Readiness, Stage,
 };
 use strum::IntoEnumIterator;
 
-use crate::{
-    children::{Builder, live},
-    kinds,
-    step::Step,
-    workload::Facts,
-};
+use crate::children::{Builder, live};
+use crate::kinds;
+use crate::step::Step;
+use crate::workload::Facts;
 
 pub fn build(
     context: &Context<'_>,
@@ -110,7 +109,7 @@ pub fn first_blocker(desired: &Desired, entries: &[Entry]) -> Option<Readiness> 
     let mut readiness = blocker.readiness.clone();
     let is_at_fault = |entry: &&Entry| Some(&entry.reference) == blocker.child.as_ref();
     if let Some(entry) = entries.iter().find(is_at_fault) {
-        readiness.message = format!("{}: {}", entry.path(), readiness.message);
+        readiness.message = format!("{}: {}", entry.place, readiness.message);
     }
     readiness.stage.get_or_insert(Step::Prune.name());
     Some(readiness)

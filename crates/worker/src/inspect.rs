@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use fleetward_api::{
-    convert::timestamp,
-    v1::{self, Question, findings::Answer},
-};
+use fleetward_api::convert::timestamp;
+use fleetward_api::v1::findings::Answer;
+use fleetward_api::v1::{self, Question};
 use fleetward_driver::{Blocker, Health, PlanProgress};
 use fleetward_engine::inspect::{
-    DescribedChild, Description, ObjectDiff, Operation, Presence, Preview, Reconciled,
+    DescribedChild, Description, Draft, ObjectDiff, Operation, Presence, Preview, Reconciled,
 };
 use fleetward_model::ObjectRef;
 use serde_json::Value;
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use crate::shared::Shared;
 
@@ -35,8 +35,17 @@ pub(crate) async fn answer(shared: &Shared, request: v1::Inquiry) -> v1::Finding
                 let found = spawn_blocking(move || engine.describe(&key)).await.ok()??;
                 Some(Answer::Description(description(found)))
             }
-            Question::Diff => {
-                let preview = timeout(DIFF_DEADLINE, engine()?.preview(&key)?);
+            question @ (Question::Diff | Question::DiffDraft) => {
+                let mut draft = None;
+                if question == Question::DiffDraft {
+                    let json = request.draft.clone();
+                    draft = Some(
+                        spawn_blocking(move || Draft::new(serde_json::from_str(&json).ok()?))
+                            .await
+                            .ok()??,
+                    );
+                }
+                let preview = timeout(DIFF_DEADLINE, engine()?.preview(&key, draft)?);
                 Some(Answer::Diff(diff(preview.await.ok()?.ok()?)))
             }
             Question::Unspecified => None,

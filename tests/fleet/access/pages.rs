@@ -1,23 +1,18 @@
 //! A page that a program adds to a hub calls the fleet as its visitor.
 
-use axum::{Router, routing::get};
-use fleetward_api::{
-    Listener, Security,
-    tls::{KeyPairFiles, ServerFiles, ServerTls},
-    v1,
-    web::{self, Refusal, Visitor},
-};
+use axum::Router;
+use axum::routing::get;
+use fleetward_api::tls::{KeyPairFiles, ServerFiles, ServerTls};
+use fleetward_api::web::{self, Refusal, Visitor};
+use fleetward_api::{Listener, Security, v1};
 use fleetward_cluster::kubeconfig::Source;
 use fleetward_driver::Drivers;
 use fleetward_hub::{Config, Election, Hub, Tenants};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    callers,
-    pki::{Authority, subject},
-    wire,
-};
+use super::pki::{Authority, subject};
+use super::{callers, wire};
 use crate::support::{DEADLINE, Fleet, Member, until};
 
 #[tokio::test]
@@ -66,8 +61,10 @@ async fn a_page_has_its_visitors_rights_on_a_standby_and_once_that_leads() {
         security: security.clone(),
         join_token: "token".into(),
         worker_timeout: DEADLINE,
+        home: None,
+        trusted_namespaces: Vec::new(),
         election: Some(Election {
-            kubeconfig: Some(kubeconfig.into()),
+            kubeconfig: Some(std::path::PathBuf::from(kubeconfig).into()),
             namespace: space.namespace.clone(),
             advertise: grpc.local_addr().unwrap().to_string().parse().unwrap(),
         }),

@@ -13,6 +13,9 @@ use super::{MAX_FILTER_BYTES, MAX_REQUEST_BYTES};
 const DEADLINE: Duration = Duration::from_secs(10);
 /// A flag for compression, and a length.
 const PREFIX_BYTES: usize = 5;
+/// The field that holds a whole object. It may be large, and hold Secrets.
+const MANIFEST: &str = "manifest";
+const MAX_MANIFEST_BYTES: usize = 2 << 20;
 
 /// The method that a rule calls `Service/Method`.
 pub(super) fn method(call: &str) -> Option<MethodDescriptor> {
@@ -21,17 +24,21 @@ pub(super) fn method(call: &str) -> Option<MethodDescriptor> {
     service.methods().find(|it| it.name() == method)
 }
 
-/// All of `body`, and the message in it.
+/// All of `body`, and the message in it as a log may show it.
 pub(super) async fn read(
     method: &MethodDescriptor,
     body: Body,
 ) -> Result<(Bytes, DynamicMessage), Status> {
-    let reading = Limited::new(body, PREFIX_BYTES + MAX_REQUEST_BYTES).collect();
+    let manifest = method.input().get_field_by_name(MANIFEST);
+    let limit = manifest
+        .as_ref()
+        .map_or(MAX_REQUEST_BYTES, |_| MAX_MANIFEST_BYTES);
+    let reading = Limited::new(body, PREFIX_BYTES + limit).collect();
     let cut_short = || Status::deadline_exceeded("the request did not arrive whole");
     let bytes = match timeout(DEADLINE, reading).await.map_err(|_| cut_short())? {
         Ok(collected) => collected.to_bytes(),
         Err(error) if error.is::<LengthLimitError>() => {
-            let problem = format!("the request is larger than {} KiB", MAX_REQUEST_BYTES >> 10);
+            let problem = format!("the request is larger than {} KiB", limit >> 10);
             return Err(Status::resource_exhausted(problem));
         }
         Err(_) => return Err(cut_short()),
@@ -43,9 +50,10 @@ pub(super) async fn read(
         Some(([1, ..], _)) => return Err(Status::unimplemented("requests must not be compressed")),
         _ => None,
     };
-    let message = message.ok_or_else(|| {
+    let mut message = message.ok_or_else(|| {
         Status::invalid_argument(format!("the request is not one {}", method.input().name()))
     })?;
+    manifest.inspect(|it| message.clear_field(it));
     check_lengths(&message)?;
     Ok((bytes, message))
 }

@@ -1,24 +1,17 @@
 //! Asks a Kubernetes API server whose a bearer token is.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use fleetward_cluster::{
-    ApiServer, TOKEN_REVIEWS,
-    kubeconfig::{self, Credentials},
-};
+use fleetward_cluster::kubeconfig::{self, ContextRef, Credentials};
+use fleetward_cluster::{ApiServer, TOKEN_REVIEWS};
 use fleetward_model::Cause;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, timeout},
-};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
 use tonic::Status;
 
 use super::User;
@@ -37,7 +30,7 @@ type TokenDigest = [u8; 32];
 pub struct TokenReview(Arc<Reviewer>);
 
 struct Reviewer {
-    kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<ContextRef>,
     audiences: Vec<String>,
     api: tokio::sync::Mutex<Option<ApiServer>>,
     turns: Semaphore,
@@ -66,12 +59,12 @@ impl TokenReview {
     /// Asks the cluster of `kubeconfig`. With none: the one that this process runs in, or else that
     /// of the default kubeconfig. A token must be for one of `audiences`.
     pub fn new(
-        kubeconfig: Option<&Path>,
+        kubeconfig: Option<ContextRef>,
         audiences: Vec<String>,
     ) -> Result<Self, kubeconfig::Error> {
-        Credentials::for_own_cluster(kubeconfig)?;
+        Credentials::for_own_cluster(kubeconfig.as_ref())?;
         Ok(Self(Arc::new(Reviewer {
-            kubeconfig: kubeconfig.map(PathBuf::from),
+            kubeconfig,
             audiences,
             api: tokio::sync::Mutex::default(),
             turns: Semaphore::new(CONCURRENT_REVIEWS),
@@ -155,7 +148,7 @@ impl Reviewer {
         if let Some(api) = &*api {
             return Ok(api.clone());
         }
-        let credentials = Credentials::for_own_cluster(self.kubeconfig.as_deref());
+        let credentials = Credentials::for_own_cluster(self.kubeconfig.as_ref());
         let credentials = credentials.map_err(|error| error.to_string())?;
         let connected = credentials.connect().await.map_err(|it| it.to_string())?;
         Ok(api.insert(connected).clone())

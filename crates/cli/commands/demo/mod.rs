@@ -4,34 +4,33 @@ mod local_fleet;
 mod samples;
 mod tour;
 
-use std::{future, sync::Arc, time::SystemTime};
+use std::future;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Result, bail};
-use clap::{builder::RangedU64ValueParser, value_parser};
-use fleetward_api::{
-    Security,
-    client::{self, Address},
-    v1::GetStatusRequest,
-};
+use clap::builder::RangedU64ValueParser;
+use clap::value_parser;
+use fleetward_api::Security;
+use fleetward_api::client::{self, Address};
+use fleetward_api::v1::{GetStatusRequest, ListRolloutsRequest, RolloutPhase};
 use fleetward_model::Selector;
 use fleetward_sandbox::{Cluster, Options, Sandbox};
-use futures::{FutureExt, future::try_join_all};
+use futures::FutureExt;
+use futures::future::try_join_all;
 use humantime::format_duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    local_fleet::LocalFleet,
-    samples::{POLL_INTERVAL, READY_TIMEOUT},
-};
-use super::{hub::Listeners, run::MAX_WORKERS, status::Overview};
-use crate::{
-    client::failure,
-    daemon, listen,
-    output::{self, count},
-    serve,
-    supervisor::Supervisor,
-};
+use self::local_fleet::LocalFleet;
+use self::samples::{POLL_INTERVAL, READY_TIMEOUT};
+use super::hub::Listeners;
+use super::run::MAX_WORKERS;
+use super::status::Overview;
+use crate::client::failure;
+use crate::output::{self, count};
+use crate::supervisor::Supervisor;
+use crate::{daemon, listen, serve};
 
 /// Each is an API server of a few hundred megabytes, so there is no need for more names.
 const CLUSTER_NAMES: [&str; 9] = [
@@ -118,7 +117,12 @@ impl Demo {
 
     async fn show(&self, fleet: &LocalFleet) -> Result<()> {
         let expected = samples::COUNT * self.clusters;
-        progress(&format!("Creating {} sample instances", expected + 1));
+        progress(&format!(
+            "Creating {} sample instances and a rollout",
+            expected + 1
+        ));
+        // The rollout's set and its Jaeger.
+        let expected = expected + 2;
         samples::create(&fleet.sandbox).await?;
 
         progress("Waiting for them to become ready");
@@ -128,8 +132,8 @@ impl Demo {
             tour::text(fleet).map(Ok),
         )?;
         output::print(&format!(
-            "Fleetward is running: {expected} instances are ready in {}, and one is stuck on \
-             purpose.\n\n{}\n\n{tour}",
+            "Fleetward is running: {expected} instances are ready in {}, one is stuck on \
+             purpose, and a rollout waits for your approval.\n\n{}\n\n{tour}",
             count(&self.clusters, "cluster"),
             overview.render(SystemTime::now()),
         ))?;
@@ -149,7 +153,18 @@ impl Demo {
             let summary = summary.map_err(failure)?.into_inner();
             let counts = summary.instances.unwrap_or_default();
             let (ready, is_one_stuck) = (counts.ready, counts.progressing > 0);
-            if ready as usize >= expected && is_one_stuck && summary.workers_ready >= self.workers {
+            let rollouts = fleet.list_rollouts(ListRolloutsRequest::default()).await;
+            let is_waiting = rollouts.is_ok_and(|it| {
+                it.get_ref()
+                    .rollouts
+                    .iter()
+                    .any(|it| it.phase() == RolloutPhase::AwaitingApproval)
+            });
+            if ready as usize >= expected
+                && is_one_stuck
+                && is_waiting
+                && summary.workers_ready >= self.workers
+            {
                 return Overview::fetch(&mut fleet, &Selector::default())
                     .await
                     .map_err(failure);

@@ -1,19 +1,16 @@
 //! The instances that the demo creates in each of its clusters.
 
+use fleetward_model::{ObjectRef, manifests};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use fleetward_cluster::{
-    ApiServer, Discovery,
-    kubeconfig::{Contexts, Credentials, Source},
-};
+use fleetward_cluster::kubeconfig::{Contexts, Credentials, Source};
+use fleetward_cluster::{ApiServer, Discovery};
 use fleetward_driver::Child;
 use fleetward_sandbox::Sandbox;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
-
-use crate::manifests;
 
 const EXAMPLES: [&str; COUNT] = [
     include_str!("../../../../deploy/examples/simplest.yaml"),
@@ -25,6 +22,10 @@ const EXAMPLES: [&str; COUNT] = [
     include_str!("../../../../deploy/examples/tekton-installer-set.yaml"),
 ];
 
+const ROLLOUT_EXAMPLE: &str = include_str!("../../../../deploy/examples/fleet/rollout.yaml");
+
+/// The rollout's name. It gives the first cluster two more instances, and then waits for an approval.
+pub const ROLLOUT: &str = "tracing";
 /// How many instances each cluster gets.
 pub const COUNT: usize = 7;
 /// The instance, and its Deployment, that the tour plays with.
@@ -52,8 +53,10 @@ pub async fn create(sandbox: &Sandbox) -> Result<()> {
         .load()?
         .into_iter()
         .map(|(name, credentials)| async move {
-            let mut samples = samples();
-            samples.extend((name.as_str() == sandbox.clusters()[0].name()).then(stuck));
+            let mut samples = objects(EXAMPLES);
+            if name.as_str() == sandbox.clusters()[0].name() {
+                samples.extend(objects([ROLLOUT_EXAMPLE]).into_iter().chain([stuck()]));
+            }
             let created = create_in(credentials?, &samples).await;
             created.with_context(|| format!("cannot create the samples in cluster {name}"))
         });
@@ -67,12 +70,16 @@ async fn create_in(credentials: Credentials, samples: &[Value]) -> Result<()> {
 }
 
 async fn create_when_served(api: &ApiServer, sample: &Value) -> Result<()> {
-    let kind = Child::reference_in(sample)?.kind;
+    let ObjectRef {
+        kind, namespace, ..
+    } = Child::reference_in(sample)?;
     let discovery = Discovery::new(api.clone());
     let deadline = Instant::now() + READY_TIMEOUT;
     loop {
         if let Some(resource) = discovery.resolve(&kind).await? {
-            let namespace = resource.namespaced.then_some("default");
+            let namespace = resource
+                .namespaced
+                .then_some(namespace.as_deref().unwrap_or("default"));
             api.create::<Value>(&resource, namespace, sample).await?;
             return Ok(());
         }
@@ -94,9 +101,9 @@ fn stuck() -> Value {
     })
 }
 
-fn samples() -> Vec<Value> {
+fn objects<const N: usize>(examples: [&str; N]) -> Vec<Value> {
     let parse = |text| manifests::parse("example", text).expect("an example is valid YAML");
-    let manifests = EXAMPLES.into_iter().flat_map(parse);
+    let manifests = examples.into_iter().flat_map(parse);
     manifests.map(|manifest| manifest.object()).collect()
 }
 
@@ -111,7 +118,8 @@ mod tests {
     fn every_sample_can_become_ready_by_itself() {
         let drivers = drivers::all();
         let is_instance = |it: &Value| drivers.for_kind(it["kind"].as_str().unwrap()).is_some();
-        let (samples, mut inputs): (Vec<_>, Vec<_>) = samples().into_iter().partition(is_instance);
+        let (samples, mut inputs): (Vec<_>, Vec<_>) =
+            objects(EXAMPLES).into_iter().partition(is_instance);
         assert_eq!(samples.len(), COUNT);
         assert_eq!(samples[0]["metadata"]["name"], SIMPLEST);
         for sample in samples {

@@ -1,18 +1,15 @@
 //! What the demo tells its user to try next, in lines that work when pasted.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
 
 use fleetward_sandbox::tools;
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
-use super::{
-    local_fleet::LocalFleet,
-    samples::{SIMPLEST, STUCK},
-};
+use super::local_fleet::LocalFleet;
+use super::samples::{ROLLOUT, SIMPLEST, STUCK};
 use crate::listen::DEFAULT_HUB;
 
 /// The demo is not held up for longer than this for the sake of two lines.
@@ -49,6 +46,16 @@ In another terminal, look at the fleet:
   {fleetward} status{at_hub}
   {fleetward} get instances --watch{at_hub}
   {fleetward} resync --cluster {cluster} --wait{at_hub}
+
+A rollout has given the staging cluster a Jaeger. Approve it for the others:
+  {fleetward} rollout status {ROLLOUT}{at_hub}
+  {fleetward} rollout approve {ROLLOUT} --wave prod{at_hub}
+  {fleetward} rollout status {ROLLOUT} --watch{at_hub}
+
+Break it, and watch it stop in staging and roll back:
+  {kubectl} --namespace fleetward-system patch fleetrollout {ROLLOUT} --type merge -p '{{"spec": {{"values": {{"options": {{"simulate-crash": "true"}}}}}}}}'
+  {fleetward} rollout status {ROLLOUT} --watch{at_hub}
+  {fleetward} rollout history {ROLLOUT}{at_hub}
 
 Find out what the stuck instance awaits, and take away the option that crashes its pod:
   {fleetward} describe jaeger/{STUCK}{at_hub}

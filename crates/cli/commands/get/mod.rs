@@ -6,27 +6,26 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use fleetward_api::{
-    client::list_all,
-    v1::{Instance, ListClustersRequest, ListInstancesRequest, ListWorkersRequest, State},
+use fleetward_api::client::list_all;
+use fleetward_api::v1::{
+    Instance, ListClustersRequest, ListInstancesRequest, ListRolloutsRequest, ListWorkersRequest,
+    State,
 };
 use fleetward_model::Selector;
 
-use crate::{
-    client::{Client, Fleet},
-    output,
-    selection::{ClusterSelection, Selection},
-    views,
-};
+use crate::client::{Client, Fleet};
+use crate::selection::{ClusterSelection, Selection};
+use crate::{output, views};
 
-/// List instances, clusters or workers
+/// List instances, clusters, workers or rollouts
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   fleetward get instances --cluster east --state failed
   fleetward get instances --not-ready --watch
   fleetward get clusters -l env=prod --show-labels
-  fleetward get workers -o yaml")]
+  fleetward get workers -o yaml
+  fleetward get rollouts")]
 pub struct Get {
     #[command(subcommand)]
     what: What,
@@ -58,6 +57,17 @@ enum What {
         /// Only this worker
         #[arg(long)]
         name: Option<String>,
+
+        #[command(flatten)]
+        selection: ClusterSelection,
+    },
+
+    /// List rollouts, with their phase and revision, and what deleted ones have left behind
+    #[command(alias = "rollout")]
+    Rollouts {
+        /// Only those in this namespace
+        #[arg(short, long, value_parser = NonEmptyStringValueParser::new())]
+        namespace: Option<String>,
 
         #[command(flatten)]
         selection: ClusterSelection,
@@ -112,6 +122,10 @@ impl Get {
                 show_labels,
             } => clusters(&client, &selection.into(), show_labels).await,
             What::Workers { name, selection } => workers(&client, name, &selection.into()).await,
+            What::Rollouts {
+                namespace,
+                selection,
+            } => rollouts(&client, namespace, selection.into()).await,
         }
     }
 }
@@ -168,6 +182,28 @@ async fn workers(client: &Client, only: Option<String>, selector: &Selector) -> 
         "No worker has slots in these clusters."
     };
     client.print(&reply, || or_note(table, if_empty))
+}
+
+async fn rollouts(client: &Client, namespace: Option<String>, selector: Selector) -> Result<()> {
+    let Selector {
+        cluster,
+        cluster_selector,
+        ..
+    } = selector;
+    let request = ListRolloutsRequest {
+        namespace: namespace.unwrap_or_default(),
+        cluster,
+        cluster_selector,
+    };
+    let if_empty = if request == ListRolloutsRequest::default() {
+        "There are no rollouts."
+    } else {
+        "No rollouts match."
+    };
+    let reply = client.ask(Fleet::list_rollouts, request).await?;
+    client.print(&reply, || {
+        or_note(views::rollouts(&reply, SystemTime::now()), if_empty)
+    })
 }
 
 /// Like kubectl, explains an empty table on stderr, where a script does not take it for a row.

@@ -3,20 +3,16 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use fleetward_api::{
-    coverage::explain_uncounted,
-    v1::{Instance, WatchEventType},
-};
+use fleetward_api::coverage::explain_uncounted;
+use fleetward_api::v1::{Instance, WatchEventType};
 
 use super::Filters;
-use crate::{
-    client::Client,
-    mirror::{Change, Event, Mirror, Update, coverage_event, instance_event},
-    output::{self, Format},
-    selection::Selection,
-    table::RunningTable,
-    views,
-};
+use crate::client::Client;
+use crate::mirror::{Change, Event, Mirror, Update, coverage_event, instance_event};
+use crate::output::{self, Format};
+use crate::selection::Selection;
+use crate::table::RunningTable;
+use crate::views;
 
 /// Prints the instances and then their changes, until the hub or the reader goes away.
 pub async fn run(client: &Client, selection: Selection, filters: &Filters) -> Result<()> {
@@ -65,7 +61,7 @@ fn shown(Change { before, after }: Change, filters: &Filters) -> Option<Event> {
     Some(instance_event(WatchEventType::Deleted, named))
 }
 
-fn render(events: &[Event], format: Format, table: &mut RunningTable<'_, 9>) -> String {
+fn render(events: &[Event], format: Format, table: &mut RunningTable<'_, 10>) -> String {
     let documents = events.iter().map(fleetward_api::to_json);
     match format {
         Format::Json => documents.map(|it| output::json_line(&it)).collect(),

@@ -1,19 +1,19 @@
-//! What the hub's own account must be allowed. `deploy/member/hub-access.yaml` grants exactly this.
+//! What the hub's own account must be allowed. The files in `deploy/member` grant exactly this.
 
-use std::{fmt, iter::repeat};
+use std::fmt;
+use std::iter::repeat;
 
-use fleetward_model::{ApiError, NAMESPACE, Resource, crd::CRDS};
+use fleetward_model::crd::CRDS;
+use fleetward_model::{ApiError, NAMESPACE, Resource};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::ROLE;
-use crate::{
-    ApiServer, ledger,
-    resources::{
-        ACCESS_REVIEWS, BINDINGS, CLUSTER_ROLES, NAMESPACES, OWN_ACCESS_REVIEWS, ROLE_BINDINGS,
-        ROLES, TOKEN_REVIEWS, WEBHOOK_CONFIGURATIONS,
-    },
+use crate::resources::{
+    ACCESS_REVIEWS, BINDINGS, CLUSTER_ROLES, NAMESPACES, OWN_ACCESS_REVIEWS, ROLE_BINDINGS, ROLES,
+    TOKEN_REVIEWS, WEBHOOK_CONFIGURATIONS,
 };
+use crate::{ApiServer, ledger};
 
 /// One kind of request that the hub sends.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +24,7 @@ pub struct Right {
     resource: String,
     namespace: Option<&'static str>,
     name: Option<String>,
-    /// Only commands need it, such as `adopt` and `uninstall`. Reconciling works without.
+    /// Only rollouts and commands need it, such as `adopt` and `uninstall`. Reconciling works without.
     pub is_optional: bool,
 }
 
@@ -78,7 +78,12 @@ impl Right {
     }
 }
 
-fn needed(instances: &[Resource], crds: &[String], has_namespace: bool) -> Vec<Right> {
+fn in_member(
+    instances: &[Resource],
+    sets: &Resource,
+    crds: &[String],
+    has_namespace: bool,
+) -> Vec<Right> {
     let namespace = |name| all(&NAMESPACES).named(name);
     let role = all(&CLUSTER_ROLES).named(ROLE);
     let ledger = ours("configmaps").named(ledger::NAME);
@@ -102,20 +107,70 @@ fn needed(instances: &[Resource], crds: &[String], has_namespace: bool) -> Vec<R
         rights.push(all(&CRDS).named(crd).verbs("get create patch", ""));
     }
     for kind in instances {
-        rights.push(all(kind).verbs("list watch", "get patch"));
+        if kind == sets {
+            rights.push(all(kind).verbs("list watch", "get patch create delete"));
+            rights.push(ours("secrets").verbs("", "list create delete"));
+        } else {
+            rights.push(all(kind).verbs("list watch", "get patch"));
+        }
     }
     rights.extend(WEBHOOK_CONFIGURATIONS.map(|kind| all(&kind).verbs("", "list")));
     rights.concat()
 }
 
-/// The rights that the account behind `api` lacks, for a hub that serves these kinds of instances
-/// and installs the CRDs of these names.
-pub async fn missing_rights(
-    api: &ApiServer,
-    instances: &[Resource],
-    crds: &[String],
-) -> Result<Vec<Right>, ApiError> {
+fn in_home(rollouts: &Resource, has_namespace: bool) -> Vec<Right> {
+    let namespace = |name| all(&NAMESPACES).named(name);
+    let status = Right {
+        resource: format!("{}/status", rollouts.plural),
+        ..all(rollouts)
+    };
+    [
+        namespace("kube-system").verbs("get", ""),
+        namespace(NAMESPACE).verbs(
+            if has_namespace {
+                "get"
+            } else {
+                "get create patch"
+            },
+            "",
+        ),
+        all(&CRDS)
+            .named(&rollouts.qualified_name())
+            .verbs("get create patch", ""),
+        all(rollouts).verbs("get list watch patch", ""),
+        status.verbs("patch", ""),
+        ours("secrets").verbs("get list watch create patch delete", ""),
+        ours("configmaps").verbs("get list watch", ""),
+    ]
+    .concat()
+}
+
+/// What a cluster is to the hub.
+pub enum Purpose<'a> {
+    /// A member.
+    Member {
+        /// The kinds of instances.
+        instances: &'a [Resource],
+        /// The one of them that rollouts write, whether or not it is among them.
+        sets: &'a Resource,
+        /// The names of the CRDs that the hub installs.
+        crds: &'a [String],
+    },
+    /// The home, which stores rollouts of this kind.
+    Home(&'a Resource),
+}
+
+/// The rights that the account behind `api` lacks for this `purpose`.
+pub async fn missing_rights(api: &ApiServer, purpose: Purpose<'_>) -> Result<Vec<Right>, ApiError> {
     let has_namespace = !matches!(api.get(&NAMESPACES, None, NAMESPACE).await, Ok(None));
+    let needed = match purpose {
+        Purpose::Member {
+            instances,
+            sets,
+            crds,
+        } => in_member(instances, sets, crds, has_namespace),
+        Purpose::Home(rollouts) => in_home(rollouts, has_namespace),
+    };
     let review = |right: Right| async move {
         let whole = &*right.resource;
         let (resource, subresource) = whole.split_once('/').unwrap_or((whole, ""));
@@ -126,8 +181,6 @@ pub async fn missing_rights(
         let answer: Value = api.create(&OWN_ACCESS_REVIEWS, None, &question).await?;
         Ok::<_, ApiError>((answer["status"]["allowed"] != true).then_some(right))
     };
-    let reviews = needed(instances, crds, has_namespace)
-        .into_iter()
-        .map(review);
+    let reviews = needed.into_iter().map(review);
     Ok(try_join_all(reviews).await?.into_iter().flatten().collect())
 }

@@ -1,10 +1,8 @@
 //! Finds the clusters in a directory, which may also hold the files that their kubeconfigs name.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use fleetward_model::ClusterName;
 
@@ -43,6 +41,15 @@ pub(super) fn load(directory: &Path, memo: &mut Memo) -> Result<Clusters, Error>
     }
     let clusters = by_stem.into_iter();
     Ok(clusters.map(|(name, it)| (name, credentials(it))).collect())
+}
+
+/// The kubeconfig in `directory` whose stem is `name`.
+pub(super) fn kubeconfig_of(directory: &Path, name: &ClusterName) -> Option<PathBuf> {
+    let paths = list(directory).ok()?.into_iter();
+    let mut files = paths
+        .filter(|it| it.file_stem() == Some(name.as_str().as_ref()))
+        .map(|it| File::read(it, &mut Memo::default()));
+    files.find(|it| it.content.is_ok()).map(|it| it.path)
 }
 
 fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {

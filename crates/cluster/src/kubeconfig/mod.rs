@@ -14,14 +14,17 @@ mod tests;
 
 use std::path::PathBuf;
 
-pub use self::{
-    credentials::Credentials, document::Contexts, error::Error, files::Clusters, memo::Memo,
-    profile::WORKERS,
-};
-pub(crate) use self::{
-    document::{Document, READER},
-    profile::{Profile, config_of},
-};
+use fleetward_model::ClusterName;
+
+pub use self::credentials::Credentials;
+pub use self::document::Contexts;
+pub(crate) use self::document::{Document, READER};
+pub use self::error::Error;
+pub use self::files::Clusters;
+pub use self::memo::Memo;
+pub use self::pod::ContextRef;
+pub use self::profile::WORKERS;
+pub(crate) use self::profile::{Profile, config_of};
 
 /// The files that clusters come from.
 #[derive(Clone, Debug)]
@@ -41,6 +44,18 @@ impl Source {
     /// Reads the source. An error is about the whole of it, and says nothing of any one cluster.
     pub fn load(&self) -> Result<Clusters, Error> {
         self.reload(&mut Memo::default())
+    }
+
+    /// The context that is its cluster `name`, if it has one. This blocks.
+    pub fn context_of(&self, name: &ClusterName) -> Result<Option<ContextRef>, Error> {
+        let has_it = self.load()?.contains_key(name);
+        Ok(match self {
+            Self::Directory(path) => directory::kubeconfig_of(path, name).map(Into::into),
+            Self::File { path, .. } => has_it.then(|| ContextRef {
+                path: path.clone(),
+                name: Some(name.to_string()),
+            }),
+        })
     }
 
     /// As [`Self::load`], parsing only what has changed since `memo` was last used.

@@ -1,31 +1,59 @@
 //! The credentials that Kubernetes gives a pod for its own cluster.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::env;
+use std::path::PathBuf;
 
 use kube::config::{AuthInfo, Cluster};
 use serde_json::json;
 
-use super::{Credentials, Error, Memo, Profile, files};
+use super::{Contexts, Credentials, Error, Memo, Profile, files};
 use crate::text;
 
 /// Names the folder with `token`, `ca.crt` and `namespace`, where that is not [`MOUNT`].
 const DIRECTORY_VARIABLE: &str = "FLEETWARD_SERVICE_ACCOUNT_DIR";
 const MOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
+/// One context of a kubeconfig.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContextRef {
+    /// `None` is the default kubeconfig.
+    pub path: Option<PathBuf>,
+    /// `None` is its current context.
+    pub name: Option<String>,
+}
+
+impl From<PathBuf> for ContextRef {
+    fn from(path: PathBuf) -> Self {
+        Self {
+            path: Some(path),
+            name: None,
+        }
+    }
+}
+
 impl Credentials {
-    /// The current context of the kubeconfig at `path`. With no path: the cluster that this process
-    /// runs in, or else the current context of the default kubeconfig.
-    pub fn for_own_cluster(path: Option<&Path>) -> Result<Self, Error> {
-        if path.is_none()
+    /// Those of `context`. With none: the cluster that this process runs in, or else the current context
+    /// of the default kubeconfig.
+    pub fn for_own_cluster(context: Option<&ContextRef>) -> Result<Self, Error> {
+        if context.is_none()
             && let Ok(own) = Self::in_cluster(None)
         {
             return Ok(own);
         }
-        let (document, place) = files::read_all(path, &mut Memo::default())?;
-        files::current(&document, &place)
+        let (document, place) = files::read_all(
+            context.and_then(|it| it.path.as_deref()),
+            &mut Memo::default(),
+        )?;
+        match context.and_then(|it| it.name.clone()) {
+            Some(name) => {
+                let mut found = files::clusters(&document, &Contexts::Named(vec![name]), &place)?;
+                found
+                    .pop_first()
+                    .expect("a named context is a cluster, or an error")
+                    .1
+            }
+            None => files::current(&document, &place),
+        }
     }
 
     /// The service account of the pod that this process runs in. Workers are sent to the pod's own

@@ -1,25 +1,20 @@
 //! Lists and follows the Secrets of a management cluster.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    path::PathBuf,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
 
 use fleetward_model::{Cause, Object, Scope};
-use futures::{StreamExt, stream::SelectAll};
-use tokio::{sync::watch, time::sleep};
+use futures::StreamExt;
+use futures::stream::SelectAll;
+use tokio::sync::watch;
+use tokio::time::sleep;
 
-use super::{
-    cluster_api::{self, ClusterObjects},
-    listing::{self, Listing, Policy},
-};
-use crate::{
-    ApiServer, Change,
-    kubeconfig::{Credentials, Error},
-    resources::SECRETS,
-};
+use super::cluster_api::{self, ClusterObjects};
+use super::listing::{self, Listing, Policy};
+use crate::kubeconfig::{ContextRef, Credentials, Error};
+use crate::resources::SECRETS;
+use crate::{ApiServer, Change};
 
 /// How often the management cluster's own credentials are read again.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
@@ -28,7 +23,7 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug)]
 pub struct Secrets {
     /// The management cluster. `None` is the one that this process runs in.
-    pub kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<ContextRef>,
     /// The namespaces to look in. `None` stands for all.
     pub namespaces: Vec<Option<String>>,
     /// A label selector.
@@ -66,7 +61,7 @@ impl Secrets {
     /// The credentials for the management cluster. This blocks.
     pub fn credentials(&self) -> Result<Credentials, Error> {
         match &self.kubeconfig {
-            Some(path) => Credentials::for_own_cluster(Some(path)),
+            Some(context) => Credentials::for_own_cluster(Some(context)),
             None => Credentials::in_cluster(None)
                 .map_err(|error| problem(format!("{error}; pass --secrets-kubeconfig"))),
         }

@@ -8,17 +8,18 @@ mod contents;
 mod node_access;
 mod roles;
 
-use std::{fmt::Display, sync::Arc};
+use std::fmt::Display;
+use std::sync::Arc;
 
 pub use admit::MAX_CHILDREN;
-use fleetward_model::{
-    ClusterName, GroupKind, ObjectRef, Reason, State,
-    tenancy::{DEFAULT_TENANT, Reach, Tenancy, Tenant},
-};
+use fleetward_model::artifact::{self, Location};
+use fleetward_model::tenancy::{DEFAULT_TENANT, Reach, Tenancy, Tenant};
+use fleetward_model::{ClusterName, GroupKind, ObjectRef, Reason, State};
 
 pub use self::roles::EDITORS_RIGHTS;
 use self::roles::{ROLE, ROLE_BINDING};
-use crate::{Instance, MetadataMatches, Observed, Query, Readiness, query::API_SERVICE};
+use crate::query::API_SERVICE;
+use crate::{Instance, MetadataMatches, Observed, Query, Readiness};
 
 const NAMESPACE: GroupKind = GroupKind::new("", "Namespace");
 
@@ -201,6 +202,26 @@ impl Confinement {
             _ => bounds.objection_to_place(&object),
         };
         objection.map_or(Ok(()), |why| Err(bounds.refuse("read", &object, why)))
+    }
+
+    /// From where the instance may fetch.
+    pub fn sources(&self) -> artifact::Reach {
+        (self.bounds()).map_or(artifact::Reach::Anywhere, |it| it.tenant.sources())
+    }
+
+    /// Whether the instance may fetch from `location`.
+    pub fn may_fetch(&self, location: &Location) -> Result<(), Refusal> {
+        match self.bounds().map(|it| &it.tenant) {
+            Some(tenant) if !tenant.sources().includes(location) => Err(Refusal {
+                reason: Reason::Confined,
+                message: format!(
+                    "tenant {} may not fetch {location}. To allow that, add a prefix of it to the \
+                     tenant's `sources` in the hub's --tenants file",
+                    tenant.name
+                ),
+            }),
+            _ => Ok(()),
+        }
     }
 
     /// The part of a metadata query's result that the instance may reach.

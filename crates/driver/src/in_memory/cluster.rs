@@ -1,29 +1,28 @@
 //! A cluster in which every write succeeds and every child is healthy at once, unless it is told
 //! otherwise.
 
-use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use fleetward_model::{
-    ApiError, Cause, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Reason, tenancy::Tenancy,
-};
+use fleetward_model::tenancy::Tenancy;
+use fleetward_model::{ApiError, Cause, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Reason};
 use futures::FutureExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{
-    inputs::{SharedInputs, to_object},
-    scope::looks_namespaced,
-    setup::Setup,
-};
+use super::inputs::{SharedInputs, to_object};
+use super::scope::looks_namespaced;
+use super::setup::Setup;
+use crate::action::Action;
+use crate::confinement::Confinement;
+use crate::halt::Need;
+use crate::query::api_service;
+use crate::reconcile::{ClusterIo, Interrupt, Loaded, Observation, Reconcile, Written};
+use crate::snapshot::{Asked, Prepared, Snapshot};
 use crate::{
-    Child, Drivers, Event, Health, Instance, Invalid, Kind, Observed, Readiness, Record,
-    action::Action,
-    confinement::Confinement,
-    halt::Need,
-    marks, patch,
-    query::api_service,
-    reconcile::{ClusterIo, Interrupt, Loaded, Observation, Reconcile, Written},
-    snapshot::{Asked, Prepared, Snapshot},
+    Child, Drivers, Event, Health, Instance, Invalid, Kind, Observed, Readiness, Record, marks,
+    patch,
 };
 
 /// No driver needs this many steps; one that does never settles.
@@ -246,6 +245,11 @@ impl InMemoryCluster {
             }
             Need::Preparation(name, work) => {
                 Loaded::Preparation(name.clone(), Prepared::Done(work()))
+            }
+            Need::Artifact(wanted) => {
+                let absent = || Err("nothing is fetched without a cluster".into());
+                let fetched = self.setup.artifacts.get(&wanted.request.location).cloned();
+                Loaded::Artifact((**wanted).clone(), Some(fetched.unwrap_or_else(absent)))
             }
             Need::Scope(kind) => {
                 let namespaced = is_served(kind).then(|| self.is_namespaced(kind));

@@ -1,10 +1,9 @@
 //! How a cluster in memory differs from one where all goes well.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use fleetward_model::artifact::{Fetched, Location};
 use fleetward_model::{Cause, Command, Exit, GroupKind, ObjectRef};
 use jiff::Timestamp;
 
@@ -22,6 +21,8 @@ pub struct Setup {
     pub skips_waits: bool,
     /// Objects to read, besides those that were provided. Amendments stay within the cluster.
     pub shared_inputs: Arc<SharedInputs>,
+    /// What fetching gives. Any other fetch fails.
+    pub artifacts: BTreeMap<Location, Fetched>,
     /// The kinds that the cluster lacks. It serves every other.
     pub unserved: BTreeSet<GroupKind>,
     /// How commands in pods end. By default they succeed and print nothing.

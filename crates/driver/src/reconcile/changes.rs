@@ -6,7 +6,9 @@ use fleetward_model::ObjectRef;
 use jiff::Timestamp;
 
 use super::io::Observation;
-use crate::{Blocker, Invalid, action::Action, observed::Difference};
+use crate::action::Action;
+use crate::observed::Difference;
+use crate::{Blocker, Invalid};
 
 /// What one reconcile has done and met.
 #[derive(Debug, Default)]
@@ -36,6 +38,8 @@ pub struct ChangeSet {
     pub has_decided: bool,
     /// The tenant's bounds, or its account's permissions, have stopped something.
     pub was_denied: bool,
+    /// What its workloads run, if it has seen that.
+    pub version: Option<String>,
     /// The latest decision lets the instance's deletion go on.
     pub lets_go: bool,
 }

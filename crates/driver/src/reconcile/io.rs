@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
+use fleetward_model::artifact::Fetched;
 use fleetward_model::{ApiError, Command, Exit, GroupKind, Object, ObjectRef, Resource};
 use serde_json::{Value, json};
 
-use crate::{
-    Event, Instance, MetadataMatches, MetadataQuery, Observed, Query, Record,
-    action::Action,
-    halt::Need,
-    marks::RECORD,
-    snapshot::{Asked, Prepared, Snapshot},
-};
+use crate::action::Action;
+use crate::halt::Need;
+use crate::marks::RECORD;
+use crate::snapshot::{Asked, Prepared, Snapshot, WantedArtifact};
+use crate::{Event, Instance, MetadataMatches, MetadataQuery, Observed, Query, Record};
 
 /// What a reconcile has read.
 pub struct Observation {
@@ -55,6 +54,8 @@ pub enum Loaded {
     Input(Query, Arc<[Object]>),
     /// A slow computation.
     Preparation(String, Prepared),
+    /// How a fetch has ended, if it has.
+    Artifact(WantedArtifact, Option<Fetched>),
     /// The objects that a metadata query finds.
     Metadata(MetadataQuery, Arc<MetadataMatches>),
     /// Whether a kind has namespaces, if it is served, and other kinds that are known to be.

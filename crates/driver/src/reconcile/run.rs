@@ -1,28 +1,24 @@
 //! One reconcile: ask the driver, store the record, write, and ask again until nothing is left to do.
 
-use std::{
-    cell::RefCell,
-    collections::BTreeMap,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
-};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
 
-use fleetward_model::{ApiError, Cause, Object, Reason, State};
+use fleetward_model::{ApiError, Cause, Object, ObjectRef, Reason, State};
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{
-    changes::{Change, ChangeSet, Effect, Repair},
-    io::{ClusterIo, Interrupt, Loaded, Observation, Written},
-};
+use super::changes::{Change, ChangeSet, Effect, Repair};
+use super::io::{ClusterIo, Interrupt, Loaded, Observation, Written};
+use crate::action::{Action, Order};
+use crate::halt::Need;
+use crate::secrets::SharedSecrets;
 use crate::{
-    Context, Desired, Event, Halt, Instance, Kind, Query, Readiness, Record, Secrets,
-    action::{Action, Order},
-    halt::Need,
-    marks, patch,
-    secrets::SharedSecrets,
+    Context, Desired, Event, Halt, Instance, Kind, Query, Readiness, Record, Secrets, marks, patch,
+    running,
 };
 
 /// Far more than any plan needs, so that only a driver that never settles reaches it.
@@ -131,6 +127,24 @@ impl<Io: ClusterIo> Reconcile<Io> {
                         changes.retry.get_or_insert(Duration::ZERO);
                     }
                     (changes.wake_at, changes.blockers) = (desired.wake_at, desired.blockers);
+                    // A decision that ended early may not have looked at the workloads.
+                    let Observation {
+                        instance,
+                        record,
+                        snapshot,
+                        ..
+                    } = &self.known;
+                    let is_seen = |it: &ObjectRef| {
+                        snapshot.children.contains_key(it) || snapshot.watched.contains(&it.kind)
+                    };
+                    if record
+                        .children
+                        .iter()
+                        .filter(|it| it.kind.group == "apps")
+                        .all(is_seen)
+                    {
+                        changes.version = running::version(instance, snapshot);
+                    }
                     break 'decided desired.readiness;
                 }
                 self.carry_out(&desired.actions, desired.order).await?;
@@ -218,6 +232,7 @@ impl<Io: ClusterIo> Reconcile<Io> {
             Loaded::Input(query, objects) => drop(snapshot.inputs.insert(query, objects)),
             Loaded::Metadata(query, found) => snapshot.add_metadata_query(query, found),
             Loaded::Preparation(name, state) => drop(snapshot.prepared.insert(name, state)),
+            Loaded::Artifact(wanted, fetched) => drop(snapshot.artifacts.insert(wanted, fetched)),
             Loaded::Scope(kind, namespaced, served) => {
                 snapshot.scopes.insert(kind, namespaced);
                 for it in served {

@@ -1,27 +1,28 @@
-//! The results of slow computations, such as making a key.
+//! The results of work in the background, such as making a key or fetching an artifact.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    sync::{Arc, OnceLock},
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
-use fleetward_driver::snapshot::Prepared;
 use fleetward_model::InstanceKey;
 
-/// The results that instances are asking for.
-#[derive(Default)]
-pub(crate) struct Preparations(HashMap<InstanceKey, Results>);
+/// The cells for the results that instances are asking for. Work ends when its cell is dropped.
+pub(crate) struct Preparations<Name, Cell>(HashMap<InstanceKey, Results<Name, Cell>>);
 
-#[derive(Default)]
-struct Results {
+struct Results<Name, Cell> {
     /// A later instance of the same name must not inherit them.
     uid: String,
-    by_name: BTreeMap<String, Arc<OnceLock<Prepared>>>,
+    by_name: BTreeMap<Name, Arc<Cell>>,
 }
 
-impl Preparations {
+impl<Name, Cell> Default for Preparations<Name, Cell> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<Name: Ord + Clone, Cell: Default> Preparations<Name, Cell> {
     /// Drops the results for `reader` that are not in `wanted`, and the work not yet begun on them.
-    pub fn retain(&mut self, reader: &InstanceKey, wanted: &BTreeSet<String>) {
+    pub fn retain(&mut self, reader: &InstanceKey, wanted: &BTreeSet<Name>) {
         if wanted.is_empty() {
             self.0.remove(reader);
         } else if let Some(results) = self.0.get_mut(reader) {
@@ -30,19 +31,17 @@ impl Preparations {
     }
 
     /// The cell for the result named `name`, and whether it is new, so that the work is yet to begin.
-    pub fn cell(
-        &mut self,
-        reader: &InstanceKey,
-        uid: &str,
-        name: &str,
-    ) -> (Arc<OnceLock<Prepared>>, bool) {
-        let results = self.0.entry(reader.clone()).or_default();
+    pub fn cell(&mut self, reader: &InstanceKey, uid: &str, name: &Name) -> (Arc<Cell>, bool) {
+        let empty = || Results {
+            uid: uid.into(),
+            by_name: BTreeMap::new(),
+        };
+        let results = self.0.entry(reader.clone()).or_insert_with(empty);
         if results.uid != uid {
-            results.uid = uid.into();
-            results.by_name.clear();
+            *results = empty();
         }
         let is_new = !results.by_name.contains_key(name);
-        let cell = results.by_name.entry(name.into()).or_default();
+        let cell = results.by_name.entry(name.clone()).or_default();
         (cell.clone(), is_new)
     }
 }

@@ -1,20 +1,23 @@
 //! The hub's own access to one cluster: first contact, and carrying out the assigner's steps.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use fleetward_cluster::{
-    ApiServer,
-    accounts::{Accounts, IssuedToken, RevocationTokens, cluster_identity, try_as_worker},
-    definitions,
-    kubeconfig::Credentials,
-    ledger,
+use fleetward_cluster::accounts::{
+    Accounts, IssuedToken, RevocationTokens, cluster_identity, try_as_worker,
 };
+use fleetward_cluster::kubeconfig::Credentials;
+use fleetward_cluster::{ApiServer, definitions, ledger};
+use fleetward_model::crd::CRDS;
 use fleetward_model::{Account, ApiError, Cause, ClusterName, FleetName};
 use fleetward_sharding::ownership::{Outcome, Step, StoredState};
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::problem::Problem;
-use crate::{leader::Leader, placer::SETTLE_TIME, state::ClusterState};
+use crate::leader::Leader;
+use crate::placer::SETTLE_TIME;
+use crate::state::ClusterState;
 
 /// Reading is also how the hub learns that a cluster is down, so it does not wait long.
 const READ_DEADLINE: Duration = Duration::from_secs(10);
@@ -25,6 +28,8 @@ pub(super) struct Connection {
     pub accounts: Accounts,
     pub identity: String,
     pub kubernetes_version: String,
+    /// The names of the CRDs that the hub's account may not even read, as when it is older than they are.
+    pub denied: Arc<[String]>,
     fleet: FleetName,
     /// Set once the workers' address has accepted one of their tokens.
     admits_workers: OnceCell<()>,
@@ -59,16 +64,14 @@ impl Connection {
         let permissions = config.drivers.permissions_under(&config.tenants.current());
         let accounts = Accounts::new(api.clone(), config.fleet.clone(), permissions);
         accounts.set_up().await?;
-        let mut installed = Ok(());
-        for crd in &leader.crds {
-            installed = installed.and(definitions::install(&api, crd).await);
-        }
+        let (installed, denied) = install(&api, &leader.crds).await;
         let connection = Self {
             credentials,
             api,
             accounts,
             identity,
             kubernetes_version,
+            denied: denied.into(),
             fleet: config.fleet.clone(),
             admits_workers: OnceCell::new(),
         };
@@ -134,6 +137,30 @@ impl Connection {
             ledger: ledger::read(&self.api, &self.fleet).await?,
         })
     }
+}
+
+/// Installs `crds`. Returns the first failure, apart from those of the CRDs that the account has not
+/// heard of, and their names.
+async fn install(api: &ApiServer, crds: &[Value]) -> (Result<(), ApiError>, Vec<String>) {
+    let is_forbidden = |error: &ApiError| matches!(error.cause, Cause::Forbidden(_));
+    let (mut installed, mut denied) = (Ok(()), Vec::new());
+    for crd in crds {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        let outcome = definitions::install(api, crd).await;
+        if outcome.as_ref().is_err_and(is_forbidden)
+            && api
+                .get(&CRDS, None, name)
+                .await
+                .is_err_and(|it| is_forbidden(&it))
+        {
+            denied.push(name.to_owned());
+        }
+        // An account that may read none is not old, but wrong.
+        if denied.last().is_none_or(|it| it != name) || denied.len() == crds.len() {
+            installed = installed.and(outcome);
+        }
+    }
+    (installed, denied)
 }
 
 /// Takes the right to manage the cluster `identity` under `name`, unless another name has it.

@@ -1,15 +1,15 @@
 //! Counts a cluster's instances from their metadata, for the placement and for the list of
 //! instances that no worker is watching.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use fleetward_cluster::{ApiServer, Change};
-use fleetward_driver::{Drivers, steer};
-use fleetward_model::{ApiError, InstanceKey, Object, Scope, tenancy};
-use futures::{
-    StreamExt,
-    stream::{BoxStream, SelectAll},
-};
+use fleetward_driver::steer;
+use fleetward_model::{ApiError, InstanceKey, Object, Resource, Scope, tenancy};
+use fleetward_rollout::{SET, SetMetadata};
+use futures::StreamExt;
+use futures::stream::{BoxStream, SelectAll};
 
 use crate::state::{Index, QuotaRank};
 
@@ -32,7 +32,7 @@ struct Kind {
 }
 
 impl InstanceWatch {
-    pub fn start(api: &ApiServer, drivers: &Drivers) -> Self {
+    pub fn start(api: &ApiServer, kinds: impl Iterator<Item = Resource>) -> Self {
         let (mut this, scope) = (
             Self::default(),
             Scope {
@@ -40,8 +40,7 @@ impl InstanceWatch {
                 ..Scope::default()
             },
         );
-        for (index, driver) in drivers.iter().enumerate() {
-            let resource = driver.resource();
+        for (index, resource) in kinds.enumerate() {
             let name = (*resource.kind.kind).into();
             this.kinds.push(Kind {
                 name,
@@ -99,6 +98,9 @@ impl InstanceWatch {
             Change::Seen(object) => {
                 let key = key(&object);
                 index.set_listed(&key, Some(rank(&object)));
+                if *kind.name == *SET.kind.kind {
+                    index.set_metadata(&key, SetMetadata::of(&object));
+                }
                 kind.listing.as_mut()?.insert(key);
                 return None;
             }

@@ -1,37 +1,33 @@
 //! Runs one cluster's [`SlotAssigner`] against the real API server, and publishes how things stand.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
-use fleetward_cluster::{
-    Change,
-    accounts::{IssuedToken, RevocationTokens},
-    kubeconfig::{self, Credentials},
-};
+use fleetward_cluster::Change;
+use fleetward_cluster::accounts::{IssuedToken, RevocationTokens};
+use fleetward_cluster::kubeconfig::{self, Credentials};
 use fleetward_model::{Account, ApiError, Backoff, Cause, ClusterName, PerSlot, Reason, WorkerId};
 use fleetward_sharding::ownership::{
     Fencing, Inputs, Membership, Outcome, Presence, SlotAssigner, Step,
 };
 use futures::FutureExt;
-use tokio::{
-    sync::{mpsc, watch},
-    task::JoinSet,
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
-use super::{
-    assignments::AssignmentSender,
-    connection::Connection,
-    holdings::Holdings,
-    instance_watch::InstanceWatch,
-    moves::Moves,
-    problem::{Activity, Problem, Problems},
-    unreachable::UnreachableReports,
-};
-use crate::{
-    leader::Leader,
-    panics::unwind,
-    state::{ClusterState, ClusterStatus, Event, Index, Publisher, SlotOwner, Workers},
+use super::assignments::AssignmentSender;
+use super::connection::Connection;
+use super::holdings::Holdings;
+use super::instance_watch::InstanceWatch;
+use super::moves::Moves;
+use super::problem::{Activity, Problem, Problems};
+use super::unreachable::UnreachableReports;
+use crate::leader::Leader;
+use crate::panics::unwind;
+use crate::state::{
+    ClusterState, ClusterStatus, Event, Index, Publisher, SlotOwner, Standing, Workers,
 };
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
@@ -41,6 +37,8 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(10);
 const SUSPICIOUS_INTERVAL: Duration = Duration::from_secs(1);
 const ACK_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const RENEWAL_RETRY: Duration = Duration::from_secs(40);
+/// How often the hub looks whether its account has been given the rights that it lacked.
+const RIGHTS_INTERVAL: Duration = Duration::from_secs(30);
 /// How long a removed cluster that does not answer keeps its name. Its tokens then just expire.
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -339,7 +337,26 @@ impl ClusterTask {
             cluster.server = credentials.endpoint().server;
         }
 
+        let standing = Standing {
+            identity: self
+                .connection
+                .as_ref()
+                .map(|it| it.identity.as_str().into()),
+            secret: self.secret.clone(),
+            is_someone_elses: self.problems.is_someone_elses(),
+            denied: self
+                .connection
+                .as_ref()
+                .map(|it| it.denied.clone())
+                .unwrap_or_default(),
+        };
+        let affects_rollouts =
+            std::mem::replace(&mut cluster.standing, standing) != cluster.standing;
+
         self.view.set_status(cluster.clone());
+        if affects_placement || affects_rollouts {
+            self.leader.fleet.changes.coverage_changed();
+        }
         if affects_placement {
             self.leader.fleet.ask_for_placement();
         }
@@ -398,7 +415,9 @@ impl ClusterTask {
             Some(account) => format!(
                 "slots stay unassigned until the cluster refuses their past owner, {account}"
             ),
-            None => String::new(),
+            None => (self.connection.as_ref())
+                .and_then(|it| lacking_rights(&it.denied))
+                .unwrap_or_default(),
         }
     }
 
@@ -511,10 +530,20 @@ impl ClusterTask {
             tracing::warn!(cluster = %self.name, "the name now stands for another cluster");
             self.abandon_cluster();
         }
-        if !(self.connection.as_ref()).is_some_and(|old| old.api.is_same_client(&connection.api)) {
+        let is_same = |old: &Arc<Connection>| {
+            old.api.is_same_client(&connection.api) && old.denied == connection.denied
+        };
+        if !self.connection.as_ref().is_some_and(is_same) {
             self.rebuild_client = false;
-            self.instance_watch =
-                InstanceWatch::start(&connection.api, &self.leader.config.drivers);
+            let kinds = self.leader.config.drivers.iter().map(|it| it.resource());
+            let kinds = kinds.filter(|it| !connection.denied.contains(&it.qualified_name()));
+            self.instance_watch = InstanceWatch::start(&connection.api, kinds);
+            if let Some(why) = lacking_rights(&connection.denied) {
+                tracing::warn!(cluster = %self.name, "{why}");
+            }
+        }
+        if !connection.denied.is_empty() {
+            self.reconnect_after(RIGHTS_INTERVAL);
         }
         if self.updates.borrow().as_ref() != Ok(&connection.credentials) {
             self.reconnect_after(Duration::ZERO);
@@ -615,6 +644,16 @@ impl ClusterTask {
         self.leader.fleet.remove_cluster(&self.name);
         self.name.clone()
     }
+}
+
+fn lacking_rights(denied: &[String]) -> Option<String> {
+    (!denied.is_empty()).then(|| {
+        format!(
+            "the hub may not get customresourcedefinitions named {}, so that kind is off here; apply \
+             this release's hub-access.yaml",
+            denied.join(", ")
+        )
+    })
 }
 
 fn log_fencing(cluster: &ClusterName, fencing: &Fencing) {

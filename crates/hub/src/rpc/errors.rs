@@ -20,3 +20,14 @@ pub(super) fn not_counted(clusters: &[String]) -> Option<Status> {
 pub(super) fn hub_stopping() -> Status {
     Status::unavailable("the hub is stopping")
 }
+
+/// Checks why a caller pauses something. Others will read it in a status.
+pub(super) fn check_reason(reason: &str) -> Result<(), Status> {
+    const MAX_CHARS: usize = 200;
+    if reason.chars().count() > MAX_CHARS || reason.contains(char::is_control) {
+        return Err(Status::invalid_argument(format!(
+            "reason: it must be one line of at most {MAX_CHARS} characters"
+        )));
+    }
+    Ok(())
+}

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use fleetward_api::v1::{
-    self, Question, findings::Answer, join_request::Message as Up, join_response::Message as Down,
-};
+use fleetward_api::v1::findings::Answer;
+use fleetward_api::v1::join_request::Message as Up;
+use fleetward_api::v1::join_response::Message as Down;
+use fleetward_api::v1::{self, Question};
 use fleetward_model::InstanceKey;
 use tokio::time::timeout;
 
@@ -17,7 +18,14 @@ const DIFF_DEADLINE: Duration = Duration::from_mins(2);
 
 /// The reply lacks its `instance`, which the caller must be allowed to see.
 pub(crate) async fn describe(leader: &Leader, key: &InstanceKey) -> v1::DescribeInstanceResponse {
-    match ask(leader, key, Question::Describe, DESCRIBE_DEADLINE).await {
+    match ask(
+        leader,
+        key,
+        (Question::Describe, String::new()),
+        DESCRIBE_DEADLINE,
+    )
+    .await
+    {
         Ok(Answer::Description(description)) => description,
         other => v1::DescribeInstanceResponse {
             unavailable: other.err().unwrap_or(MISUNDERSTOOD).into(),
@@ -26,9 +34,17 @@ pub(crate) async fn describe(leader: &Leader, key: &InstanceKey) -> v1::Describe
     }
 }
 
-/// The reply lacks its `instance`, which the caller must be allowed to see.
-pub(crate) async fn diff(leader: &Leader, key: &InstanceKey) -> v1::DiffResponse {
-    match ask(leader, key, Question::Diff, DIFF_DEADLINE).await {
+/// The reply lacks its `instance`, which the caller must be allowed to see. With a `draft`, it is of
+/// that and not of what is stored.
+pub(crate) async fn diff(
+    leader: &Leader,
+    key: &InstanceKey,
+    draft: Option<String>,
+) -> v1::DiffResponse {
+    let question = draft.map_or((Question::Diff, String::new()), |it| {
+        (Question::DiffDraft, it)
+    });
+    match ask(leader, key, question, DIFF_DEADLINE).await {
         Ok(Answer::Diff(diff)) => diff,
         other => v1::DiffResponse {
             state: v1::State::Unknown.into(),
@@ -43,7 +59,7 @@ const MISUNDERSTOOD: &str = "its owner answered another question";
 async fn ask(
     leader: &Leader,
     key: &InstanceKey,
-    question: Question,
+    (question, draft): (Question, String),
     deadline: Duration,
 ) -> Result<Answer, &'static str> {
     let (instance, question) = (Some(key.into()), question.into());
@@ -52,6 +68,7 @@ async fn ask(
             id,
             instance,
             question,
+            draft,
         })
     };
     let response = leader.fleet.watcher(key).and_then(|it| it.ask(request));

@@ -6,8 +6,11 @@ mod errors;
 mod inspect;
 mod overview;
 mod resync;
+mod rollouts;
 mod selection;
 mod service;
 mod watch;
 
-pub(crate) use self::{coordinator::Coordinator, service::Service};
+pub(crate) use self::coordinator::Coordinator;
+pub(crate) use self::resync::resync;
+pub(crate) use self::service::Service;

@@ -1,19 +1,19 @@
 //! The fleet's summary, clusters and workers, as one caller may see them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Bound,
-    sync::Arc,
-};
+use fleetward_rollout::Controller;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
 
-use fleetward_api::{access::Principal, convert::timestamp, v1};
-use fleetward_model::{ClusterName, PerSlot, Selector, StateCounts, WorkerId, labels::Labels};
+use fleetward_api::access::Principal;
+use fleetward_api::convert::timestamp;
+use fleetward_api::v1;
+use fleetward_model::labels::Labels;
+use fleetward_model::{ClusterName, PerSlot, Selector, StateCounts, WorkerId};
 
-use crate::{
-    leader::Leader,
-    state::{
-        ClusterState, ClusterStatus, ClusterView, Fleet, Index, LostWorker, Worker, WorkerState,
-    },
+use crate::leader::Leader;
+use crate::state::{
+    ClusterState, ClusterStatus, ClusterView, Fleet, Index, LostWorker, Worker, WorkerState,
 };
 
 /// A cluster that the caller may know of, with the instances that it sees there.
@@ -83,7 +83,15 @@ pub(crate) fn status(
     let instances: StateCounts = clusters.iter().map(Seen::total).sum();
     let problem = (leader.config.tenants.problem()).filter(|_| principal.is_fleet_wide());
     let is_ready = |it: &&Seen| it.cluster.state == ClusterState::Ready;
+    let mut home_error = leader
+        .rollouts
+        .as_ref()
+        .and_then(Controller::problem)
+        .unwrap_or_default();
+    principal.screen_error(&mut home_error);
     v1::GetStatusResponse {
+        home_error,
+        has_rollouts: leader.rollouts.is_some(),
         fleet: leader.config.fleet.to_string(),
         version: leader.config.version.clone(),
         started_at: Some(timestamp(leader.started_at)),

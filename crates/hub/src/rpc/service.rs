@@ -1,32 +1,24 @@
 //! The `Fleet` gRPC service. The guard has admitted each call; here it is confined to its tenant.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use fleetward_api::{
-    access::Principal,
-    paging::PageRequest,
-    v1::{self, fleet_server},
-};
+use fleetward_api::access::Principal;
+use fleetward_api::paging::PageRequest;
+use fleetward_api::v1::{self, fleet_server};
 use fleetward_model::{InstanceKey, Selector, WorkerId};
+use fleetward_rollout::Command;
 use fleetward_telemetry::CallSpan;
-use futures::{
-    Stream, StreamExt,
-    stream::{self, BoxStream},
-};
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt};
 use tonic::{Request, Response, Status};
 
-use super::{
-    changes,
-    errors::{hub_stopping, no_match, not_counted},
-    inspect, overview,
-    resync::{missed, resync},
-    selection,
-    watch::InstanceEvents,
-};
-use crate::{
-    leader::Leader,
-    state::{WorkerState, Workers},
-};
+use super::errors::{hub_stopping, no_match, not_counted};
+use super::resync::{missed, resync};
+use super::watch::InstanceEvents;
+use super::{changes, inspect, overview, rollouts, selection};
+use crate::leader::Leader;
+use crate::state::{WorkerState, Workers};
 
 const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// Of one streaming call. Each diff may take a megabyte until it is read.
@@ -43,6 +35,7 @@ impl fleet_server::Fleet for Service {
     type WatchInstancesStream = Replies<v1::WatchInstancesResponse>;
     type StreamResyncStream = Replies<v1::StreamResyncResponse>;
     type DiffStream = Replies<v1::DiffResponse>;
+    type PlanRolloutStream = Replies<v1::PlanRolloutResponse>;
 
     async fn get_status(
         &self,
@@ -168,7 +161,7 @@ impl fleet_server::Fleet for Service {
         let diffs = stream::iter(keys).map(move |key| {
             let (service, principal) = (Self(leader.clone()), principal.clone());
             async move {
-                let diff = inspect::diff(&service.0, &key).await;
+                let diff = inspect::diff(&service.0, &key, None).await;
                 // One that has gone meanwhile, or passed to another tenant, is left out.
                 let instance = Some(service.named(&principal, (&key).into()).ok()?);
                 Some(v1::DiffResponse { instance, ..diff })
@@ -226,9 +219,109 @@ impl fleet_server::Fleet for Service {
         }
         Ok(Response::new(v1::DrainResponse { slots_moved }))
     }
+
+    async fn list_rollouts(
+        &self,
+        request: Request<v1::ListRolloutsRequest>,
+    ) -> Reply<v1::ListRolloutsResponse> {
+        Ok(Response::new(
+            self.rollouts(&request)?.list(request.get_ref()).await?,
+        ))
+    }
+
+    async fn get_rollout(
+        &self,
+        request: Request<v1::GetRolloutRequest>,
+    ) -> Reply<v1::GetRolloutResponse> {
+        Ok(Response::new(
+            self.rollouts(&request)?.get(request.get_ref()).await?,
+        ))
+    }
+
+    async fn plan_rollout(
+        &self,
+        request: Request<v1::PlanRolloutRequest>,
+    ) -> Reply<Self::PlanRolloutStream> {
+        let parts = rollouts::plan(
+            self.0.clone(),
+            Principal::of(&request)?,
+            request.into_inner(),
+        )
+        .await?;
+        Ok(Response::new(self.until_stopping(parts)))
+    }
+
+    async fn approve_rollout(
+        &self,
+        request: Request<v1::ApproveRolloutRequest>,
+    ) -> Reply<v1::ApproveRolloutResponse> {
+        let (call, it) = (self.rollouts(&request)?, request.get_ref());
+        let (message, rollout) = call
+            .steer((&it.namespace, &it.name), rollouts::approval(it)?, "")
+            .await?;
+        Ok(Response::new(v1::ApproveRolloutResponse {
+            message,
+            rollout,
+        }))
+    }
+
+    async fn pause_rollout(
+        &self,
+        request: Request<v1::PauseRolloutRequest>,
+    ) -> Reply<v1::PauseRolloutResponse> {
+        let (call, it) = (self.rollouts(&request)?, request.get_ref());
+        let (message, rollout) = call
+            .steer((&it.namespace, &it.name), Command::Pause, &it.reason)
+            .await?;
+        Ok(Response::new(v1::PauseRolloutResponse { message, rollout }))
+    }
+
+    async fn resume_rollout(
+        &self,
+        request: Request<v1::ResumeRolloutRequest>,
+    ) -> Reply<v1::ResumeRolloutResponse> {
+        let (call, it) = (self.rollouts(&request)?, request.get_ref());
+        let (message, rollout) = call
+            .steer((&it.namespace, &it.name), Command::Resume, "")
+            .await?;
+        Ok(Response::new(v1::ResumeRolloutResponse {
+            message,
+            rollout,
+        }))
+    }
+
+    async fn retry_rollout(
+        &self,
+        request: Request<v1::RetryRolloutRequest>,
+    ) -> Reply<v1::RetryRolloutResponse> {
+        let (call, it) = (self.rollouts(&request)?, request.get_ref());
+        let (message, rollout) = call
+            .steer((&it.namespace, &it.name), Command::Retry, "")
+            .await?;
+        Ok(Response::new(v1::RetryRolloutResponse { message, rollout }))
+    }
+
+    async fn undo_rollout(
+        &self,
+        request: Request<v1::UndoRolloutRequest>,
+    ) -> Reply<v1::UndoRolloutResponse> {
+        let (call, it) = (self.rollouts(&request)?, request.get_ref());
+        let (message, rollout) = call
+            .steer(
+                (&it.namespace, &it.name),
+                Command::Undo(rollouts::revision(it.to_revision)),
+                "",
+            )
+            .await?;
+        Ok(Response::new(v1::UndoRolloutResponse { message, rollout }))
+    }
 }
 
 impl Service {
+    fn rollouts<T>(&self, request: &Request<T>) -> Result<rollouts::Call<'_>, Status> {
+        rollouts::Call::new(&self.0, Principal::of(request)?)
+    }
+
     fn resolve(&self, principal: &Principal, selector: Selector) -> Result<Selector, Status> {
         selection::resolve(&self.0.fleet, principal, selector)
     }

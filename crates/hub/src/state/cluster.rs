@@ -1,6 +1,7 @@
 //! What goes into a cluster's task, and what it publishes.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use fleetward_cluster::{ApiServer, Requests};
 use fleetward_model::{Account, InstanceKey, PerSlot, Summary, WorkerId};
@@ -63,6 +64,20 @@ pub(crate) struct ClusterStatus {
     pub requests: Requests,
     pub slots_handed_over: u64,
     pub slots_failed_over: u64,
+    pub standing: Standing,
+}
+
+/// What decides whether a cluster gets rollouts.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Standing {
+    /// What tells it from others, once the hub has reached it.
+    pub identity: Option<Arc<str>>,
+    /// The `namespace/name` of the Secret that describes it, if one does.
+    pub secret: Option<String>,
+    /// It is another fleet's, or is managed under another name.
+    pub is_someone_elses: bool,
+    /// The CRDs that the hub's account may not read there.
+    pub denied: Arc<[String]>,
 }
 
 /// A snapshot of one cluster. The index is never behind the status.

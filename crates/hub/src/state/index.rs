@@ -3,12 +3,16 @@
 //! The hub's own watch says which instances exist, and their owners say how they are doing. A
 //! report counts only while the worker that sent it owns the slot and is alive.
 
-use std::{collections::BTreeMap, ops::Bound, sync::Arc};
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
 
+use fleetward_model::tenancy::Tenancy;
 use fleetward_model::{
     ClusterName, InstanceKey, PerSlot, Reason, Row, Selector, SlotSet, State, StateCounts, Summary,
-    TenantName, WorkerName, tenancy::Tenancy,
+    TenantName, WorkerName,
 };
+use fleetward_rollout::{SET, Set, SetMetadata};
 use jiff::Timestamp;
 
 use super::change_feed::ChangeFeed;
@@ -84,6 +88,8 @@ struct Entry {
     tenant: TenantName,
     /// What the hub's watch has shown of it.
     listed: Option<QuotaRank>,
+    /// The same, if it is of the kind that rollouts write.
+    set: Option<Arc<SetMetadata>>,
     report: Option<Arc<Summary>>,
 }
 
@@ -233,6 +239,28 @@ impl Index {
         });
     }
 
+    /// Takes in what the hub's own watch says of a set that it has listed.
+    pub fn set_metadata(&mut self, key: &InstanceKey, metadata: SetMetadata) {
+        self.edit(key, |entry| entry.set = Some(metadata.into()));
+    }
+
+    /// The set `key`, if it exists.
+    pub fn set(&self, key: &InstanceKey) -> Option<Set> {
+        let (key, entry) = self.entries.get_key_value(key)?;
+        Some(Set::new(entry.set.clone()?, self.row(key, entry).summary))
+    }
+
+    /// The sets that rollouts have written.
+    pub fn stamped_sets(&self) -> impl Iterator<Item = Row<'_>> {
+        let first = InstanceKey::new(self.cluster.clone(), &SET.kind.kind, "", "");
+        let sets = self
+            .entries
+            .range(first..)
+            .take_while(|(key, _)| *key.kind == *SET.kind.kind);
+        let stamped = sets.filter(|(_, it)| it.set.as_ref().is_some_and(|it| it.is_stamped()));
+        stamped.map(|(key, entry)| self.row(key, entry))
+    }
+
     /// The instances of one kind that the hub's watch has shown.
     pub fn listed(&self, kind: &str) -> Vec<InstanceKey> {
         self.keys_where(|key, entry| *key.kind == *kind && entry.listed.is_some())
@@ -316,9 +344,11 @@ impl Index {
         let mut new = old.clone().unwrap_or_else(|| Entry {
             tenant: self.tenancy.tenant_of(key).name.clone(),
             listed: None,
+            set: None,
             report: None,
         });
         change(&mut new);
+        new.set.take_if(|_| new.listed.is_none());
         let tenant = new.tenant.clone();
         let new = Some(new).filter(|new| new.listed.is_some() || new.report.is_some());
         let counts = &mut self.slots[key.slot()].counts;
@@ -337,7 +367,9 @@ impl Index {
         if old.as_ref().map(quota_input) != new.as_ref().map(quota_input) {
             self.changes.revise();
         }
-        if old.as_ref().map(|old| &old.report) != new.as_ref().map(|new| &new.report) {
+        if old.as_ref().map(|it| (&it.report, &it.set))
+            != new.as_ref().map(|it| (&it.report, &it.set))
+        {
             self.changes.instance_changed(key, &tenant);
         }
         match new {

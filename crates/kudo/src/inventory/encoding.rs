@@ -1,9 +1,8 @@
 //! The stored form of an inventory: JSON with a format version, in gzip and then in base64.
 
-use std::io::{Read, Write};
-
-use base64::{Engine, engine::general_purpose::STANDARD};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use fleetward_driver::gzip;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,7 +21,7 @@ pub fn fit(mut inventory: Inventory) -> Stored {
         let mut stored = json!(inventory);
         stored["format"] = FORMAT.into();
         let json = stored.to_string();
-        let compressed = (json.len() <= MAX_JSON_BYTES).then(|| compress(&json));
+        let compressed = (json.len() <= MAX_JSON_BYTES).then(|| gzip::compress(json.as_bytes()));
         if let Some(bytes) = compressed.filter(|it| it.len() <= MAX_COMPRESSED_BYTES) {
             let encoded = STANDARD.encode(bytes);
             return Stored { inventory, encoded };
@@ -42,18 +41,10 @@ pub fn fit(mut inventory: Inventory) -> Stored {
     }
 }
 
-fn compress(json: &str) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    let written = encoder.write_all(json.as_bytes());
-    (written.and(encoder.finish())).expect("memory takes any write")
-}
-
 /// `None` is a damaged one.
 pub fn decode(encoded: &str) -> Result<Option<Stored>, NewerFormat> {
     let read = || {
-        let (compressed, mut json) = (STANDARD.decode(encoded).ok()?, Vec::new());
-        let mut reader = GzDecoder::new(&*compressed).take(MAX_JSON_BYTES as u64 + 1);
-        reader.read_to_end(&mut json).ok()?;
+        let json = gzip::expand(&STANDARD.decode(encoded).ok()?, MAX_JSON_BYTES).ok()?;
         serde_json::from_slice::<Value>(&json).ok()
     };
     let stored = read().unwrap_or_default();
@@ -66,13 +57,14 @@ pub fn decode(encoded: &str) -> Result<Option<Stored>, NewerFormat> {
 
 #[cfg(test)]
 mod tests {
-    use rand::{RngExt, SeedableRng, rngs::StdRng};
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
     use crate::kinds::SECRET;
 
     fn stored(value: &Value) -> String {
-        STANDARD.encode(compress(&value.to_string()))
+        STANDARD.encode(gzip::compress(value.to_string().as_bytes()))
     }
 
     #[test]

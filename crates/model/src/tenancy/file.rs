@@ -1,15 +1,16 @@
 //! Reads and checks the tenants file.
 
-use std::{collections::HashSet, num::NonZeroU32};
+use std::collections::HashSet;
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 use wildmatch::WildMatch;
 
 use super::{Caller, DEFAULT_TENANT, Identity, PLATFORM_TENANT, Reach, Role, Tenancy, Tenant};
-use crate::{
-    check_name,
-    settings::{Checked, MAX_FILE_BYTES, as_it_looks, glob, only_document, refuse, refuse_at},
+use crate::check_name;
+use crate::settings::{
+    Checked, MAX_FILE_BYTES, as_it_looks, glob, only_document, refuse, refuse_at,
 };
 
 const EXPANDS_TOO_FAR: &str = "it is larger than 1 MiB as JSON, with aliases expanded";
@@ -52,6 +53,10 @@ struct TenantEntry {
     /// A worker refuses a key that it does not know, so it is only sent one that matters.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     unconfined: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    rollouts: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sources: Vec<Spanned<String>>,
     #[serde(
         default,
         deserialize_with = "written",
@@ -180,7 +185,11 @@ impl TenantEntry {
         };
         let namespaces = self.namespaces.as_ref().map(namespace_globs).transpose()?;
         let clusters = self.clusters.as_ref().map(|it| globs(it, "clusters"));
+        let prefix =
+            |text: &Spanned<String>| text.value.parse().or_else(|why: &str| refuse_at(text, why));
         Ok(Tenant {
+            rollouts: self.rollouts,
+            sources: self.sources.iter().map(prefix).collect::<Checked<_>>()?,
             name: name.as_str().into(),
             reach,
             service_account: self.service_account.as_ref().map(account).transpose()?,

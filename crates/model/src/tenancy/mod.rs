@@ -7,13 +7,13 @@ mod file;
 mod tests;
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-pub use self::{
-    admission::{Admission, Admissions, digest},
-    caller::{Caller, Identity, Role},
-};
+pub use self::admission::{Admission, Admissions, digest};
+pub use self::caller::{Caller, Identity, Role};
+use crate::artifact::{self, Prefix};
 use crate::{ClusterName, InstanceKey, TenantName};
 
 /// The tenant of what matches no other.
@@ -49,6 +49,9 @@ pub struct Tenant {
     pub weight: NonZeroU32,
     /// How many of its instances are served, across the fleet.
     pub max_instances: Option<u32>,
+    /// Whether a `FleetRollout` in its namespaces counts.
+    pub rollouts: bool,
+    sources: Arc<[Prefix]>,
     namespaces: Vec<WildMatch>,
     /// `None` is every cluster.
     clusters: Option<Vec<WildMatch>>,
@@ -63,6 +66,8 @@ impl Tenant {
             cluster_scoped: reach == Reach::Unconfined,
             weight: NonZeroU32::MIN,
             max_instances: None,
+            rollouts: name == PLATFORM_TENANT,
+            sources: Arc::default(),
             namespaces: Vec::new(),
             clusters: None,
         }
@@ -73,6 +78,14 @@ impl Tenant {
             return (self.namespaces.iter()).any(|glob| glob.pattern() == namespace);
         }
         any_matches(&self.namespaces, namespace)
+    }
+
+    /// From where its instances and rollouts may fetch.
+    pub fn sources(&self) -> artifact::Reach {
+        match self.reach {
+            Reach::Unconfined => artifact::Reach::Anywhere,
+            _ => artifact::Reach::Within(self.sources.clone()),
+        }
     }
 
     /// Whether the tenant may have namespaces in `cluster`.
@@ -135,6 +148,17 @@ impl Tenancy {
             .iter()
             .find(|tenant| tenant.lists(namespace) && tenant.is_in(cluster))
             .unwrap_or(&self.default)
+    }
+
+    /// The tenant that has `namespace` in the home, which `home` names if it is a member. A tenant
+    /// need not have that cluster to keep its rollouts there.
+    pub fn tenant_at_home(&self, home: Option<&ClusterName>, namespace: &str) -> &Tenant {
+        if namespace == crate::NAMESPACE {
+            return &self.platform;
+        }
+        let mut listing = self.named.iter().filter(|tenant| tenant.lists(namespace));
+        let resident = home.and_then(|home| listing.clone().find(|tenant| tenant.is_in(home)));
+        resident.or_else(|| listing.next()).unwrap_or(&self.default)
     }
 
     /// Every tenant, the built-in ones last.

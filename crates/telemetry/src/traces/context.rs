@@ -1,13 +1,12 @@
 //! Carries a trace from one process to the next, as a W3C `traceparent`.
 
-use std::{collections::HashMap, fmt};
+use std::collections::HashMap;
+use std::fmt;
 
 use axum::http::HeaderMap;
-use opentelemetry::{
-    Context,
-    propagation::TextMapPropagator,
-    trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState},
-};
+use opentelemetry::Context;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -46,6 +45,12 @@ impl TraceParent {
     /// The trace's id, if the trace is sampled, and so can be looked up.
     pub fn sampled_trace(self) -> Option<TraceId> {
         self.flags.is_sampled().then_some(self.trace)
+    }
+
+    /// Makes `span`, which has not been entered, a child of this one.
+    pub fn adopt(self, span: &Span) {
+        // This fails only when tracing is off.
+        let _ = span.set_parent(Context::new().with_remote_span_context(self.into()));
     }
 
     /// Gives `span` a link to this one.
@@ -98,8 +103,7 @@ impl CallSpan {
             rpc.method = method,
         );
         if let Some(caller) = caller {
-            // This fails only when tracing is off.
-            let _ = span.set_parent(Context::new().with_remote_span_context(caller.into()));
+            caller.adopt(&span);
         }
         Self { span, caller }
     }

@@ -1,24 +1,23 @@
 //! `Adopt`: makes instances Fleetward's that another operator has run so far.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fleetward_api::v1::{self, ChangeOutcome, ChangeResult};
 use fleetward_cluster::webhooks::{self, Webhook};
 use fleetward_driver::{Operator, steer};
-use fleetward_model::{
-    ApiError, InstanceKey, Object,
-    control::{ADOPTED, Control, FORMAT, RELEASED},
-};
-use futures::{StreamExt, future::join_all, stream};
+use fleetward_model::control::{ADOPTED, Control, FORMAT, RELEASED};
+use fleetward_model::{ApiError, InstanceKey, Object};
+use futures::future::join_all;
+use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::sleep;
 use tonic::Status;
 
-use super::{
-    confirm::{selected, warning},
-    scope::{ChangeCall, Scope, in_each},
-};
-use crate::{leader::Leader, rpc::inspect};
+use super::confirm::{selected, warning};
+use super::scope::{ChangeCall, Scope, in_each};
+use crate::leader::Leader;
+use crate::rpc::inspect;
 
 const DRY_RUNS_AT_ONCE: usize = 8;
 /// For all dry runs together. A warning names the instances that are not reached in this time.
@@ -65,7 +64,7 @@ async fn foresee_failures(
         .collect();
     keys.retain(|key| !key.name.is_empty());
     let dry_runs = stream::iter(keys.clone()).map(|key| async move {
-        let diff = inspect::diff(leader, &key).await;
+        let diff = inspect::diff(leader, &key, None).await;
         let failure = match diff.state() {
             v1::State::Unknown => return None,
             v1::State::Failed => Some(diff.message),

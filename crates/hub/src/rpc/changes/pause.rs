@@ -1,21 +1,17 @@
 //! `Pause` and `Resume`. A pause is stored in the cluster, on an instance or on its kind's CRD, so
 //! it outlasts every hub and worker.
 
-use fleetward_api::{
-    access::Principal,
-    v1::{self, ChangeResult},
-};
+use fleetward_api::access::Principal;
+use fleetward_api::v1::{self, ChangeResult};
 use fleetward_driver::steer;
 use fleetward_model::{ApiError, Object, Reason, State, Summary, control};
 use jiff::Timestamp;
 use tonic::Status;
 
-use super::{
-    confirm::{keep_keys, selected, settle, warning},
-    scope::{ChangeCall, Scope, in_each},
-};
+use crate::rpc::errors::check_reason;
 
-const MAX_REASON_CHARS: usize = 200;
+use super::confirm::{keep_keys, selected, settle, warning};
+use super::scope::{ChangeCall, Scope, in_each};
 
 pub(crate) async fn pause(
     call: &ChangeCall<'_>,
@@ -89,11 +85,7 @@ pub(crate) async fn resume(
 
 /// What a paused instance's message says: who paused it, when and why.
 fn note(principal: &Principal, reason: &str) -> Result<String, Status> {
-    if reason.chars().count() > MAX_REASON_CHARS || reason.contains(char::is_control) {
-        return Err(Status::invalid_argument(format!(
-            "reason: it must be one line of at most {MAX_REASON_CHARS} characters"
-        )));
-    }
+    check_reason(reason)?;
     let mut note = Timestamp::now()
         .strftime("at %Y-%m-%dT%H:%M:%SZ")
         .to_string();

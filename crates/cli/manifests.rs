@@ -2,10 +2,8 @@
 
 use serde_json::Value;
 
-use crate::{
-    output::{self, Format},
-    table::table,
-};
+use crate::output::{self, Format};
+use crate::table::table;
 
 /// Objects as YAML documents, a JSON `List`, or a table of their names. It keeps only their text.
 pub struct Listing {
@@ -94,5 +92,27 @@ mod tests {
             let list = json!({ "apiVersion": "v1", "kind": "List", "items": items });
             assert_eq!(show(items, Format::Json), output::json(&list));
         }
+    }
+
+    #[test]
+    fn what_is_written_reads_back_the_same() {
+        let long = "word  ".repeat(40);
+        let texts = [
+            "on",
+            "012",
+            "1e3",
+            " a\n\tb \n\n",
+            "a: b # c",
+            "\r\x1b",
+            &long,
+        ];
+        let object = json!({ "texts": texts, "empty": [{}, [], null] });
+        let read = fleetward_model::manifests::parse("f", &output::yaml(&object)).unwrap();
+        assert_eq!(
+            read.iter()
+                .map(fleetward_model::manifests::Manifest::object)
+                .collect::<Vec<_>>(),
+            [object]
+        );
     }
 }

@@ -1,23 +1,20 @@
-//! Reads and writes Kubernetes objects as YAML or JSON, as kubectl does.
+//! Reads Kubernetes objects from YAML or JSON, as kubectl does.
 
 mod compact;
-mod listing;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
-use fleetward_cluster::text;
-use fleetward_model::yaml::{Dialect, Reader};
-use serde_json::{Deserializer, Value, value::RawValue};
+use serde_json::value::RawValue;
+use serde_json::{Deserializer, Value};
 
 use self::compact::{Compact, count_values};
-pub use self::listing::{Listing, show};
+use crate::yaml::{Dialect, Reader};
 
-const READER: Reader = Reader {
+/// For files that someone names on a command line. A whole fleet's instances may be in one.
+pub const FILES: Reader = Reader {
     dialect: Dialect::Kubectl,
-    // A whole fleet's instances may be in one file.
     max_values: 5_000_000,
-    max_bytes: text::MAX_BYTES,
+    max_bytes: 64 << 20,
     // Below the 128 levels that `serde_json` reads, with room for an envelope.
     max_depth: 100,
 };
@@ -36,18 +33,48 @@ pub struct Manifest {
     json: String,
 }
 
+/// What is wrong with a file, and where. It never quotes the file, which may hold Secrets.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {problem}")]
+pub struct InvalidManifest {
+    /// The file, and perhaps the document in it.
+    pub place: String,
+    /// What is wrong there.
+    pub problem: String,
+}
+
+fn refuse<T>(place: impl Into<String>, problem: impl Into<String>) -> Result<T, InvalidManifest> {
+    let (place, problem) = (place.into(), problem.into());
+    Err(InvalidManifest { place, problem })
+}
+
 impl Manifest {
+    /// How many bytes it has as JSON.
+    pub fn size(&self) -> usize {
+        self.json.len()
+    }
+
+    /// The object as a tree.
     pub fn object(&self) -> Value {
         serde_json::from_str(&self.json).expect("it was written as JSON, within the same depth")
     }
 }
 
-/// The objects in `text`, with lists unpacked. Errors name `file` and never quote it, since it may
-/// hold Secrets.
-pub fn parse(file: &str, text: &str) -> Result<Vec<Manifest>> {
-    let documents = json_stream(text).map_or_else(|| READER.documents(text), Ok);
+/// The objects in `text`, which is from `file`, with lists unpacked.
+pub fn parse(file: &str, text: &str) -> Result<Vec<Manifest>, InvalidManifest> {
+    parse_within(&FILES, file, text)
+}
+
+/// As [`parse`], under the limits of `reader`.
+pub fn parse_within(
+    reader: &Reader,
+    file: &str,
+    text: &str,
+) -> Result<Vec<Manifest>, InvalidManifest> {
+    let documents = json_stream(reader, text).map_or_else(|| reader.documents(text), Ok);
     let mut manifests = Vec::new();
-    for (number, Compact(json)) in (1..).zip(documents.with_context(|| file.to_owned())?) {
+    for (number, Compact(json)) in (1..).zip(documents.or_else(|it| refuse(file, it.to_string()))?)
+    {
         let place = format!("{file}, document {number}");
         unpack(place, &json, None, &mut manifests)?;
     }
@@ -55,9 +82,9 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Manifest>> {
 }
 
 /// JSON objects may follow each other with nothing between them, which YAML does not allow.
-fn json_stream(text: &str) -> Option<Vec<Compact>> {
+fn json_stream(reader: &Reader, text: &str) -> Option<Vec<Compact>> {
     // Every value but the first follows one of these. YAML's parser makes an exact count.
-    if text.bytes().filter(|byte| b"{[,:".contains(byte)).count() > READER.max_values {
+    if text.bytes().filter(|byte| b"{[,:".contains(byte)).count() > reader.max_values {
         return None;
     }
     let documents = Deserializer::from_str(text).into_iter();
@@ -70,9 +97,12 @@ fn unpack(
     json: &str,
     item_type: Option<(Option<&str>, &str)>,
     manifests: &mut Vec<Manifest>,
-) -> Result<()> {
+) -> Result<(), InvalidManifest> {
     let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) else {
-        bail!("{place}: expected an object with apiVersion, kind and metadata");
+        return refuse(
+            place,
+            "expected an object with apiVersion, kind and metadata",
+        );
     };
     let text = |name| serde_json::from_str::<String>(fields.get(name)?.get()).ok();
     let (api_version, kind) = (text("apiVersion"), text("kind"));
@@ -80,7 +110,7 @@ fn unpack(
         && let Some(items) = fields.get("items")
     {
         let Ok(items) = serde_json::from_str::<Option<Vec<&RawValue>>>(items.get()) else {
-            bail!("{place}: items: must be a list");
+            return refuse(place, "items: must be a list");
         };
         let item_type = Some((api_version.as_deref(), kind));
         for (number, item) in (1..).zip(items.into_iter().flatten()) {
@@ -90,14 +120,17 @@ fn unpack(
         return Ok(());
     }
 
-    ensure!(
-        json.len() <= MAX_OBJECT_MIB << 20 && count_values(json) <= MAX_OBJECT_VALUES,
-        "{place}: one object has more than {MAX_OBJECT_VALUES} values or {MAX_OBJECT_MIB} MiB"
-    );
-    ensure!(
-        manifests.len() < MAX_OBJECTS,
-        "{place}: there are more than {MAX_OBJECTS} objects; split the file"
-    );
+    if json.len() > MAX_OBJECT_MIB << 20 || count_values(json) > MAX_OBJECT_VALUES {
+        let problem =
+            format!("one object has more than {MAX_OBJECT_VALUES} values or {MAX_OBJECT_MIB} MiB");
+        return refuse(place, problem);
+    }
+    if manifests.len() >= MAX_OBJECTS {
+        return refuse(
+            place,
+            format!("there are more than {MAX_OBJECTS} objects; split the file"),
+        );
+    }
     let mut manifest = Manifest {
         place,
         json: json.into(),
@@ -116,7 +149,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::output::{explain, yaml};
 
     fn objects(text: &str) -> Vec<Value> {
         let manifests = parse("f", text).unwrap();
@@ -167,7 +199,11 @@ mod tests {
         assert_eq!(objects(&format!(r#"{{"a": "{commas}"}}"#)).len(), 1);
         let zeros = "0,".repeat(MAX_OBJECT_VALUES);
         let error = parse("f", &format!(r#"{{"a": [{zeros}0]}}"#)).unwrap_err();
-        assert!(explain(&error).starts_with("f, document 1: one object has more than"));
+        assert!(
+            error
+                .to_string()
+                .starts_with("f, document 1: one object has more than")
+        );
     }
 
     #[test]
@@ -179,22 +215,6 @@ mod tests {
             "b": { "x": 1, "z": 1 }, "c": { "x": 1, "z": 2 }, "d": "last",
         });
         assert_eq!(objects(text), [expected]);
-    }
-
-    #[test]
-    fn what_is_written_reads_back_the_same() {
-        let long = "word  ".repeat(40);
-        let texts = [
-            "on",
-            "012",
-            "1e3",
-            " a\n\tb \n\n",
-            "a: b # c",
-            "\r\x1b",
-            &long,
-        ];
-        let object = json!({ "texts": texts, "empty": [{}, [], null] });
-        assert_eq!(objects(&yaml(&object)), [object]);
     }
 
     #[test]
@@ -212,7 +232,7 @@ mod tests {
             ("password: *marker", "f: line 1, column 11: an alias"),
             ("kind: A\n---\nmarker", "f, document 2: expected an object"),
         ] {
-            let error = explain(&parse("f", text).unwrap_err());
+            let error = parse("f", text).unwrap_err().to_string();
             assert!(
                 error.starts_with(expected) && !error.contains("marker"),
                 "{error}"

@@ -1,0 +1,104 @@
+//! `PlanRollout`: the waves, and then a dry run in each cluster, by the worker that would do the real one.
+
+use std::sync::Arc;
+
+use fleetward_api::access::Principal;
+use fleetward_api::v1;
+use fleetward_model::{ClusterName, InstanceKey, State};
+use fleetward_rollout::view::ClusterState;
+use fleetward_rollout::{Draft, Key, Preview, SET};
+use futures::{Stream, StreamExt, stream};
+use tonic::Status;
+
+use super::{Call, convert};
+use crate::leader::Leader;
+use crate::rpc::inspect;
+
+/// Each holds a set in memory, and its diff until that is read.
+const CLUSTERS_AT_ONCE: usize = 16;
+/// It travels on a worker's stream, which a message past gRPC's limit would break.
+const MAX_DRAFT_BYTES: usize = 3 << 20;
+
+pub(in crate::rpc) async fn plan(
+    leader: Arc<Leader>,
+    principal: Principal,
+    request: v1::PlanRolloutRequest,
+) -> Result<impl Stream<Item = v1::PlanRolloutResponse>, Status> {
+    let call = Call::new(&leader, principal)?;
+    let key = call.key(&request.namespace, &request.name).await?;
+    let selector = call.clusters(&request.cluster, &request.cluster_selector)?;
+    let manifest = Some(request.manifest).filter(|it| !it.is_empty());
+    let preview = Arc::new(
+        call.controller
+            .preview(&key, manifest)
+            .await
+            .map_err(|it| call.status(Some(&key), &it))?,
+    );
+    let first = v1::PlanRolloutResponse {
+        rollout: Some(v1::Rollout {
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            ..convert::view(&preview.view, Some(&selector))
+        }),
+        new_revision: preview.is_new,
+        cluster: None,
+    };
+    let clusters = preview
+        .view
+        .waves
+        .iter()
+        .flat_map(|wave| wave.clusters.iter().map(move |it| (wave, it)));
+    let clusters = clusters
+        .filter(|(_, it)| selector.has_cluster(&it.name))
+        .map(|(wave, it)| v1::ClusterPlan {
+            name: it.name.to_string(),
+            wave: wave.name.clone(),
+            error: if it.state == ClusterState::Unavailable {
+                it.message.clone()
+            } else {
+                String::new()
+            },
+            ..v1::ClusterPlan::default()
+        });
+    let clusters: Vec<_> = clusters.collect();
+    let plans = stream::iter(clusters).map(move |mut plan| {
+        let (leader, key, preview) = (leader.clone(), key.clone(), preview.clone());
+        async move {
+            if let Err(why) = complete(&leader, &key, &preview, &mut plan).await {
+                plan.error = why;
+            }
+            v1::PlanRolloutResponse {
+                cluster: Some(plan),
+                ..v1::PlanRolloutResponse::default()
+            }
+        }
+    });
+    Ok(stream::iter([first]).chain(plans.buffered(CLUSTERS_AT_ONCE)))
+}
+
+async fn complete(
+    leader: &Leader,
+    key: &Key,
+    preview: &Preview,
+    plan: &mut v1::ClusterPlan,
+) -> Result<(), String> {
+    let cluster = ClusterName::from(&*plan.name);
+    let Draft { values, objects } = preview.draft(&cluster)?;
+    plan.values = values;
+    // Where it is another tenant's namespace, a dry run would have that tenant's rights.
+    if !plan.error.is_empty() {
+        return Ok(());
+    }
+    let draft = serde_json::Value::from(objects).to_string();
+    if draft.len() > MAX_DRAFT_BYTES {
+        return Err("the set is too large for a dry run".into());
+    }
+    let set = InstanceKey::new(cluster, &SET.kind.kind, &key.namespace, &key.name);
+    let diff = inspect::diff(leader, &set, Some(draft)).await;
+    match State::from(diff.state()) {
+        State::Failed => plan.failure = diff.message,
+        _ => plan.error = diff.error,
+    }
+    plan.changes = diff.changes;
+    Ok(())
+}

@@ -1,0 +1,21 @@
+//! Fleetward's driver for `ManifestSet`: any objects, listed in the spec or taken from sources.
+//!
+//! A set's objects are gathered once for each change (`gather`), and stored in Secrets (`store`), from
+//! which they are applied in order (`stages`) and repaired. So repair needs no network, and a source
+//! that breaks changes nothing. The public modules are what a rollout needs in order to write sets.
+
+mod children;
+mod driver;
+mod gather;
+mod health;
+mod ignore;
+pub mod kinds;
+mod memory;
+pub mod objects;
+mod removal;
+pub mod seal;
+pub mod spec;
+mod stages;
+mod store;
+
+pub use driver::{Manifests, crd};

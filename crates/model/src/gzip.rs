@@ -1,0 +1,27 @@
+//! Compresses what is stored in clusters, and expands what others have compressed.
+
+use std::io::{self, Read, Write};
+
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+
+/// `bytes` in gzip. The same bytes give the same result.
+pub fn compress(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let written = encoder.write_all(bytes);
+    (written.and(encoder.finish())).expect("memory takes any write")
+}
+
+/// What `compressed` holds. It is refused as soon as it passes `max_bytes`.
+pub fn expand(compressed: &[u8], max_bytes: usize) -> io::Result<Vec<u8>> {
+    let (mut reader, mut bytes) = (
+        MultiGzDecoder::new(compressed).take(max_bytes as u64 + 1),
+        Vec::new(),
+    );
+    if reader.read_to_end(&mut bytes)? > max_bytes {
+        let problem = format!("it expands to more than {} MiB", max_bytes >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+    }
+    Ok(bytes)
+}
