@@ -199,7 +199,7 @@ async fn check_home(home: &Home) -> Cluster {
     };
     match examining.await {
         Ok(missing) => {
-            cluster.missing_permissions = missing.iter().map(ToString::to_string).collect()
+            cluster.missing_permissions = missing.iter().map(ToString::to_string).collect();
         }
         Err(error) => cluster.issues.problems.push(output::explain(&error)),
     }

@@ -59,7 +59,7 @@ pub fn gather(
     for (index, source) in spec.sources.iter().enumerate() {
         match source.origin(index)? {
             Origin::Local(resource, name) => {
-                drop(local.insert(index, entries(context, index, resource, name)?))
+                drop(local.insert(index, entries(context, index, resource, name)?));
             }
             Origin::Remote(location, digest) => drop(remote.insert(index, (location, digest))),
         }

@@ -4,10 +4,8 @@
 
 use std::path::PathBuf;
 
-use crate::{
-    Result, Search,
-    install::{Bundle, Pin, Registry, debian},
-};
+use crate::install::{Bundle, Pin, Registry, debian};
+use crate::{Result, Search};
 
 const BY_HAND: &str = "put the program on PATH";
 
@@ -46,6 +44,12 @@ pub fn promtool() -> Result<PathBuf> {
     locate(&["promtool"], |search| {
         debian::provide("promtool", "prometheus", search)
     })
+}
+
+/// An OCI registry. It is Debian's, since conda-forge has none.
+pub fn registry() -> Result<PathBuf> {
+    const NAME: &str = "docker-registry";
+    locate(&[NAME], |search| debian::provide(NAME, NAME, search))
 }
 
 /// A Chromium that can run headless. Conda-forge has none, so the one that is installed is Debian's.

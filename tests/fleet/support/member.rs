@@ -1,19 +1,16 @@
 //! Member clusters. A fleet needs its clusters to itself, so tests take turns with a pool of them.
 
-use std::{
-    collections::BTreeSet,
-    ops::Deref,
-    sync::{Arc, Mutex},
-};
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
 
 use fleetward_sandbox::{AuditEntry, Cluster, Options, Sandbox};
-use kube::{
-    ResourceExt,
-    api::{DeleteParams, ListParams, PostParams},
-};
+use kube::ResourceExt;
+use kube::api::{DeleteParams, ListParams, PostParams};
 use serde_json::{Value, json};
 
-use super::{Space, space::KINDS_OF_CHILDREN, until};
+use super::space::KINDS_OF_CHILDREN;
+use super::{Space, until};
 
 static POOL: Mutex<Vec<Arc<Sandbox>>> = Mutex::new(Vec::new());
 
@@ -122,7 +119,12 @@ impl Member {
     /// Whether the last test left instances that [`wipe`](Self::wipe) cannot remove, for their finalizers.
     async fn has_lasting_instances(&self) -> bool {
         let (system, one) = (self.space("default"), ListParams::default().limit(1));
-        for kind in ["Instance", "TektonInstallerSet"] {
+        for kind in [
+            "Instance",
+            "TektonInstallerSet",
+            "ManifestSet",
+            "FleetRollout",
+        ] {
             match system.api_in(kind, None).list_metadata(&one).await {
                 Err(kube::Error::Api(status)) if status.code == 404 => {}
                 Ok(found) if found.items.is_empty() => {}

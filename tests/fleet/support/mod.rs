@@ -4,15 +4,19 @@ pub mod audit;
 pub mod backup;
 pub mod browser;
 pub mod collector;
+pub mod file_server;
 mod fleet;
 pub mod http;
 mod member;
+pub mod objects;
 pub mod policy;
 mod process;
+pub mod registry;
 mod shared;
 mod space;
 
-use std::{fmt::Debug, time::Duration};
+use std::fmt::Debug;
+use std::time::Duration;
 
 pub use fleet::Fleet;
 pub use member::Member;

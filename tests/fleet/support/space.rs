@@ -1,11 +1,9 @@
 //! What a user does in one namespace, with objects as JSON.
 
-use kube::{
-    Api,
-    api::{
-        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
-        TypeMeta,
-    },
+use kube::Api;
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+    TypeMeta,
 };
 use serde_json::{Value, json};
 
@@ -49,6 +47,7 @@ fn describe(kind: &str) -> (&'static str, bool) {
         | "ValidatingWebhookConfiguration" => ("admissionregistration.k8s.io", false),
         "Cluster" => ("cluster.x-k8s.io/v1beta2", true),
         "Jaeger" => ("jaegertracing.io", true),
+        "FleetRollout" | "ManifestSet" => ("fleetward.io/v1alpha1", true),
         "PodDisruptionBudget" => ("policy/v1", true),
         "Instance" | "Operator" | "OperatorVersion" => ("kudo.dev/v1beta1", true),
         "TektonInstallerSet" => ("operator.tekton.dev/v1alpha1", false),
@@ -57,7 +56,7 @@ fn describe(kind: &str) -> (&'static str, bool) {
         "Route" => ("route.openshift.io", true),
         "ConsoleLink" => ("console.openshift.io", false),
         "Bundle" => ("example.test", false),
-        "Cog" | "Gizmo" | "Widget" => ("example.test", true),
+        "Cog" | "Gizmo" | "Sprocket" | "Widget" => ("example.test", true),
         other => panic!("add the kind {other} here"),
     }
 }
@@ -202,21 +201,25 @@ impl Space {
         .await
     }
 
-    /// Waits until a Jaeger's `Ready` condition describes its current spec with `reason`.
-    /// Returns the condition's message.
+    /// [`until_condition`](Self::until_condition) for a Jaeger.
     pub async fn until_reason(&self, name: &str, reason: &str) -> String {
-        let is_current = |jaeger: &Value| {
-            jaeger["status"]["observedGeneration"] == jaeger["metadata"]["generation"]
+        self.until_condition("Jaeger", name, reason).await
+    }
+
+    /// Waits until an object's `Ready` condition describes its current spec with `reason`. Returns
+    /// the condition's message.
+    pub async fn until_condition(&self, kind: &str, name: &str, reason: &str) -> String {
+        let message = |object: &Value| {
+            let mut conditions = object["status"]["conditions"].as_array()?.iter();
+            let ready = conditions.find(|it| it["type"] == "Ready" && it["reason"] == reason)?;
+            let is_current =
+                object["status"]["observedGeneration"] == object["metadata"]["generation"];
+            ready["message"]
+                .as_str()
+                .filter(|_| is_current)
+                .map(String::from)
         };
-        let jaeger = self
-            .until("Jaeger", name, |jaeger| {
-                is_current(jaeger) && jaeger["status"]["conditions"][0]["reason"] == reason
-            })
-            .await;
-        jaeger["status"]["conditions"][0]["message"]
-            .as_str()
-            .unwrap()
-            .into()
+        message(&self.until(kind, name, |it| message(it).is_some()).await).unwrap()
     }
 
     /// Waits until a Jaeger is ready with its current spec.

@@ -64,7 +64,12 @@ impl Status {
             ..self.target.into()
         };
         let draw = |rollout: &Rollout| text(rollout, self.all, Colour::of_stdout());
-        let mut reply = client.ask(Fleet::get_rollout, request.clone()).await?;
+        // A pipeline that has just applied an edit must not be told how the last one ended.
+        let first = GetRolloutRequest {
+            consistent: self.watch,
+            ..request.clone()
+        };
+        let mut reply = client.ask(Fleet::get_rollout, first).await?;
         if !self.watch {
             return client.print(&reply, || draw(&reply.rollout.clone().unwrap_or_default()));
         }

@@ -85,7 +85,7 @@ impl Inputs {
                     match change {
                         Change::Listing => is_there = false,
                         Change::Seen(it) if Some(it.resource_version()) == version.as_deref() => {
-                            is_there = true
+                            is_there = true;
                         }
                         Change::Listed if is_there == version.is_some() => {}
                         Change::Failed(_) => {}

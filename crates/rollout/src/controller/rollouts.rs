@@ -41,6 +41,8 @@ pub struct Controller {
     /// `None` until the home has answered, one way or the other.
     session: watch::Sender<Option<Result<Arc<Session>, String>>>,
     tasks: RwLock<BTreeMap<Key, Handle>>,
+    /// Changes whenever a task is added.
+    started: watch::Sender<()>,
 }
 
 struct Handle {
@@ -58,6 +60,7 @@ impl Controller {
             kinds: kinds.into(),
             session: watch::Sender::default(),
             tasks: RwLock::default(),
+            started: watch::Sender::default(),
         }
     }
 
@@ -211,7 +214,7 @@ impl Controller {
                 let why = "its planner panicked; the hub's log says where";
                 own_link.published.send_modify(|it| {
                     it.iter_mut()
-                        .for_each(|it| Arc::make_mut(it).error = Some(why.into()))
+                        .for_each(|it| Arc::make_mut(it).error = Some(why.into()));
                 });
                 sleep(PANIC_DELAY).await;
             }
@@ -225,6 +228,7 @@ impl Controller {
                 _task: AbortOnDropHandle::new(task),
             },
         );
+        self.started.send_replace(());
     }
 
     /// Wakes the rollouts that depend on any of `instances`.
@@ -297,6 +301,38 @@ impl Controller {
         self.session().await?;
         let link = self.tasks.read().get(key).map(|it| it.link.clone());
         published(&*link.ok_or(Error::NotFound)?).await
+    }
+
+    /// Waits until the hub has read the rollout as the home has it now.
+    pub async fn catch_up(&self, key: &Key) -> Result<(), Error> {
+        let api = self.session().await?.api.clone();
+        let live = api
+            .get(&ROLLOUT, Some(&key.namespace), &key.name)
+            .await?
+            .ok_or(Error::NotFound)?;
+        let mut tasks = self.started.subscribe();
+        let reading = async {
+            let link = loop {
+                if let Some(handle) = self.tasks.read().get(key).filter(|it| it.uid == live.uid()) {
+                    break handle.link.clone();
+                }
+                tasks.changed().await.ok()?;
+            };
+            let is_current = |it: &Arc<Rollout>| Some(it.generation) >= live.metadata.generation;
+            link.published
+                .subscribe()
+                .wait_for(|it| it.as_ref().is_some_and(is_current))
+                .await
+                .ok()
+                .map(drop)
+        };
+        let unread =
+            || Error::Unavailable("the hub has yet to read the rollout's latest edit".into());
+        timeout(PATIENCE, reading)
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(unread)
     }
 
     /// Carries `command` out, and says what it did.

@@ -317,7 +317,7 @@ impl<'a> Task<'a> {
                     format!("{:016x}", rand::random::<u64>()),
                     resolved.policy,
                     revision,
-                ))
+                ));
             }
         }
         self.save().await?;

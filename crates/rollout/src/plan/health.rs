@@ -158,7 +158,7 @@ impl<'a> Planner<'a> {
                     self.fail(member, &format!("it turned unhealthy in the soak: {why}"));
                 }
                 (Stage::Healthy, _) if self.is_on_trial(assignment) && !is_paused => {
-                    self.run_clock(member, was_running)
+                    self.run_clock(member, was_running);
                 }
                 (Stage::UnderWay, _) if !is_paused => self.run_clock(member, was_running),
                 _ => {}

@@ -218,7 +218,7 @@ impl<'a> Decision<'a> {
                     .is_some_and(|it| it.metadata.is_terminating);
                 match ready {
                     _ if given.is_some_and(|it| matches!(it.stage, Stage::Failed(_))) => {
-                        failed += 1
+                        failed += 1;
                     }
                     _ if is_going => skipped += 1,
                     Some((_, since)) => {

@@ -207,7 +207,7 @@ impl Run {
             (2, _) => {
                 member.name = format!("c{index}{}", ["", "-x", "-y"].choose(random).unwrap())
                     .as_str()
-                    .into()
+                    .into();
             }
             (3, Some(set)) => (set.generation, set.is_edited) = (set.generation + 1, true),
             (4, Some(set)) => drop(set.deletion.get_or_insert(false)),
@@ -228,7 +228,7 @@ impl Run {
                     OutOfTheFleet,
                 ]
                 .choose(random)
-                .unwrap()
+                .unwrap();
             }
         }
         let Member {

@@ -184,7 +184,7 @@ impl Member {
                 });
             }
             (Change::Delete, _, Some(set)) => {
-                (set.generation, set.deletion) = (set.generation + 1, Some(true))
+                (set.generation, set.deletion) = (set.generation + 1, Some(true));
             }
             _ => return false,
         }

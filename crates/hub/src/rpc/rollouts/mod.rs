@@ -153,6 +153,12 @@ impl<'a> Call<'a> {
     ) -> Result<v1::GetRolloutResponse, Status> {
         let key = self.key(&request.namespace, &request.name).await?;
         let selector = self.clusters(&request.cluster, &request.cluster_selector)?;
+        if request.consistent {
+            self.controller
+                .catch_up(&key)
+                .await
+                .map_err(|it| self.status(Some(&key), &it))?;
+        }
         let rollout = self
             .controller
             .get(&key)
