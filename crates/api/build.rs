@@ -1,8 +1,6 @@
 //! Generates the API from `proto/` with protox, so that building needs no protoc.
 
-use std::error::Error;
-use std::path::PathBuf;
-use std::{env, fs};
+use std::{env, error::Error, fs, path::PathBuf};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");

@@ -5,15 +5,20 @@ use fleetward_rollout::{Home, SET};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use fleetward_cluster::kubeconfig::{ContextRef, Contexts, Source};
-use fleetward_cluster::sources::{InCluster, Inventory, Secrets, Sources};
+use fleetward_cluster::{
+    kubeconfig::{ContextRef, Contexts, Source},
+    sources::{InCluster, Inventory, Secrets, Sources},
+};
 use fleetward_driver::Drivers;
 use fleetward_model::{ClusterName, FleetName, Resource};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::output::{self, Format};
-use crate::{drivers, values};
+use crate::{
+    drivers,
+    output::{self, Format},
+    values,
+};
 
 pub const DEFAULT_FLEET: &str = "default";
 

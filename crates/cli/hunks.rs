@@ -2,8 +2,10 @@
 
 use fleetward_api::v1::{ObjectDiff, Operation};
 
-use crate::colour::{BOLD, CYAN, Colour, GREEN, PLAIN, RED};
-use crate::output::printable;
+use crate::{
+    colour::{BOLD, CYAN, Colour, GREEN, PLAIN, RED},
+    output::printable,
+};
 
 /// The lines for the `change` that `author` would make. Its path starts with `root`, unless that is empty.
 pub fn lines(author: &str, root: &str, change: &ObjectDiff, colour: Colour) -> Vec<String> {

@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use crate::output::{self, Format};
-use crate::table::table;
+use crate::{
+    output::{self, Format},
+    table::table,
+};
 
 /// Objects as YAML documents, a JSON `List`, or a table of their names. It keeps only their text.
 pub struct Listing {

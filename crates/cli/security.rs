@@ -4,9 +4,11 @@ use fleetward_cluster::kubeconfig::ContextRef;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use fleetward_api::Security;
-use fleetward_api::access::TokenReview;
-use fleetward_api::tls::{ClientTls, KeyPairFiles, ServerFiles, ServerTls};
+use fleetward_api::{
+    Security,
+    access::TokenReview,
+    tls::{ClientTls, KeyPairFiles, ServerFiles, ServerTls},
+};
 
 /// Not the API server's, or callers would hand over tokens that also work there.
 const DEFAULT_AUDIENCE: &str = "fleetward";

@@ -1,14 +1,14 @@
 //! The API's instances, clusters, workers and rollouts as tables.
 
-use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::{collections::BTreeMap, time::SystemTime};
 
 use anyhow::{Result, bail};
-use fleetward_api::coverage::explain_uncounted;
-use fleetward_api::v1::{ClusterInfo, Instance, InstanceCounts, ListRolloutsResponse, WorkerInfo};
+use fleetward_api::{
+    coverage::explain_uncounted,
+    v1::{ClusterInfo, Instance, InstanceCounts, ListRolloutsResponse, WorkerInfo},
+};
 
-use crate::output::printable;
-use crate::table::table;
+use crate::{output::printable, table::table};
 
 /// A large cluster can spread over every worker.
 const WORKERS_NAMED: usize = 3;

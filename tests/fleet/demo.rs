@@ -47,6 +47,14 @@ async fn the_demo_prints_commands_that_work_and_ctrl_c_leaves_nothing_behind() {
     assert!(printed.contains(&page), "{printed}");
 
     let transcript = follow_the_tour(&printed).await;
+    for step in [
+        "tracing: AwaitingApproval",
+        "tracing: Complete",
+        "revision 2 is withdrawn",
+        "RolledBack",
+    ] {
+        assert!(transcript.contains(step), "{step}: {transcript}");
+    }
     let (_, description) = transcript
         .split_once("Jaeger default/stuck in east")
         .unwrap();
@@ -93,15 +101,18 @@ async fn follow_the_tour(printed: &str) -> String {
     }
     let mut transcript = String::new();
     // These two run until they are stopped.
-    let ends = |line: &&str| !line.contains(" worker --name") && !line.contains(" --watch");
+    let ends =
+        |line: &&str| !line.contains(" worker --name") && !line.contains("instances --watch");
     for line in lines.into_iter().filter(ends) {
         let mut shell = Command::new("sh");
         shell.args(["-c", line]).env("PATH", &path);
         shell.env("XDG_STATE_HOME", state_home());
         let output = run(shell).await;
-        let finds_differences = line.contains(" diff ");
+        // A diff finds differences, and a rollout that has been broken halts.
+        let fails = line.contains(" diff ")
+            || (line.contains(" --watch") && transcript.contains("tracing patched"));
         assert!(
-            output.code == Some(finds_differences.into()) && !output.stdout.is_empty(),
+            output.code == Some(fails.into()) && !output.stdout.is_empty(),
             "{line}: {output:#?}"
         );
         transcript += &output.stdout;

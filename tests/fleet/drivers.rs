@@ -2,10 +2,13 @@
 //! owner, children that garbage collection would miss, and a panic. The hub and the worker run in
 //! this process, and have never heard of the driver.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
 
 use fleetward_api::v1::State;
 use fleetward_cluster::kubeconfig::Source;

@@ -16,8 +16,7 @@ mod sockets;
 pub mod tls;
 pub mod web;
 
-use std::fmt;
-use std::sync::LazyLock;
+use std::{fmt, sync::LazyLock};
 
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
 

@@ -1,10 +1,11 @@
 //! Unpacks what was downloaded, in memory.
 
-use std::io::Read;
-use std::path::{Component, Path};
+use std::{
+    io::Read,
+    path::{Component, Path},
+};
 
-use fleetward_model::artifact::File;
-use fleetward_model::gzip;
+use fleetward_model::{artifact::File, gzip};
 
 /// Of all of an artifact's files together.
 pub(crate) const MAX_UNPACKED_BYTES: usize = 32 << 20;

@@ -1,7 +1,6 @@
 //! Keeps the artifacts that were used last, up to a total size.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use fleetward_model::artifact::{Artifact, Reach, Request};
 

@@ -1,21 +1,22 @@
 //! Fetches each artifact once, however many ask for it.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fleetward_model::artifact::{Artifact, Fetched, File, Location, Reach, Request};
-use futures::FutureExt;
-use futures::future::{BoxFuture, WeakShared};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, WeakShared},
+};
 use parking_lot::Mutex;
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::{task::spawn_blocking, time::timeout};
 use tracing::Instrument;
 
-use crate::archive::{self, MAX_UNPACKED_BYTES};
-use crate::cache::{Cache, Key};
-use crate::http::{MAX_DOWNLOAD_BYTES, Session, verify};
-use crate::oci;
+use crate::{
+    archive::{self, MAX_UNPACKED_BYTES},
+    cache::{Cache, Key},
+    http::{MAX_DOWNLOAD_BYTES, Session, verify},
+    oci,
+};
 
 /// For all of one artifact's requests.
 const DEADLINE: Duration = Duration::from_mins(2);

@@ -1,12 +1,13 @@
 //! Sends the requests of one fetch, each within the rules for where it may go and what it may carry.
 
-use std::error::Error;
-use std::iter;
-use std::time::Duration;
+use std::{error::Error, iter, time::Duration};
 
 use fleetward_model::artifact::{Location, Reach, Request, Sha256, Url, is_loopback};
-use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderValue, LOCATION, WWW_AUTHENTICATE};
-use reqwest::{Certificate, Client, Response, StatusCode, redirect};
+use reqwest::{
+    Certificate, Client, Response, StatusCode,
+    header::{ACCEPT, AUTHORIZATION, HeaderValue, LOCATION, WWW_AUTHENTICATE},
+    redirect,
+};
 use tokio::task::spawn_blocking;
 
 /// Of a file, or of all the layers of an OCI artifact.

@@ -1,25 +1,25 @@
 //! `fleetward check`.
 
 use fleetward_rollout::{Home, ROLLOUT, SET};
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use fleetward_cluster::accounts::{
-    Accounts, Purpose, cluster_identity, missing_rights, try_as_worker,
+use fleetward_cluster::{
+    accounts::{Accounts, Purpose, cluster_identity, missing_rights, try_as_worker},
+    kubeconfig::{Credentials, Error},
+    ledger,
+    sources::Inventory,
 };
-use fleetward_cluster::kubeconfig::{Credentials, Error};
-use fleetward_cluster::ledger;
-use fleetward_cluster::sources::Inventory;
 use fleetward_hub::Tenants;
-use fleetward_model::ClusterName;
-use fleetward_model::tenancy::Tenancy;
+use fleetward_model::{ClusterName, tenancy::Tenancy};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::clusters::DirectAccess;
-use crate::output::{self, count};
-use crate::table::table;
+use crate::{
+    clusters::DirectAccess,
+    output::{self, count},
+    table::table,
+};
 
 const CLUSTERS_AT_ONCE: usize = 16;
 

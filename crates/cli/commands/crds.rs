@@ -3,8 +3,10 @@
 use anyhow::Result;
 use fleetward_model::crd::as_installed;
 
-use crate::output::{self, Format};
-use crate::{drivers, manifests};
+use crate::{
+    drivers, manifests,
+    output::{self, Format},
+};
 
 /// Print the CRDs as a hub would install them, without any cluster
 #[derive(clap::Args)]

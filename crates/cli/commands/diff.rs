@@ -5,11 +5,13 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use fleetward_api::v1::{DiffRequest, DiffResponse, State};
 
-use crate::client::Client;
-use crate::colour::Colour;
-use crate::hunks;
-use crate::output::{self, count, printable};
-use crate::selection::Selection;
+use crate::{
+    client::Client,
+    colour::Colour,
+    hunks,
+    output::{self, count, printable},
+    selection::Selection,
+};
 
 const DIFFERENT: u8 = 1;
 const TROUBLE: u8 = 2;

@@ -1,21 +1,26 @@
 //! `fleetward hub`, whose flags `run` and `demo` take too.
 
 use fleetward_cluster::kubeconfig::{ContextRef, Credentials};
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
-use fleetward_api::client::Address;
-use fleetward_api::tls::{ClientTls, ServerTls};
+use fleetward_api::{
+    client::Address,
+    tls::{ClientTls, ServerTls},
+};
 use fleetward_hub::{Config, Election, Tenants};
 use fleetward_model::FleetName;
 
-use crate::clusters::{Clusters, DEFAULT_FLEET};
-use crate::listen::{self, DEFAULT_HUB, Ports};
-use crate::security::Protection;
-use crate::token::JoinToken;
-use crate::{VERSION, daemon, drivers, serve, values};
+use crate::{
+    VERSION,
+    clusters::{Clusters, DEFAULT_FLEET},
+    daemon, drivers,
+    listen::{self, DEFAULT_HUB, Ports},
+    security::Protection,
+    serve,
+    token::JoinToken,
+    values,
+};
 
 pub const DEFAULT_WORKER_TIMEOUT: &str = "3s";
 

@@ -1,7 +1,6 @@
 //! `fleetward status`.
 
-use std::cmp::Reverse;
-use std::time::SystemTime;
+use std::{cmp::Reverse, time::SystemTime};
 
 use anyhow::Result;
 use fleetward_api::v1::{
@@ -10,10 +9,12 @@ use fleetward_api::v1::{
 };
 use fleetward_model::Selector;
 
-use crate::client::{Client, Fleet};
-use crate::output::{self, Format, count, printable};
-use crate::selection::ClusterSelection;
-use crate::views;
+use crate::{
+    client::{Client, Fleet},
+    output::{self, Format, count, printable},
+    selection::ClusterSelection,
+    views,
+};
 
 const NOT_READY_SHOWN: u16 = 10;
 /// Of clusters, and of workers, so that a large fleet still fits on a screen.

@@ -2,19 +2,22 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use fleetward_cluster::kubeconfig::{self, Clusters, Credentials};
-use fleetward_cluster::sources::Inventory;
-use fleetward_cluster::uninstall;
-use fleetward_model::labels::LabelSelector;
-use fleetward_model::{ClusterName, Selector, Unresolved};
+use fleetward_cluster::{
+    kubeconfig::{self, Clusters, Credentials},
+    sources::Inventory,
+    uninstall,
+};
+use fleetward_model::{ClusterName, Selector, Unresolved, labels::LabelSelector};
 use fleetward_rollout::ROLLOUT;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::clusters::DirectAccess;
-use crate::output::{self, count, printable};
-use crate::table::table;
-use crate::values;
+use crate::{
+    clusters::DirectAccess,
+    output::{self, count, printable},
+    table::table,
+    values,
+};
 
 /// Most of the time goes into waiting for a hub to show itself.
 const CLUSTERS_AT_ONCE: usize = 64;

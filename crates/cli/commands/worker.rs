@@ -5,10 +5,14 @@ use fleetward_api::client::Address;
 use fleetward_model::WorkerName;
 use fleetward_worker::Config;
 
-use crate::listen::{self, ANY_PORT, DEFAULT_HUB, Ports};
-use crate::security::{Protection, Trust};
-use crate::token::JoinToken;
-use crate::{VERSION, daemon, drivers, serve, values};
+use crate::{
+    VERSION, daemon, drivers,
+    listen::{self, ANY_PORT, DEFAULT_HUB, Ports},
+    security::{Protection, Trust},
+    serve,
+    token::JoinToken,
+    values,
+};
 
 /// Run a worker, which joins a hub and reconciles the instances that it is given
 #[derive(clap::Args)]

@@ -4,12 +4,12 @@ use fleetward_model::manifests::parse as parse_manifests;
 use std::{fs, thread};
 
 use bolero::{Any, pick};
-use fleetward_cluster::kubeconfig::Source;
-use fleetward_cluster::text;
-use fleetward_kudo::package::Bundle;
-use fleetward_kudo::yaml;
-use fleetward_model::labels::{LabelRules, LabelSelector, Labels};
-use fleetward_model::tenancy::Tenancy;
+use fleetward_cluster::{kubeconfig::Source, text};
+use fleetward_kudo::{package::Bundle, yaml};
+use fleetward_model::{
+    labels::{LabelRules, LabelSelector, Labels},
+    tenancy::Tenancy,
+};
 
 use super::{Target, edits, fuzz};
 use crate::{manifests, output};

@@ -1,8 +1,7 @@
 //! Targets that read what is stored in clusters: instances, records and ledgers.
 
 use fleetward_model::manifests::{self, Manifest};
-use std::fs;
-use std::path::Path;
+use std::{fs, path::Path};
 
 use bolero::{Any, any, pick};
 use fleetward_driver::{InMemoryCluster, Record, State};

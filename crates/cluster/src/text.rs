@@ -1,8 +1,10 @@
 //! Reads text from files and pipes, within a limit.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
 pub use fleetward_model::text::decode;
 

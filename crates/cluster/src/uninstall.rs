@@ -1,22 +1,25 @@
 //! Removes what Fleetward keeps in a cluster for itself. Workloads, instances and CRDs stay.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use fleetward_model::control::{ADOPTED, PAUSED, Withdrawal};
-use fleetward_model::crd::CRDS;
-use fleetward_model::{ApiError, Cause, FleetName, NAMESPACE, Object, Patch, Resource};
+use fleetward_model::{
+    ApiError, Cause, FleetName, NAMESPACE, Object, Patch, Resource,
+    control::{ADOPTED, PAUSED, Withdrawal},
+    crd::CRDS,
+};
 use fleetward_sharding::ownership::LedgerError;
 use futures::future::try_join_all;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::ApiServer;
-use crate::accounts::{Accounts, IN_USE, ROLE, RevocationTokens, is_in_use};
-use crate::error::optional;
-use crate::ledger::{self, ReadError};
-use crate::resources::{CLUSTER_ROLES, CONFIG_MAPS};
+use crate::{
+    ApiServer,
+    accounts::{Accounts, IN_USE, ROLE, RevocationTokens, is_in_use},
+    error::optional,
+    ledger::{self, ReadError},
+    resources::{CLUSTER_ROLES, CONFIG_MAPS},
+};
 
 /// A hub checks the workers' role every 10 s.
 const HUB_PATIENCE: Duration = Duration::from_secs(15);

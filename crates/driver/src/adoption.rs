@@ -7,8 +7,10 @@
 use fleetward_model::{GroupKind, digest};
 use serde_json::{Value, json};
 
-use crate::fields::{self, is_ours};
-use crate::marks::{HASH, KEPT_TEMPLATE};
+use crate::{
+    fields::{self, is_ours},
+    marks::{HASH, KEPT_TEMPLATE},
+};
 
 /// Allocated or scaled while the other controller ran. If they became ours, the next apply that
 /// leaves them out would reset them.

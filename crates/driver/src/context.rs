@@ -4,22 +4,22 @@
 //! is a [`Halt`], which the driver passes up with `?`; the engine loads it and decides again. So
 //! deciding stays pure, and whatever a driver asked for is exactly what wakes the instance.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::{cell::RefCell, collections::BTreeSet};
 
-use fleetward_model::artifact::{Fetched, Request};
-use fleetward_model::{Command, Exit, GroupKind, Object, ObjectRef};
+use fleetward_model::{
+    Command, Exit, GroupKind, Object, ObjectRef,
+    artifact::{Fetched, Request},
+};
 use jiff::Timestamp;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
+use rand::{SeedableRng, rngs::StdRng};
 use serde_json::Value;
 
-use crate::halt::{Need, require};
-use crate::query::api_service;
-use crate::snapshot::{Asked, Prepared, Snapshot, WantedArtifact};
 use crate::{
     Halt, Health, Instance, MetadataMatches, MetadataQuery, Observed, Query, Readiness, Record,
+    halt::{Need, require},
     patch,
+    query::api_service,
+    snapshot::{Asked, Prepared, Snapshot, WantedArtifact},
 };
 
 /// A change to an object that is no child; see [`Context::amendment`].

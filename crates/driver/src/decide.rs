@@ -5,9 +5,9 @@ use std::cell::RefCell;
 
 use fleetward_model::{ObjectRef, Reason, State};
 
-use crate::action::Action;
-use crate::halt::Need;
-use crate::{Context, Desired, Event, Halt, Kind, Prune, Readiness, Refusal};
+use crate::{
+    Context, Desired, Event, Halt, Kind, Prune, Readiness, Refusal, action::Action, halt::Need,
+};
 
 impl Context<'_> {
     /// The driver's decision, if all of it is within bounds. The driver sees a record without the

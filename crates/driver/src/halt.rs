@@ -2,8 +2,10 @@
 
 use fleetward_model::{Command, GroupKind, ObjectRef};
 
-use crate::snapshot::{Asked, WantedArtifact};
-use crate::{Child, Invalid, MetadataQuery, Query, Refusal};
+use crate::{
+    Child, Invalid, MetadataQuery, Query, Refusal,
+    snapshot::{Asked, WantedArtifact},
+};
 
 /// Why deciding stopped short of a [`Desired`](crate::Desired).
 #[derive(Debug)]

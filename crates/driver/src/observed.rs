@@ -1,20 +1,23 @@
 //! What the engine keeps of a live child: a fingerprint and a readiness, never the object.
 
-use std::borrow::Cow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    borrow::Cow,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use fleetward_model::{GroupKind, Object, ObjectRef, to_json};
 use internment::ArcIntern;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::child::{Stamped, is_volume};
-use crate::marks::{self, Owner};
-use crate::packed::PackedFields;
-use crate::running::Running;
-use crate::scaled_by::ScaledBy;
 use crate::{
-    Child, Health, Instance, Link, Takeover, Update, Validation, adoption, claims, fields,
+    Child, Health, Instance, Link, Takeover, Update, Validation, adoption,
+    child::{Stamped, is_volume},
+    claims, fields,
+    marks::{self, Owner},
+    packed::PackedFields,
+    running::Running,
+    scaled_by::ScaledBy,
     unsupported_fields,
 };
 

@@ -6,8 +6,7 @@ use fleetward_model::GroupKind;
 use internment::ArcIntern;
 use serde_json::Value;
 
-use crate::snapshot::Snapshot;
-use crate::{Instance, health};
+use crate::{Instance, health, snapshot::Snapshot};
 
 const VERSIONS_NAMED: usize = 3;
 const MAX_TAG_CHARS: usize = 40;

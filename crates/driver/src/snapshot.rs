@@ -1,13 +1,16 @@
 //! What a reconcile has learnt of its cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use fleetward_model::artifact::{Fetched, Request};
-use fleetward_model::{Command, Exit, GroupKind, Object, ObjectRef};
+use fleetward_model::{
+    Command, Exit, GroupKind, Object, ObjectRef,
+    artifact::{Fetched, Request},
+};
 
-use crate::confinement::Confinement;
-use crate::{MetadataMatches, MetadataQuery, Observed, Query, Readiness};
+use crate::{MetadataMatches, MetadataQuery, Observed, Query, Readiness, confinement::Confinement};
 
 /// How far a slow computation has come.
 #[derive(Clone, Debug)]

@@ -1,10 +1,11 @@
 //! Shows how objects would change: as unified diffs of YAML, without noise or secrets.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use fleetward_driver::Secrets;
-use fleetward_driver::marks::{self, CLAIM_PREFIX};
+use fleetward_driver::{
+    Secrets,
+    marks::{self, CLAIM_PREFIX},
+};
 use fleetward_model::ObjectRef;
 use serde_json::Value;
 use similar::TextDiff;

@@ -2,20 +2,25 @@
 
 use std::sync::Arc;
 
-use fleetward_driver::action::Action;
-use fleetward_driver::halt::Need;
-use fleetward_driver::reconcile::{ClusterIo, Loaded, Observation, Written};
-use fleetward_driver::{Event, Instance, patch};
+use fleetward_driver::{
+    Event, Instance,
+    action::Action,
+    halt::Need,
+    patch,
+    reconcile::{ClusterIo, Loaded, Observation, Written},
+};
 use fleetward_model::{ApiError, Object, ObjectRef};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tracing::Span;
 
-use crate::diff::Revision;
-use crate::fetch;
-use crate::job::Job;
-use crate::live::{Live, LiveIo};
-use crate::shared::Shared;
+use crate::{
+    diff::Revision,
+    fetch,
+    job::Job,
+    live::{Live, LiveIo},
+    shared::Shared,
+};
 
 /// It stores nothing, in the cluster or in the cache of children.
 pub(crate) struct DryRun {

@@ -3,22 +3,28 @@
 use std::sync::Arc;
 
 use fleetward_cluster::Discovery;
-use fleetward_model::tenancy::{Admissions, Tenancy};
-use fleetward_model::{InstanceKey, Precautions, SlotSet, Summary};
-use fleetward_telemetry::TraceParent;
-use fleetward_telemetry::metrics::Scrape;
+use fleetward_model::{
+    InstanceKey, Precautions, SlotSet, Summary,
+    tenancy::{Admissions, Tenancy},
+};
+use fleetward_telemetry::{TraceParent, metrics::Scrape};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
-use crate::describe::{self, Description};
-use crate::draft::Draft;
-use crate::job::{Resynced, Trigger};
-use crate::meters::Meters;
-use crate::preview::{self, Preview};
-use crate::shard::Shard;
-use crate::shared::{Settings, Shared, Task};
-use crate::{dispatch, instances, limiter, reachability};
+use crate::{
+    describe::{self, Description},
+    dispatch,
+    draft::Draft,
+    instances,
+    job::{Resynced, Trigger},
+    limiter,
+    meters::Meters,
+    preview::{self, Preview},
+    reachability,
+    shard::Shard,
+    shared::{Settings, Shared, Task},
+};
 
 /// Reconciles the instances in some slots of one cluster.
 #[derive(Clone)]

@@ -1,15 +1,14 @@
 //! Fetches an instance's artifacts in the background, and wakes it when that ends.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use fleetward_driver::snapshot::WantedArtifact;
-use fleetward_model::artifact::{Fetched, Reach, Request};
-use fleetward_model::{Backoff, InstanceKey};
+use fleetward_model::{
+    Backoff, InstanceKey,
+    artifact::{Fetched, Reach, Request},
+};
 
-use crate::job::Trigger;
-use crate::live::Live;
-use crate::shared::Shared;
+use crate::{job::Trigger, live::Live, shared::Shared};
 
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_mins(1));
 

@@ -44,11 +44,13 @@ mod span;
 
 /// What an [`Engine`] tells of an instance, for `fleetward describe` and `fleetward diff`.
 pub mod inspect {
-    pub use crate::describe::{DescribedChild, Description, Presence};
-    pub use crate::diff::{ObjectDiff, Operation};
-    pub use crate::draft::Draft;
-    pub use crate::history::{History, Reconciled};
-    pub use crate::preview::Preview;
+    pub use crate::{
+        describe::{DescribedChild, Description, Presence},
+        diff::{ObjectDiff, Operation},
+        draft::Draft,
+        history::{History, Reconciled},
+        preview::Preview,
+    };
 }
 
 pub use engine::Engine;

@@ -3,16 +3,15 @@
 
 use std::sync::Arc;
 
-use fleetward_driver::action::Action;
-use fleetward_driver::halt::Need;
-use fleetward_driver::reconcile::{
-    ClusterIo, Interrupt, Loaded, Observation, Reconcile, StagedRecord, Written,
-};
-use fleetward_driver::secrets::SharedSecrets;
-use fleetward_driver::snapshot::{Asked, Snapshot};
 use fleetward_driver::{
     Child, Event, Instance, Kind, MetadataMatches, MetadataQuery, Observed, Proof, Query, Record,
-    claims, conditions, reclaim,
+    action::Action,
+    claims, conditions,
+    halt::Need,
+    reclaim,
+    reconcile::{ClusterIo, Interrupt, Loaded, Observation, Reconcile, StagedRecord, Written},
+    secrets::SharedSecrets,
+    snapshot::{Asked, Snapshot},
 };
 use fleetward_model::{ApiError, Cause, Object, ObjectRef, Patch, Reason, State};
 use futures::FutureExt;
@@ -21,14 +20,17 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tracing::Span;
 
-use crate::access::Access;
-use crate::apply::Target;
-use crate::in_flight::Hold;
-use crate::job::{Job, Trigger};
-use crate::limiter::Permit;
-use crate::records::{CopyState, RecordCopy};
-use crate::shared::Shared;
-use crate::{events, fetch, pool, reads};
+use crate::{
+    access::Access,
+    apply::Target,
+    events, fetch,
+    in_flight::Hold,
+    job::{Job, Trigger},
+    limiter::Permit,
+    pool, reads,
+    records::{CopyState, RecordCopy},
+    shared::Shared,
+};
 
 /// A port that has a live cluster behind it, whether or not it writes there.
 pub(crate) trait LiveIo: ClusterIo {

@@ -4,21 +4,22 @@
 //! bounds a worker's memory. It is fixed, and so that bound does not grow with the machine.
 
 use fleetward_artifacts::Fetcher;
-use std::future::pending;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{future::pending, sync::Arc, time::Duration};
 
-use fleetward_driver::Instance;
-use fleetward_driver::action::Action;
+use fleetward_driver::{Instance, action::Action};
 use serde_json::Value;
-use tokio::sync::{Notify, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::{
+    sync::{Notify, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    task::spawn_blocking,
+    time::sleep,
+};
 
-use crate::caution::Caution;
-use crate::in_flight::{Hold, InFlight};
-use crate::job::Job;
-use crate::limiter::{FairLimiter, Limits, Permit};
+use crate::{
+    caution::Caution,
+    in_flight::{Hold, InFlight},
+    job::Job,
+    limiter::{FairLimiter, Limits, Permit},
+};
 
 const THREADS: Limits = Limits {
     in_all: 4,

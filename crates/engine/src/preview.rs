@@ -5,24 +5,29 @@
 
 use std::sync::Arc;
 
-use fleetward_driver::reconcile::{Interrupt, Reconcile};
-use fleetward_driver::steer::{READOPTED, Unmanaged};
-use fleetward_driver::{Readiness, Record, marks};
+use fleetward_driver::{
+    Readiness, Record, marks,
+    reconcile::{Interrupt, Reconcile},
+    steer::{READOPTED, Unmanaged},
+};
 use fleetward_model::{Reason, State};
 use serde_json::json;
-use tokio::sync::oneshot;
-use tokio::task::spawn_blocking;
+use tokio::{sync::oneshot, task::spawn_blocking};
 use tracing::Instrument;
 
-use crate::diff::ObjectDiff;
-use crate::draft::Draft;
-use crate::dry_run::DryRun;
-use crate::job::Job;
-use crate::limiter::TENANT_PREVIEWS_ACCEPTED;
-use crate::live::{self, LiveIo};
-use crate::prepare::prepare;
-use crate::shared::Shared;
-use crate::{diff, gate, readoption};
+use crate::{
+    diff,
+    diff::ObjectDiff,
+    draft::Draft,
+    dry_run::DryRun,
+    gate,
+    job::Job,
+    limiter::TENANT_PREVIEWS_ACCEPTED,
+    live::{self, LiveIo},
+    prepare::prepare,
+    readoption,
+    shared::Shared,
+};
 
 /// A driver that goes step by step is followed for this many reconciles.
 const MAX_ROUNDS: usize = 100;

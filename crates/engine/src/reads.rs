@@ -1,26 +1,26 @@
 //! Answers reconciles from the cache, and runs the watches that fill it.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fleetward_cluster::{ApiServer, Change};
-use fleetward_driver::marks::SLOT_LABEL;
-use fleetward_driver::snapshot::{Prepared, Snapshot};
-use fleetward_driver::{Instance, MetadataMatches, MetadataQuery, Observed, Query};
+use fleetward_driver::{
+    Instance, MetadataMatches, MetadataQuery, Observed, Query,
+    marks::SLOT_LABEL,
+    snapshot::{Prepared, Snapshot},
+};
 use fleetward_model::{
     ApiError, Cause, GroupKind, InstanceKey, Object, ObjectRef, Resource, Scope,
 };
 use futures::StreamExt;
-use tokio::sync::watch;
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::{WatchKey, WatchState};
-use crate::job::Trigger;
-use crate::shard::Assignment;
-use crate::shared::Shared;
+use crate::{
+    cache::{WatchKey, WatchState},
+    job::Trigger,
+    shard::Assignment,
+    shared::Shared,
+};
 
 /// How long a reconcile waits for a first list before it gives its place to another.
 const LIST_PATIENCE: Duration = Duration::from_secs(20);

@@ -1,22 +1,30 @@
 //! One reconcile against a live cluster, from its job to its report.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use fleetward_driver::reconcile::{ClusterIo, Interrupt, Reconcile, Repair};
-use fleetward_driver::steer::READOPTED;
-use fleetward_driver::{Blocker, Readiness, Record, conditions};
+use fleetward_driver::{
+    Blocker, Readiness, Record, conditions,
+    reconcile::{ClusterIo, Interrupt, Reconcile, Repair},
+    steer::READOPTED,
+};
 use fleetward_model::State;
 use fleetward_telemetry::TraceParent;
 use tracing::Instrument;
 
-use crate::history::Reconciled;
-use crate::job::{Job, Report};
-use crate::live::{self, Live};
-use crate::prepare::prepare;
-use crate::repair_backoff::in_view_of_repairs;
-use crate::shared::Shared;
-use crate::{events, gate, readoption, span};
+use crate::{
+    events, gate,
+    history::Reconciled,
+    job::{Job, Report},
+    live::{self, Live},
+    prepare::prepare,
+    readoption,
+    repair_backoff::in_view_of_repairs,
+    shared::Shared,
+    span,
+};
 
 /// Of a message or an error. Hundreds go to the hub together, and a batch past gRPC's 4 MiB would
 /// break the stream that every tenant's status shares.

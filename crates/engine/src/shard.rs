@@ -1,13 +1,15 @@
 //! The instances that an engine owns, and which of them to reconcile next.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use fleetward_model::tenancy::{Admission, Admissions, Tenancy};
 use fleetward_model::{
     ApiError, Cause, InstanceKey, Object, Precautions, Reason, SlotSet, State, Summary, TenantName,
     is_older,
+    tenancy::{Admission, Admissions, Tenancy},
 };
 use fleetward_sharding::Queue;
 use fleetward_telemetry::TraceParent;
@@ -15,15 +17,17 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::Dependents;
-use crate::caution::Caution;
-use crate::definition::Definition;
-use crate::history::History;
-use crate::job::{Job, Report, Resynced, Trigger};
-use crate::meters::Workload;
-use crate::repair_backoff::RepairBackoff;
-use crate::retry::Retries;
-use crate::since::Since;
+use crate::{
+    cache::Dependents,
+    caution::Caution,
+    definition::Definition,
+    history::History,
+    job::{Job, Report, Resynced, Trigger},
+    meters::Workload,
+    repair_backoff::RepairBackoff,
+    retry::Retries,
+    since::Since,
+};
 
 /// The slots to work on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,14 +1,18 @@
 //! The span of a reconcile: why it ran, what it changed, and how it ended.
 
-use fleetward_driver::Secrets;
-use fleetward_driver::marks::TRACEPARENT;
-use fleetward_driver::reconcile::{Change, Effect};
+use fleetward_driver::{
+    Secrets,
+    marks::TRACEPARENT,
+    reconcile::{Change, Effect},
+};
 use fleetward_model::State;
 use fleetward_telemetry::TraceParent;
 use tracing::{Span, field};
 
-use crate::job::{Job, Report};
-use crate::shared::Shared;
+use crate::{
+    job::{Job, Report},
+    shared::Shared,
+};
 
 /// Keeps the span small. Each write has a child span as well.
 const CHANGES_NAMED: usize = 20;

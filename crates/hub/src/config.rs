@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use fleetward_api::Security;
-use fleetward_api::client::Address;
-use fleetward_cluster::kubeconfig::ContextRef;
-use fleetward_cluster::sources::Sources;
+use fleetward_api::{Security, client::Address};
+use fleetward_cluster::{kubeconfig::ContextRef, sources::Sources};
 use fleetward_driver::Drivers;
 use fleetward_model::FleetName;
 use fleetward_rollout::Home;

@@ -9,14 +9,18 @@
 
 use std::time::Duration;
 
-use fleetward_cluster::ApiServer;
-use fleetward_cluster::accounts::ensure_namespace;
-use fleetward_cluster::kubeconfig::{self, Credentials};
+use fleetward_cluster::{
+    ApiServer,
+    accounts::ensure_namespace,
+    kubeconfig::{self, Credentials},
+};
 use fleetward_model::{ApiError, Cause, FleetName, GroupKind, Object, Patch, Resource};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 
 use crate::config::Election;
 

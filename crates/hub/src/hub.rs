@@ -5,10 +5,7 @@ use std::sync::Arc;
 use fleetward_api::access::Guard;
 use fleetward_cluster::kubeconfig;
 
-use crate::config::Config;
-use crate::gateway::Gateway;
-use crate::metrics::Metrics;
-use crate::sources;
+use crate::{config::Config, gateway::Gateway, metrics::Metrics, sources};
 
 /// Why a hub could not start, or ended before it was told to.
 #[derive(Debug, thiserror::Error)]

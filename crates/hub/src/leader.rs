@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::Config;
-use crate::state::Fleet;
+use crate::{config::Config, state::Fleet};
 
 /// What the tasks of the leading hub share.
 pub(crate) struct Leader {

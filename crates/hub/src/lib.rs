@@ -22,8 +22,10 @@ mod state;
 mod tenants;
 mod worker_stream;
 
-pub use self::config::{Config, Election};
-pub use self::gateway::{Gateway, Transport};
-pub use self::hub::{Error, Hub};
-pub use self::metrics::Metrics;
-pub use self::tenants::{Tenants, TenantsError};
+pub use self::{
+    config::{Config, Election},
+    gateway::{Gateway, Transport},
+    hub::{Error, Hub},
+    metrics::Metrics,
+    tenants::{Tenants, TenantsError},
+};

@@ -1,19 +1,25 @@
 //! The hub's metrics.
 
-use fleetward_rollout::Controller;
-use fleetward_rollout::view::{self, Phase};
-use std::collections::BTreeMap;
-use std::ops::Bound;
-use std::sync::{Arc, Weak};
+use fleetward_rollout::{
+    Controller,
+    view::{self, Phase},
+};
+use std::{
+    collections::BTreeMap,
+    ops::Bound,
+    sync::{Arc, Weak},
+};
 
 use fleetward_model::{ClusterName, Reason, Selector, State, StateCounts, WorkerName};
 use fleetward_telemetry::metrics::{Metric, Scrape};
 use parking_lot::Mutex;
 use strum::VariantArray;
 
-use crate::config::Config;
-use crate::leader::Leader;
-use crate::state::{ClusterState, ClusterStatus, Fleet, Index, WorkerState};
+use crate::{
+    config::Config,
+    leader::Leader,
+    state::{ClusterState, ClusterStatus, Fleet, Index, WorkerState},
+};
 
 const LEADER: Metric = Metric::new(
     "fleetward_hub_leader",

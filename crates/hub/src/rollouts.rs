@@ -1,21 +1,17 @@
 //! Runs the rollout controller, and shows it the fleet.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
 
 use fleetward_api::v1::{self, ResyncOutcome, ResyncResult};
 use fleetward_cluster::ApiServer;
-use fleetward_model::tenancy::Tenancy;
-use fleetward_model::{ClusterName, InstanceKey, Selector, Summary};
+use fleetward_model::{ClusterName, InstanceKey, Selector, Summary, tenancy::Tenancy};
 use fleetward_rollout::{Access, Cluster, Controller, Key, Members, SET};
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 
-use crate::config::Config;
-use crate::leader::Leader;
-use crate::rpc::resync;
-use crate::state::ClusterView;
+use crate::{config::Config, leader::Leader, rpc::resync, state::ClusterView};
 
 /// The controller for a hub that has a home, and runs the driver of the sets that rollouts write.
 pub(crate) fn controller(config: &Config) -> Option<Controller> {

@@ -5,25 +5,30 @@
 
 use std::sync::Arc;
 
-use fleetward_api::v1::coordinator_server::{self, CoordinatorServer};
-use fleetward_api::v1::fleet_server::{self, FleetServer};
-use fleetward_api::{Listener, client, server};
+use fleetward_api::{
+    Listener, client, server,
+    v1::{
+        coordinator_server::{self, CoordinatorServer},
+        fleet_server::{self, FleetServer},
+    },
+};
 use jiff::Timestamp;
-use tokio::net::TcpListener;
-use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{net::TcpListener, sync::watch};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::service::Routes;
 
-use crate::config::Election;
-use crate::election::{Candidate, LeaseHolder};
-use crate::gateway::Backend;
-use crate::hub::{Error, Hub};
-use crate::leader::Leader;
-use crate::panics::unwind;
-use crate::rpc::{Coordinator, Service};
-use crate::state::Fleet;
-use crate::{placer, quota, rollouts, sources};
+use crate::{
+    config::Election,
+    election::{Candidate, LeaseHolder},
+    gateway::Backend,
+    hub::{Error, Hub},
+    leader::Leader,
+    panics::unwind,
+    placer, quota, rollouts,
+    rpc::{Coordinator, Service},
+    sources,
+    state::Fleet,
+};
 
 impl Hub {
     /// Runs the fleet and serves gRPC on `listener` until `stop`. Workers go on without it.

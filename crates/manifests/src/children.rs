@@ -1,16 +1,18 @@
 //! Turns a listed object into a child: its policy, and the little that is added to it.
 
-use fleetward_driver::listing::{Entry, SET_BY_THE_SERVER};
 use fleetward_driver::{
     Child, Context, Halt, Link, Observed, Ownership, Policy, Propagation, Removal, Update, digest,
+    listing::{Entry, SET_BY_THE_SERVER},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::kinds::{JOB, Role};
-use crate::memory::Memory;
-use crate::spec::Rules;
-use crate::{health, ignore};
+use crate::{
+    health, ignore,
+    kinds::{JOB, Role},
+    memory::Memory,
+    spec::Rules,
+};
 
 /// On a Job: the digest of its listed spec.
 const JOB_DIGEST: &str = "fleetward.io/job";

@@ -1,18 +1,21 @@
 //! The [`Driver`] itself.
 
-use fleetward_driver::crd::defined_by;
 use fleetward_driver::{
     Allowances, Context, Desired, Driver, Drivers, GroupKind, Halt, Health, Instance, KindInfo,
-    Operator, Readiness, Record, conditions, rule,
+    Operator, Readiness, Record, conditions, crd::defined_by, rule,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::gather::{Gathered, Obstacle, gather};
-use crate::kinds::SET;
-use crate::memory::Memory;
-use crate::store::{self, Stored};
-use crate::{children, health, removal, stages};
+use crate::{
+    children,
+    gather::{Gathered, Obstacle, gather},
+    health,
+    kinds::SET,
+    memory::Memory,
+    removal, stages,
+    store::{self, Stored},
+};
 
 /// The driver for `manifestsets.fleetward.io`.
 #[derive(Clone, Debug)]

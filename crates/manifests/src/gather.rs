@@ -2,16 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_driver::artifact::{Artifact, Location, Login, Request, Sha256};
-use fleetward_driver::{Context, Halt, Invalid, Readiness, Reason, Resource, State, digest};
+use fleetward_driver::{
+    Context, Halt, Invalid, Readiness, Reason, Resource, State,
+    artifact::{Artifact, Location, Login, Request, Sha256},
+    digest,
+};
 use serde_json::json;
 
-use crate::kinds::SECRETS;
-use crate::memory::Provenance;
-use crate::objects::Objects;
-use crate::seal;
-use crate::spec::{Origin, Source, Spec};
-use crate::store::Stored;
+use crate::{
+    kinds::SECRETS,
+    memory::Provenance,
+    objects::Objects,
+    seal,
+    spec::{Origin, Source, Spec},
+    store::Stored,
+};
 
 type Entries = BTreeMap<String, Vec<u8>>;
 

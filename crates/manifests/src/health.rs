@@ -1,8 +1,10 @@
 //! Judges any object by the kstatus conventions, or by the rule that its set has for it.
 
-use fleetward_driver::conditions::{self, explanation};
-use fleetward_driver::control::{PAUSED, RELEASED};
-use fleetward_driver::{GroupKind, Health};
+use fleetward_driver::{
+    GroupKind, Health,
+    conditions::{self, explanation},
+    control::{PAUSED, RELEASED},
+};
 use serde_json::Value;
 
 use crate::spec::HealthRule;

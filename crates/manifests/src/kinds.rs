@@ -1,7 +1,6 @@
 //! The kinds that a set treats in a way of their own.
 
-use fleetward_driver::crd::CRDS;
-use fleetward_driver::{GroupKind, Resource};
+use fleetward_driver::{GroupKind, Resource, crd::CRDS};
 
 /// The set itself.
 pub const SET: Resource = Resource::namespaced(

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_driver::ObjectRef;
-use fleetward_driver::artifact::Sha256;
+use fleetward_driver::{ObjectRef, artifact::Sha256};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -1,12 +1,15 @@
 //! Collects a set's objects from its spec and from its sources' files, within the limits.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
-use fleetward_driver::artifact::Artifact;
-use fleetward_driver::manifests::{self, FILES};
-use fleetward_driver::yaml::Reader;
-use fleetward_driver::{Child, Invalid, MAX_CHILDREN, ObjectRef, listing, text};
+use fleetward_driver::{
+    Child, Invalid, MAX_CHILDREN, ObjectRef,
+    artifact::Artifact,
+    listing,
+    manifests::{self, FILES},
+    text,
+    yaml::Reader,
+};
 use serde_json::Value;
 
 use crate::spec::Source;

@@ -3,9 +3,7 @@
 use fleetward_driver::{Context, Desired, Halt, ObjectRef, Prune, Readiness, Reason, State};
 use serde::Deserialize;
 
-use crate::kinds::Role;
-use crate::spec::OnDelete;
-use crate::{seal, store};
+use crate::{kinds::Role, seal, spec::OnDelete, store};
 
 /// The rest of the spec may be invalid.
 #[derive(Default, Deserialize)]

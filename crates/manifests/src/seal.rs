@@ -3,8 +3,7 @@
 //! The hub puts an edited spec back, but a worker would be quicker, and prune what the edit dropped.
 //! This guards against mistakes. Whoever may edit the set can also remove the annotation.
 
-use fleetward_driver::adoption::drop_nulls;
-use fleetward_driver::{Instance, digest};
+use fleetward_driver::{Instance, adoption::drop_nulls, digest};
 use serde_json::Value;
 
 /// On a set that a rollout wrote: JSON whose field `seal` is [`of`] its spec.

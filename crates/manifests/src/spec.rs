@@ -1,7 +1,9 @@
 //! A set's spec.
 
-use fleetward_driver::artifact::{Location, Sha256};
-use fleetward_driver::{GroupKind, Invalid, ObjectRef, Resource};
+use fleetward_driver::{
+    GroupKind, Invalid, ObjectRef, Resource,
+    artifact::{Location, Sha256},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -6,17 +6,20 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_driver::listing::{self, Entry};
 use fleetward_driver::{
-    Completion, Context, Desired, Halt, Health, Invalid, ObjectRef, Prune, Readiness, Stage, sum_up,
+    Completion, Context, Desired, Halt, Health, Invalid, ObjectRef, Prune, Readiness, Stage,
+    listing::{self, Entry},
+    sum_up,
 };
 use serde_json::{Value, json};
 
-use crate::children;
-use crate::kinds::{ROLLOUT, Role};
-use crate::memory::Memory;
-use crate::objects::stage_of;
-use crate::store::Stored;
+use crate::{
+    children,
+    kinds::{ROLLOUT, Role},
+    memory::Memory,
+    objects::stage_of,
+    store::Stored,
+};
 
 /// The objects of `stored` should exist, once they are stored.
 pub fn install(

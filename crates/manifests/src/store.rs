@@ -1,16 +1,16 @@
 //! Keeps what a set last applied in Secrets: JSON with a format version, in gzip, cut into parts.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use fleetward_driver::artifact::Sha256;
-use fleetward_driver::{Child, Context, Halt, ObjectRef, Observed, digest, gzip};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use fleetward_driver::{Child, Context, Halt, ObjectRef, Observed, artifact::Sha256, digest, gzip};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::kinds::SECRETS;
-use crate::memory::{Applied, Provenance};
-use crate::objects::MAX_BYTES;
-use crate::spec::Rules;
+use crate::{
+    kinds::SECRETS,
+    memory::{Applied, Provenance},
+    objects::MAX_BYTES,
+    spec::Rules,
+};
 
 const FORMAT: u32 = 1;
 const SECRET_TYPE: &str = "fleetward.io/manifests";

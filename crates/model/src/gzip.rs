@@ -2,9 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use flate2::Compression;
-use flate2::read::MultiGzDecoder;
-use flate2::write::GzEncoder;
+use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 
 /// `bytes` in gzip. The same bytes give the same result.
 pub fn compress(bytes: &[u8]) -> Vec<u8> {

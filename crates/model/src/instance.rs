@@ -1,9 +1,11 @@
 //! What the fleet knows of an instance: its key and its state.
 
-use std::fmt;
-use std::iter::Sum;
-use std::ops::{AddAssign, Index, IndexMut};
-use std::sync::Arc;
+use std::{
+    fmt,
+    iter::Sum,
+    ops::{AddAssign, Index, IndexMut},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use strum::{IntoStaticStr, VariantArray};

@@ -3,12 +3,10 @@
 //! Only its metadata is decoded on arrival. An object whose body is malformed, or nested deeper
 //! than the JSON parser allows, therefore fails by itself and not with the list that it came in.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 /// An object of any kind.

@@ -24,9 +24,11 @@ mod steer;
 mod template;
 pub mod view;
 
-pub use self::controller::{Controller, Draft, Error, Home, Key, Members, Preview, Rollout};
-pub use self::crd::crd;
-pub use self::member::{Access, Cluster, Set, SetMetadata};
-pub use self::state::{Act, Approval, Gate, Revision};
-pub use self::steer::{Command, Subject};
+pub use self::{
+    controller::{Controller, Draft, Error, Home, Key, Members, Preview, Rollout},
+    crd::crd,
+    member::{Access, Cluster, Set, SetMetadata},
+    state::{Act, Approval, Gate, Revision},
+    steer::{Command, Subject},
+};
 pub use fleetward_manifests::kinds::{ROLLOUT, SET};

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use fleetward_manifests::seal;
-use fleetward_model::labels::KnownLabels;
-use fleetward_model::{ApiError, ClusterName, Object, Reason, State, Summary, stable_hash};
+use fleetward_model::{
+    ApiError, ClusterName, Object, Reason, State, Summary, labels::KnownLabels, stable_hash,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::state::Version;

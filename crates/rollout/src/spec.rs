@@ -1,12 +1,13 @@
 //! A rollout's spec, in its two parts: what clusters get, and how it reaches them.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use fleetward_driver::Invalid;
 use fleetward_manifests::spec::{HealthRule, IgnoreRule, MAX_SOURCES, Rules, Source};
-use fleetward_model::labels::{LabelSelector, Labels};
-use fleetward_model::{check_name, decode};
+use fleetward_model::{
+    check_name, decode,
+    labels::{LabelSelector, Labels},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

@@ -1,10 +1,11 @@
 //! What the home stores of one rollout. Its author cannot write there.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use fleetward_model::ClusterName;
-use fleetward_model::labels::Labels;
+use fleetward_model::{ClusterName, labels::Labels};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -5,10 +5,13 @@ use fleetward_model::{Reason, State};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::view::ClusterState::{
-    self, Failed, Ignored, LeftBehind, RolledBack, Unavailable, Unhealthy, Updating,
+use crate::view::{
+    Cluster,
+    ClusterState::{
+        self, Failed, Ignored, LeftBehind, RolledBack, Unavailable, Unhealthy, Updating,
+    },
+    Phase, View,
 };
-use crate::view::{Cluster, Phase, View};
 
 const PROBLEMS: usize = 5;
 

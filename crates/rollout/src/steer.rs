@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::state::{Act, Approval, Cause, Gate, Identity, Revision, Stage, State};
-use crate::view::some_of;
+use crate::{
+    state::{Act, Approval, Cause, Gate, Identity, Revision, Stage, State},
+    view::some_of,
+};
 
 /// What someone asks of a rollout.
 #[derive(Clone, Debug)]

@@ -4,8 +4,10 @@
 
 use std::path::PathBuf;
 
-use crate::install::{Bundle, Pin, Registry, debian};
-use crate::{Result, Search};
+use crate::{
+    Result, Search,
+    install::{Bundle, Pin, Registry, debian},
+};
 
 const BY_HAND: &str = "put the program on PATH";
 

@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use fleetward_driver::listing::{Entry, SET_BY_THE_SERVER};
 use fleetward_driver::{
     Child, Context, Halt, Health, Link, ObjectRef, Observed, Ownership, Policy, Propagation,
     Removal, Update, Validation, is_volume,
+    listing::{Entry, SET_BY_THE_SERVER},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::memory::{Memory, Replacement};
-use crate::workload::Facts;
-use crate::{environment, filled_in, hash, kinds, placeholders, replicas};
+use crate::{
+    environment, filled_in, hash, kinds,
+    memory::{Memory, Replacement},
+    placeholders, replicas,
+    workload::Facts,
+};
 
 const TARGET_NAMESPACE: &str = "operator.tekton.dev/target-namespace";
 

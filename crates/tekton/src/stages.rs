@@ -1,15 +1,16 @@
 //! Arranges a set's children in the planner's stages, and says what each one awaits.
 
-use fleetward_driver::listing::Entry;
 use fleetward_driver::{
-    Completion, Context, Desired, Halt, Health, ObjectRef, Query, Readiness, Stage,
+    Completion, Context, Desired, Halt, Health, ObjectRef, Query, Readiness, Stage, listing::Entry,
 };
 use strum::IntoEnumIterator;
 
-use crate::children::{Builder, live};
-use crate::kinds;
-use crate::step::Step;
-use crate::workload::Facts;
+use crate::{
+    children::{Builder, live},
+    kinds,
+    step::Step,
+    workload::Facts,
+};
 
 pub fn build(
     context: &Context<'_>,

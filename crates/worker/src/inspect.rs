@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use fleetward_api::convert::timestamp;
-use fleetward_api::v1::findings::Answer;
-use fleetward_api::v1::{self, Question};
+use fleetward_api::{
+    convert::timestamp,
+    v1::{self, Question, findings::Answer},
+};
 use fleetward_driver::{Blocker, Health, PlanProgress};
 use fleetward_engine::inspect::{
     DescribedChild, Description, Draft, ObjectDiff, Operation, Presence, Preview, Reconciled,
 };
 use fleetward_model::ObjectRef;
 use serde_json::Value;
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::shared::Shared;
 

@@ -1,18 +1,23 @@
 //! A page that a program adds to a hub calls the fleet as its visitor.
 
-use axum::Router;
-use axum::routing::get;
-use fleetward_api::tls::{KeyPairFiles, ServerFiles, ServerTls};
-use fleetward_api::web::{self, Refusal, Visitor};
-use fleetward_api::{Listener, Security, v1};
+use axum::{Router, routing::get};
+use fleetward_api::{
+    Listener, Security,
+    tls::{KeyPairFiles, ServerFiles, ServerTls},
+    v1,
+    web::{self, Refusal, Visitor},
+};
 use fleetward_cluster::kubeconfig::Source;
 use fleetward_driver::Drivers;
 use fleetward_hub::{Config, Election, Hub, Tenants};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::pki::{Authority, subject};
-use super::{callers, wire};
+use super::{
+    callers,
+    pki::{Authority, subject},
+    wire,
+};
 use crate::support::{DEADLINE, Fleet, Member, until};
 
 #[tokio::test]

@@ -11,7 +11,10 @@ use super::{
     TOKEN_MARKER, callers, token_of,
     wire::{self, Wire, code, next},
 };
-use crate::support::{Fleet, Member, Space};
+use crate::support::{
+    Fleet, Member, Space,
+    objects::{config_map, declared},
+};
 
 const VIEWERS: &[&str] = &[
     "viewer",
@@ -39,6 +42,8 @@ type Row = (
 
 const ALL: &str = r#"{ "all": true }"#;
 const ONE: &str = r#"{ "cluster": "east", "kind": "Jaeger", "namespace": "$RED", "name": "app" }"#;
+const ROLLOUT: &str = r#"{ "namespace": "$RED", "name": "app" }"#;
+const WAVE: &str = r#"{ "namespace": "$RED", "name": "app", "wave": "first" }"#;
 
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
@@ -58,6 +63,14 @@ const TABLE: &[Row] = &[
     ("Fleet/Adopt",            ADMINS,       true,  ALL,  Code::Ok),
     ("Fleet/Upgrade",          ADMINS,       true,  ALL,  Code::Ok),
     ("Fleet/Drain",            FLEET_ADMINS, true,  r#"{ "worker": "w1" }"#, Code::FailedPrecondition),
+    ("Fleet/ListRollouts",     VIEWERS,      false, "{}",    Code::Ok),
+    ("Fleet/GetRollout",       VIEWERS,      false, ROLLOUT, Code::Ok),
+    ("Fleet/PauseRollout",     OPERATORS,    true,  ROLLOUT, Code::Ok),
+    ("Fleet/ResumeRollout",    OPERATORS,    true,  ROLLOUT, Code::Ok),
+    ("Fleet/PlanRollout",      ADMINS,       true,  ROLLOUT, Code::Ok),
+    ("Fleet/ApproveRollout",   ADMINS,       true,  WAVE,    Code::FailedPrecondition),
+    ("Fleet/RetryRollout",     ADMINS,       true,  ROLLOUT, Code::FailedPrecondition),
+    ("Fleet/UndoRollout",      ADMINS,       true,  ROLLOUT, Code::FailedPrecondition),
     ("Worker/GetStatus",       VIEWERS,      false, "{}", Code::Ok),
     ("Worker/ListInstances",   VIEWERS,      false, "{}", Code::Ok),
     ("Worker/Resync",          OPERATORS,    true,  ALL,  Code::Ok),
@@ -67,8 +80,8 @@ const TABLE: &[Row] = &[
 /// The other tenant, a cluster that `red` is not in, and every address.
 const NOT_FOR_RED: [&str; 3] = ["blue", "hidden", "127.0.0.1"];
 const TENANTS: &str = "tenants:
-- { name: red, namespaces: [red-*], clusters: [east, down] }
-- { name: blue, namespaces: [blue-*] }
+- { name: red, namespaces: [red-*], clusters: [east, down], rollouts: true }
+- { name: blue, namespaces: [blue-*], rollouts: true }
 ";
 
 #[test]
@@ -87,11 +100,18 @@ async fn each_role_may_make_its_calls_and_a_tenant_sees_only_its_own() {
     fleet.token = Some(token_of("admin").into());
     fleet.env.push(("FLEETWARD_LOG", "debug".into()));
     let file = fleet.write_tenants(&format!("{TENANTS}{}", callers(VIEWERS)));
-    fleet.launch(&["--tenants", &file], 1).await;
+    fleet
+        .launch(&["--tenants", &file, "--home", "east"], 1)
+        .await;
     let red = fleet.members[0].namespace("red").await;
     let blue = fleet.members[0].namespace("blue").await;
     for space in [&red, &blue] {
         space.jaeger("app", &json!({})).await;
+        let spec = json!({ "clusters": "env=none", "resources": [config_map("app", &json!({}))] });
+        space.apply(declared("FleetRollout", "app", &spec)).await;
+        space
+            .until_condition("FleetRollout", "app", "NoClusters")
+            .await;
     }
     fleet.until_ready_on(2, &["w1"]).await;
     fleet
@@ -153,7 +173,9 @@ async fn check_row(fleet: &Fleet, &(call, allowed, is_logged, request, end): &Ro
 async fn check_that_nothing_tells_of(fleet: &Fleet, blue: &Space) {
     for (call, method) in wire::methods() {
         let wire = Wire::of("red-admin", server_of(fleet, &call).await.1).await;
-        let answer = async |request: Value| {
+        let answer = async |mut request: Value| {
+            let fields = request.as_object_mut().unwrap();
+            fields.retain(|name, _| method.input().get_field_by_name(name).is_some());
             let outcome = wire.call(&call, &request).await;
             let outcome = outcome.map_err(|it| (it.code(), it.message().to_owned()));
             format!("{outcome:?}")

@@ -3,9 +3,12 @@
 use serde_json::json;
 
 use super::{apply, assert_says};
-use crate::support::file_server::FileServer;
-use crate::support::objects::{config_map, declared, documents, namespace};
-use crate::support::{Fleet, Member, jaeger};
+use crate::support::{
+    Fleet, Member,
+    file_server::FileServer,
+    jaeger,
+    objects::{config_map, declared, documents, namespace},
+};
 
 #[tokio::test]
 async fn a_confined_set_stays_in_its_namespace_and_among_its_tenants_sources() {
@@ -65,20 +68,20 @@ async fn a_confined_set_stays_in_its_namespace_and_among_its_tenants_sources() {
         server.put("/red/app.yaml", file.clone()),
         server.put("/private/app.yaml", file),
     );
-    for url in [
-        private.clone(),
-        server.redirect("/red/moved.yaml", &private),
-        server.url("/red/../private/app.yaml"),
+    for (url, reason) in [
+        (private.clone(), "Confined"),
+        (server.redirect("/red/moved.yaml", &private), "SourceFailed"),
+        (server.url("/red/../private/app.yaml"), "Confined"),
     ] {
         assert_says(
             &apply(
                 &red,
                 "fetching",
                 &json!({ "sources": [{ "url": url }] }),
-                "SourceFailed",
+                reason,
             )
             .await,
-            &["tenant's sources"],
+            &["tenant's", "sources"],
         );
     }
     assert!(server.requests("/private/app.yaml").is_empty());
@@ -95,7 +98,7 @@ async fn a_confined_set_stays_in_its_namespace_and_among_its_tenants_sources() {
         &other,
         "fetching",
         &json!({ "sources": [{ "url": allowed, "sha256": digest }] }),
-        "SourceFailed",
+        "Confined",
     )
     .await;
 }

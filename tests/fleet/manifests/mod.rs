@@ -7,8 +7,7 @@ mod sources;
 
 use serde_json::Value;
 
-use crate::support::objects::declared;
-use crate::support::{Space, shared};
+use crate::support::{Space, objects::declared, shared};
 
 const SET: &str = "ManifestSet";
 

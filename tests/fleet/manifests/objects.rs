@@ -4,8 +4,11 @@ use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::{SET, apply, assert_says, delete, space};
-use crate::support::objects::{config_map, declared, deployment, namespace};
-use crate::support::{Space, crd, log_level, shared};
+use crate::support::{
+    Space, crd, log_level,
+    objects::{config_map, declared, deployment, namespace},
+    shared,
+};
 
 fn in_stage(mut object: Value, stage: &str) -> Value {
     object["metadata"]["annotations"] = json!({ "fleetward.io/stage": stage });

@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{SET, apply, assert_says, delete, space};
-use crate::support::objects::{config_map, declared, deployment};
-use crate::support::shared;
+use crate::support::{
+    objects::{config_map, declared, deployment},
+    shared,
+};
 
 #[tokio::test]
 async fn an_existing_object_is_a_conflict_until_it_is_adopted_with_no_restart() {

@@ -2,19 +2,22 @@
 
 use std::fs;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_model::artifact::Sha256;
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 use super::{SET, apply, assert_says, space};
-use crate::access::pki::{Authority, subject};
-use crate::support::file_server::FileServer;
-use crate::support::objects::{archive, config_map, declared, documents, secret};
-use crate::support::registry::{PASSWORD, Registry, USER};
-use crate::support::{Fleet, Member, Space, shared};
+use crate::{
+    access::pki::{Authority, subject},
+    support::{
+        Fleet, Member, Space,
+        file_server::FileServer,
+        objects::{archive, config_map, declared, documents, secret},
+        registry::{PASSWORD, Registry, USER},
+        shared,
+    },
+};
 
 fn file(name: &str, version: &str) -> String {
     documents(&[config_map(name, &json!({ "version": version }))])

@@ -2,15 +2,16 @@
 
 use std::fs;
 
-use fleetward_api::v1::RolloutClusterState::{Healthy, LeftBehind, Unavailable, Updating};
-use fleetward_api::v1::RolloutPhase::{AwaitingApproval, Complete};
+use fleetward_api::v1::{
+    RolloutClusterState::{Healthy, LeftBehind, Unavailable, Updating},
+    RolloutPhase::{AwaitingApproval, Complete},
+};
 use fleetward_sandbox::TcpProxy;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::rig::{LABELS, NAMESPACE, Rig, standing};
-use crate::support::container;
-use crate::support::objects::deployment;
+use crate::support::{container, objects::deployment};
 
 fn spec(tag: &str) -> Value {
     json!({

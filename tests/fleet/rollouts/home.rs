@@ -1,17 +1,20 @@
 //! The home, the hub's rights there and elsewhere, and what a rollout leaves in traces.
 
-use fleetward_api::v1::RolloutClusterState::Unavailable;
-use fleetward_api::v1::RolloutPhase::Complete;
-use fleetward_api::v1::{self, ClusterState};
+use fleetward_api::v1::{
+    self, ClusterState, RolloutClusterState::Unavailable, RolloutPhase::Complete,
+};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::rig::{
     ACCOUNT, HOME_ACCESS, HUB_ACCESS, NAMESPACE, ROLLOUT, Rig, SET, apply_all, standing,
 };
-use crate::support::collector::{Collector, attribute};
-use crate::support::objects::config_map;
-use crate::support::{command, run, shared, until};
+use crate::support::{
+    collector::{Collector, attribute},
+    command,
+    objects::config_map,
+    run, shared, until,
+};
 
 #[tokio::test]
 async fn without_a_home_the_commands_say_how_to_get_one() {

@@ -1,14 +1,15 @@
 //! The Secrets, ConfigMaps and artifacts that are part of a revision.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_api::v1::RolloutPhase::{AwaitingApproval, Complete, Halted};
 use serde_json::{Value, json};
 
 use super::rig::{ACCOUNT, ROLLOUT, SET, shared};
-use crate::support::file_server::FileServer;
-use crate::support::objects::{config_map, documents, secret};
-use crate::support::until;
+use crate::support::{
+    file_server::FileServer,
+    objects::{config_map, documents, secret},
+    until,
+};
 
 #[tokio::test]
 async fn only_a_labelled_secret_is_distributed_and_each_content_is_a_revision() {

@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::rig::{ROLLOUT, Rig, shared};
-use crate::support::Output;
-use crate::support::objects::{config_map, declared, documents, secret};
+use crate::support::{
+    Output,
+    objects::{config_map, declared, documents, secret},
+};
 
 async fn plan(rig: &Rig, spec: &Value, flags: &str) -> Output {
     let path = rig.path("planned.yaml");
@@ -31,7 +33,7 @@ async fn a_plan_groups_like_clusters_hides_secrets_and_stores_nothing() {
     for line in [
         "would make revision 1",
         "Wave rest, 2 clusters: prod-a, prod-eu",
-        "In prod-a, stage:",
+        "In stage, prod-a:",
         "In prod-eu:",
         "+  size: large",
     ] {

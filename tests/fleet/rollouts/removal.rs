@@ -4,8 +4,11 @@ use fleetward_api::v1::RolloutPhase::{AwaitingApproval, Complete};
 use serde_json::{Value, json};
 
 use super::rig::{ROLLOUT, Rig, SET, shared};
-use crate::support::objects::{config_map, deployment};
-use crate::support::{jaeger, until};
+use crate::support::{
+    jaeger,
+    objects::{config_map, deployment},
+    until,
+};
 
 async fn uid(rig: &Rig, cluster: &str, name: &str) -> Value {
     rig.system(cluster).get("Deployment", name).await.unwrap()["metadata"]["uid"].take()

@@ -1,7 +1,6 @@
 //! A fleet that has a home, and what tests do with its rollouts.
 
-use std::fs;
-use std::ops::Deref;
+use std::{fs, ops::Deref};
 
 use fleetward_api::v1::{self, RolloutClusterState, RolloutPhase};
 use fleetward_sandbox::AuditEntry;
@@ -10,8 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::support::objects::declared;
-use crate::support::{Fleet, Member, Output, Space, eventually};
+use crate::support::{Fleet, Member, Output, Space, eventually, objects::declared};
 
 pub const NAMESPACE: &str = "fleetward-system";
 pub const ROLLOUT: &str = "FleetRollout";

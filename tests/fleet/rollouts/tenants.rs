@@ -1,13 +1,16 @@
 //! Tenants' rollouts, and clusters that could have labelled themselves.
 
-use fleetward_api::v1::RolloutClusterState::{Healthy, Ignored, Unavailable};
-use fleetward_api::v1::RolloutPhase::{Complete, Halted};
+use fleetward_api::v1::{
+    RolloutClusterState::{Healthy, Ignored, Unavailable},
+    RolloutPhase::{Complete, Halted},
+};
 use serde_json::{Value, json};
 
 use super::rig::{NAMESPACE, ROLLOUT, Rig, SET, standing};
-use crate::access::{callers, token_of};
-use crate::support::objects::{config_map, declared, namespace, secret};
-use crate::support::{command, run};
+use crate::{
+    access::{callers, token_of},
+    support::objects::{config_map, declared, namespace, secret},
+};
 
 const TENANTS: &str = "tenants:
 - { name: red, namespaces: [red], clusters: [stage, prod-a], rollouts: true }
@@ -42,11 +45,15 @@ async fn a_tenants_rollout_reaches_only_its_clusters_and_is_confined_there() {
     rig.until("red/app", |it| !it.gates.is_empty()).await;
 
     let call = async |caller: &str, words: &str| {
-        let mut command = command(&words.split(' ').collect::<Vec<_>>());
-        command
-            .env("FLEETWARD_HUB", rig.hub_address().to_string())
-            .env("FLEETWARD_TOKEN", token_of(caller));
-        run(command).await
+        let file = rig.path(caller);
+        std::fs::write(&file, token_of(caller)).unwrap();
+        rig.cli(
+            &words
+                .split(' ')
+                .chain(["--token-file", &file])
+                .collect::<Vec<_>>(),
+        )
+        .await
     };
     call("blue-admin", "rollout approve app -n red --wave all")
         .await

@@ -1,16 +1,18 @@
 //! Good and bad revisions on their way through the waves, and the commands that steer them.
 
-use fleetward_api::v1::RolloutClusterState::{
-    Failed, Healthy, RolledBack, Unavailable, Updating, Waiting,
+use fleetward_api::v1::{
+    RolloutClusterState::{Failed, Healthy, RolledBack, Unavailable, Updating, Waiting},
+    RolloutPhase::{AwaitingApproval, Complete, Halted, Paused},
+    WaveState,
 };
-use fleetward_api::v1::RolloutPhase::{AwaitingApproval, Complete, Halted, Paused};
-use fleetward_api::v1::WaveState;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::rig::{NAMESPACE, ROLLOUT, Rig, SET, shared, standing};
-use crate::support::objects::{config_map, deployment, namespace};
-use crate::support::{container, has_arg, jaeger, log_level};
+use crate::support::{
+    container, has_arg, jaeger, log_level,
+    objects::{config_map, deployment, namespace},
+};
 
 /// Long enough for a healthy cluster on a busy machine.
 const TIMEOUT: &str = "20s";

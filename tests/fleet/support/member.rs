@@ -1,16 +1,19 @@
 //! Member clusters. A fleet needs its clusters to itself, so tests take turns with a pool of them.
 
-use std::collections::BTreeSet;
-use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeSet,
+    ops::Deref,
+    sync::{Arc, Mutex},
+};
 
 use fleetward_sandbox::{AuditEntry, Cluster, Options, Sandbox};
-use kube::ResourceExt;
-use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, ListParams, PostParams},
+};
 use serde_json::{Value, json};
 
-use super::space::KINDS_OF_CHILDREN;
-use super::{Space, until};
+use super::{Space, space::KINDS_OF_CHILDREN, until};
 
 static POOL: Mutex<Vec<Arc<Sandbox>>> = Mutex::new(Vec::new());
 

@@ -15,8 +15,7 @@ pub mod registry;
 mod shared;
 mod space;
 
-use std::fmt::Debug;
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 pub use fleet::Fleet;
 pub use member::Member;

@@ -1,13 +1,14 @@
 //! A real OCI registry on loopback, with TLS and one account.
 
-use std::fs;
-use std::process::Command;
+use std::{fs, process::Command};
 
 use fleetward_model::artifact::Sha256;
-use fleetward_sandbox::process::{Guarded, GuardedDir};
-use fleetward_sandbox::{Port, tools};
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Certificate, Client, Method, RequestBuilder};
+use fleetward_sandbox::{
+    Port,
+    process::{Guarded, GuardedDir},
+    tools,
+};
+use reqwest::{Certificate, Client, Method, RequestBuilder, header::CONTENT_TYPE};
 use serde_json::{Value, json};
 
 use super::eventually;

@@ -1,9 +1,11 @@
 //! What a user does in one namespace, with objects as JSON.
 
-use kube::Api;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
-    TypeMeta,
+use kube::{
+    Api,
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+        TypeMeta,
+    },
 };
 use serde_json::{Value, json};
 

@@ -1,17 +1,19 @@
 //! Asks a Kubernetes API server whose a bearer token is.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use fleetward_cluster::kubeconfig::{self, ContextRef, Credentials};
-use fleetward_cluster::{ApiServer, TOKEN_REVIEWS};
+use fleetward_cluster::{
+    ApiServer, TOKEN_REVIEWS,
+    kubeconfig::{self, ContextRef, Credentials},
+};
 use fleetward_model::Cause;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
 use tonic::Status;
 
 use super::User;

@@ -1,22 +1,19 @@
 //! The demo's clusters, and the hub that manages them.
 
-use std::fs;
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
-use fleetward_api::Security;
-use fleetward_api::client::Address;
-use fleetward_cluster::kubeconfig::Source;
-use fleetward_cluster::sources::Sources;
+use fleetward_api::{Security, client::Address};
+use fleetward_cluster::{kubeconfig::Source, sources::Sources};
 use fleetward_model::ClusterName;
 use fleetward_rollout::Home;
 use fleetward_sandbox::Sandbox;
 use humantime::parse_duration;
 use serde_json::json;
 
-use crate::clusters::DEFAULT_FLEET;
-use crate::commands::hub::DEFAULT_WORKER_TIMEOUT;
-use crate::{VERSION, drivers, token};
+use crate::{
+    VERSION, clusters::DEFAULT_FLEET, commands::hub::DEFAULT_WORKER_TIMEOUT, drivers, token,
+};
 
 /// Where the parts of a running demo are.
 pub struct LocalFleet {

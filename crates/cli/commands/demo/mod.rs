@@ -4,33 +4,34 @@ mod local_fleet;
 mod samples;
 mod tour;
 
-use std::future;
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::{future, sync::Arc, time::SystemTime};
 
 use anyhow::{Result, bail};
-use clap::builder::RangedU64ValueParser;
-use clap::value_parser;
-use fleetward_api::Security;
-use fleetward_api::client::{self, Address};
-use fleetward_api::v1::{GetStatusRequest, ListRolloutsRequest, RolloutPhase};
+use clap::{builder::RangedU64ValueParser, value_parser};
+use fleetward_api::{
+    Security,
+    client::{self, Address},
+    v1::{GetStatusRequest, ListRolloutsRequest, RolloutPhase},
+};
 use fleetward_model::Selector;
 use fleetward_sandbox::{Cluster, Options, Sandbox};
-use futures::FutureExt;
-use futures::future::try_join_all;
+use futures::{FutureExt, future::try_join_all};
 use humantime::format_duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use self::local_fleet::LocalFleet;
-use self::samples::{POLL_INTERVAL, READY_TIMEOUT};
-use super::hub::Listeners;
-use super::run::MAX_WORKERS;
-use super::status::Overview;
-use crate::client::failure;
-use crate::output::{self, count};
-use crate::supervisor::Supervisor;
-use crate::{daemon, listen, serve};
+use self::{
+    local_fleet::LocalFleet,
+    samples::{POLL_INTERVAL, READY_TIMEOUT},
+};
+use super::{hub::Listeners, run::MAX_WORKERS, status::Overview};
+use crate::{
+    client::failure,
+    daemon, listen,
+    output::{self, count},
+    serve,
+    supervisor::Supervisor,
+};
 
 /// Each is an API server of a few hundred megabytes, so there is no need for more names.
 const CLUSTER_NAMES: [&str; 9] = [

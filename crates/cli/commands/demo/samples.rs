@@ -4,8 +4,10 @@ use fleetward_model::{ObjectRef, manifests};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use fleetward_cluster::kubeconfig::{Contexts, Credentials, Source};
-use fleetward_cluster::{ApiServer, Discovery};
+use fleetward_cluster::{
+    ApiServer, Discovery,
+    kubeconfig::{Contexts, Credentials, Source},
+};
 use fleetward_driver::Child;
 use fleetward_sandbox::Sandbox;
 use futures::future::try_join_all;

@@ -1,15 +1,18 @@
 //! What the demo tells its user to try next, in lines that work when pasted.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{env, fs};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use fleetward_sandbox::tools;
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::{task::spawn_blocking, time::timeout};
 
-use super::local_fleet::LocalFleet;
-use super::samples::{ROLLOUT, SIMPLEST, STUCK};
+use super::{
+    local_fleet::LocalFleet,
+    samples::{ROLLOUT, SIMPLEST, STUCK},
+};
 use crate::listen::DEFAULT_HUB;
 
 /// The demo is not held up for longer than this for the sake of two lines.

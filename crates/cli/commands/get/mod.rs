@@ -6,16 +6,21 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use fleetward_api::client::list_all;
-use fleetward_api::v1::{
-    Instance, ListClustersRequest, ListInstancesRequest, ListRolloutsRequest, ListWorkersRequest,
-    State,
+use fleetward_api::{
+    client::list_all,
+    v1::{
+        Instance, ListClustersRequest, ListInstancesRequest, ListRolloutsRequest,
+        ListWorkersRequest, State,
+    },
 };
 use fleetward_model::Selector;
 
-use crate::client::{Client, Fleet};
-use crate::selection::{ClusterSelection, Selection};
-use crate::{output, views};
+use crate::{
+    client::{Client, Fleet},
+    output,
+    selection::{ClusterSelection, Selection},
+    views,
+};
 
 /// List instances, clusters, workers or rollouts
 #[derive(clap::Args)]

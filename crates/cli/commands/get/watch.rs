@@ -3,16 +3,20 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use fleetward_api::coverage::explain_uncounted;
-use fleetward_api::v1::{Instance, WatchEventType};
+use fleetward_api::{
+    coverage::explain_uncounted,
+    v1::{Instance, WatchEventType},
+};
 
 use super::Filters;
-use crate::client::Client;
-use crate::mirror::{Change, Event, Mirror, Update, coverage_event, instance_event};
-use crate::output::{self, Format};
-use crate::selection::Selection;
-use crate::table::RunningTable;
-use crate::views;
+use crate::{
+    client::Client,
+    mirror::{Change, Event, Mirror, Update, coverage_event, instance_event},
+    output::{self, Format},
+    selection::Selection,
+    table::RunningTable,
+    views,
+};
 
 /// Prints the instances and then their changes, until the hub or the reader goes away.
 pub async fn run(client: &Client, selection: Selection, filters: &Filters) -> Result<()> {

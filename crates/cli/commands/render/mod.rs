@@ -3,10 +3,7 @@
 mod spelling;
 
 use fleetward_model::manifests::{self, Manifest};
-use std::collections::BTreeMap;
-use std::io;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetward_cluster::text;
@@ -15,9 +12,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use self::spelling::Spellings;
-use crate::drivers;
-use crate::manifests::Listing;
-use crate::output::{self, Format};
+use crate::{
+    drivers,
+    manifests::Listing,
+    output::{self, Format},
+};
 
 const MAX_INSTANCES: usize = 20_000;
 /// Nothing is printed unless every instance renders, so all of it is held until then.

@@ -6,9 +6,11 @@ use anyhow::Result;
 use fleetward_api::v1::{GetRolloutRequest, Revision, RevisionEvent};
 
 use super::Target;
-use crate::client::{Client, Fleet};
-use crate::table::table;
-use crate::views::age;
+use crate::{
+    client::{Client, Fleet},
+    table::table,
+    views::age,
+};
 
 /// Enough to tell revisions with the same content from others.
 const DIGEST_CHARS: usize = 12;

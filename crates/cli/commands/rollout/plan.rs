@@ -1,7 +1,9 @@
 //! `fleetward rollout plan`.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
@@ -12,11 +14,13 @@ use fleetward_model::{NAMESPACE, Selector, manifests};
 use fleetward_rollout::ROLLOUT;
 use serde_json::json;
 
-use crate::client::Client;
-use crate::colour::{BOLD, Colour, RED, YELLOW};
-use crate::hunks;
-use crate::output::{self, Format, count, printable};
-use crate::selection::ClusterSelection;
+use crate::{
+    client::Client,
+    colour::{BOLD, Colour, RED, YELLOW},
+    hunks,
+    output::{self, Format, count, printable},
+    selection::ClusterSelection,
+};
 
 const NAMES_PER_LINE: usize = 10;
 

@@ -1,7 +1,6 @@
 //! `fleetward rollout status`.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anstyle::Style;
 use anyhow::{Result, bail};
@@ -14,11 +13,13 @@ use tokio::time::{Instant, sleep};
 use tonic::Code;
 
 use super::Target;
-use crate::client::{Client, Fleet};
-use crate::colour::{BOLD, Colour, GREEN, PLAIN, RED, YELLOW};
-use crate::output::printable;
-use crate::selection::ClusterSelection;
-use crate::table::table;
+use crate::{
+    client::{Client, Fleet},
+    colour::{BOLD, Colour, GREEN, PLAIN, RED, YELLOW},
+    output::printable,
+    selection::ClusterSelection,
+    table::table,
+};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A larger wave lists only the clusters that need a look, and no more than this many.

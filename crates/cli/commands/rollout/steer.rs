@@ -8,8 +8,10 @@ use fleetward_api::v1::{
 };
 
 use super::Target;
-use crate::client::{Client, Fleet};
-use crate::output::printable;
+use crate::{
+    client::{Client, Fleet},
+    output::printable,
+};
 
 /// Approve what a rollout is waiting for
 #[derive(clap::Args)]

@@ -5,8 +5,10 @@ mod grants;
 mod rights;
 mod trial;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use fleetward_model::{
     Account, ApiError, Cause, FleetName, NAMESPACE, Object, Patch, WorkerName, rule,
@@ -18,12 +20,16 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-pub use self::fencing::RevocationTokens;
-pub use self::rights::{Purpose, Right, missing_rights};
-pub use self::trial::{TrialError, try_as_worker};
-use crate::ApiServer;
-use crate::error::optional;
-use crate::resources::{ACCESS_REVIEWS, ACCOUNTS, BINDINGS, CANARY, CLUSTER_ROLES, NAMESPACES};
+pub use self::{
+    fencing::RevocationTokens,
+    rights::{Purpose, Right, missing_rights},
+    trial::{TrialError, try_as_worker},
+};
+use crate::{
+    ApiServer,
+    error::optional,
+    resources::{ACCESS_REVIEWS, ACCOUNTS, BINDINGS, CANARY, CLUSTER_ROLES, NAMESPACES},
+};
 
 pub(crate) const ROLE: &str = "fleetward-worker";
 /// An annotation of the workers' role. `uninstall` sets it to `false`, and goes ahead only if no

@@ -1,19 +1,19 @@
 //! What the hub's own account must be allowed. The files in `deploy/member` grant exactly this.
 
-use std::fmt;
-use std::iter::repeat;
+use std::{fmt, iter::repeat};
 
-use fleetward_model::crd::CRDS;
-use fleetward_model::{ApiError, NAMESPACE, Resource};
+use fleetward_model::{ApiError, NAMESPACE, Resource, crd::CRDS};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::ROLE;
-use crate::resources::{
-    ACCESS_REVIEWS, BINDINGS, CLUSTER_ROLES, NAMESPACES, OWN_ACCESS_REVIEWS, ROLE_BINDINGS, ROLES,
-    TOKEN_REVIEWS, WEBHOOK_CONFIGURATIONS,
+use crate::{
+    ApiServer, ledger,
+    resources::{
+        ACCESS_REVIEWS, BINDINGS, CLUSTER_ROLES, NAMESPACES, OWN_ACCESS_REVIEWS, ROLE_BINDINGS,
+        ROLES, TOKEN_REVIEWS, WEBHOOK_CONFIGURATIONS,
+    },
 };
-use crate::{ApiServer, ledger};
 
 /// One kind of request that the hub sends.
 #[derive(Clone, Debug, Default)]

@@ -1,8 +1,10 @@
 //! Finds the clusters in a directory, which may also hold the files that their kubeconfigs name.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use fleetward_model::ClusterName;
 

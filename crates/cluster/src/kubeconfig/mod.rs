@@ -16,15 +16,14 @@ use std::path::PathBuf;
 
 use fleetward_model::ClusterName;
 
-pub use self::credentials::Credentials;
-pub use self::document::Contexts;
-pub(crate) use self::document::{Document, READER};
-pub use self::error::Error;
-pub use self::files::Clusters;
-pub use self::memo::Memo;
-pub use self::pod::ContextRef;
-pub use self::profile::WORKERS;
-pub(crate) use self::profile::{Profile, config_of};
+pub use self::{
+    credentials::Credentials, document::Contexts, error::Error, files::Clusters, memo::Memo,
+    pod::ContextRef, profile::WORKERS,
+};
+pub(crate) use self::{
+    document::{Document, READER},
+    profile::{Profile, config_of},
+};
 
 /// The files that clusters come from.
 #[derive(Clone, Debug)]

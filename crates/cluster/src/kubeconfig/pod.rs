@@ -1,7 +1,6 @@
 //! The credentials that Kubernetes gives a pod for its own cluster.
 
-use std::env;
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
 use kube::config::{AuthInfo, Cluster};
 use serde_json::json;

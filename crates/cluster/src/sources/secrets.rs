@@ -1,20 +1,24 @@
 //! Lists and follows the Secrets of a management cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use fleetward_model::{Cause, Object, Scope};
-use futures::StreamExt;
-use futures::stream::SelectAll;
-use tokio::sync::watch;
-use tokio::time::sleep;
+use futures::{StreamExt, stream::SelectAll};
+use tokio::{sync::watch, time::sleep};
 
-use super::cluster_api::{self, ClusterObjects};
-use super::listing::{self, Listing, Policy};
-use crate::kubeconfig::{ContextRef, Credentials, Error};
-use crate::resources::SECRETS;
-use crate::{ApiServer, Change};
+use super::{
+    cluster_api::{self, ClusterObjects},
+    listing::{self, Listing, Policy},
+};
+use crate::{
+    ApiServer, Change,
+    kubeconfig::{ContextRef, Credentials, Error},
+    resources::SECRETS,
+};
 
 /// How often the management cluster's own credentials are read again.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);

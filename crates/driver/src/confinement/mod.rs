@@ -8,18 +8,18 @@ mod contents;
 mod node_access;
 mod roles;
 
-use std::fmt::Display;
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 pub use admit::MAX_CHILDREN;
-use fleetward_model::artifact::{self, Location};
-use fleetward_model::tenancy::{DEFAULT_TENANT, Reach, Tenancy, Tenant};
-use fleetward_model::{ClusterName, GroupKind, ObjectRef, Reason, State};
+use fleetward_model::{
+    ClusterName, GroupKind, ObjectRef, Reason, State,
+    artifact::{self, Location},
+    tenancy::{DEFAULT_TENANT, Reach, Tenancy, Tenant},
+};
 
 pub use self::roles::EDITORS_RIGHTS;
 use self::roles::{ROLE, ROLE_BINDING};
-use crate::query::API_SERVICE;
-use crate::{Instance, MetadataMatches, Observed, Query, Readiness};
+use crate::{Instance, MetadataMatches, Observed, Query, Readiness, query::API_SERVICE};
 
 const NAMESPACE: GroupKind = GroupKind::new("", "Namespace");
 

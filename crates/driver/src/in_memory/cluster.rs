@@ -1,28 +1,29 @@
 //! A cluster in which every write succeeds and every child is healthy at once, unless it is told
 //! otherwise.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
-use fleetward_model::tenancy::Tenancy;
-use fleetward_model::{ApiError, Cause, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Reason};
+use fleetward_model::{
+    ApiError, Cause, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Reason, tenancy::Tenancy,
+};
 use futures::FutureExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::inputs::{SharedInputs, to_object};
-use super::scope::looks_namespaced;
-use super::setup::Setup;
-use crate::action::Action;
-use crate::confinement::Confinement;
-use crate::halt::Need;
-use crate::query::api_service;
-use crate::reconcile::{ClusterIo, Interrupt, Loaded, Observation, Reconcile, Written};
-use crate::snapshot::{Asked, Prepared, Snapshot};
+use super::{
+    inputs::{SharedInputs, to_object},
+    scope::looks_namespaced,
+    setup::Setup,
+};
 use crate::{
-    Child, Drivers, Event, Health, Instance, Invalid, Kind, Observed, Readiness, Record, marks,
-    patch,
+    Child, Drivers, Event, Health, Instance, Invalid, Kind, Observed, Readiness, Record,
+    action::Action,
+    confinement::Confinement,
+    halt::Need,
+    marks, patch,
+    query::api_service,
+    reconcile::{ClusterIo, Interrupt, Loaded, Observation, Reconcile, Written},
+    snapshot::{Asked, Prepared, Snapshot},
 };
 
 /// No driver needs this many steps; one that does never settles.

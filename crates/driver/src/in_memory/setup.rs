@@ -1,10 +1,14 @@
 //! How a cluster in memory differs from one where all goes well.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use fleetward_model::artifact::{Fetched, Location};
-use fleetward_model::{Cause, Command, Exit, GroupKind, ObjectRef};
+use fleetward_model::{
+    Cause, Command, Exit, GroupKind, ObjectRef,
+    artifact::{Fetched, Location},
+};
 use jiff::Timestamp;
 
 use super::inputs::SharedInputs;

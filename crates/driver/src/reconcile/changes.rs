@@ -6,9 +6,7 @@ use fleetward_model::ObjectRef;
 use jiff::Timestamp;
 
 use super::io::Observation;
-use crate::action::Action;
-use crate::observed::Difference;
-use crate::{Blocker, Invalid};
+use crate::{Blocker, Invalid, action::Action, observed::Difference};
 
 /// What one reconcile has done and met.
 #[derive(Debug, Default)]

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use fleetward_model::artifact::Fetched;
-use fleetward_model::{ApiError, Command, Exit, GroupKind, Object, ObjectRef, Resource};
+use fleetward_model::{
+    ApiError, Command, Exit, GroupKind, Object, ObjectRef, Resource, artifact::Fetched,
+};
 use serde_json::{Value, json};
 
-use crate::action::Action;
-use crate::halt::Need;
-use crate::marks::RECORD;
-use crate::snapshot::{Asked, Prepared, Snapshot, WantedArtifact};
-use crate::{Event, Instance, MetadataMatches, MetadataQuery, Observed, Query, Record};
+use crate::{
+    Event, Instance, MetadataMatches, MetadataQuery, Observed, Query, Record,
+    action::Action,
+    halt::Need,
+    marks::RECORD,
+    snapshot::{Asked, Prepared, Snapshot, WantedArtifact},
+};
 
 /// What a reconcile has read.
 pub struct Observation {

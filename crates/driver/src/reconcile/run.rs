@@ -1,24 +1,28 @@
 //! One reconcile: ask the driver, store the record, write, and ask again until nothing is left to do.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use fleetward_model::{ApiError, Cause, Object, ObjectRef, Reason, State};
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::changes::{Change, ChangeSet, Effect, Repair};
-use super::io::{ClusterIo, Interrupt, Loaded, Observation, Written};
-use crate::action::{Action, Order};
-use crate::halt::Need;
-use crate::secrets::SharedSecrets;
+use super::{
+    changes::{Change, ChangeSet, Effect, Repair},
+    io::{ClusterIo, Interrupt, Loaded, Observation, Written},
+};
 use crate::{
-    Context, Desired, Event, Halt, Instance, Kind, Query, Readiness, Record, Secrets, marks, patch,
-    running,
+    Context, Desired, Event, Halt, Instance, Kind, Query, Readiness, Record, Secrets,
+    action::{Action, Order},
+    halt::Need,
+    marks, patch, running,
+    secrets::SharedSecrets,
 };
 
 /// Far more than any plan needs, so that only a driver that never settles reaches it.

@@ -1,7 +1,9 @@
 //! The results of work in the background, such as making a key or fetching an artifact.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use fleetward_model::InstanceKey;
 

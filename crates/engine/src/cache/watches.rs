@@ -3,21 +3,21 @@
 //! All follow one rule. Nothing is decided from a watch that is not in step. A second failure in a
 //! row wakes whoever depends on it, so that none goes on showing as ready, and so does its recovery.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, OnceLock},
+};
 
 use fleetward_cluster::Change;
-use fleetward_driver::snapshot::{Asked, Prepared, Snapshot, WantedArtifact};
-use fleetward_driver::{MetadataMatches, MetadataQuery, Observed, Query};
-use fleetward_model::artifact::Fetched;
-use fleetward_model::{ApiError, GroupKind, InstanceKey, Object};
+use fleetward_driver::{
+    MetadataMatches, MetadataQuery, Observed, Query,
+    snapshot::{Asked, Prepared, Snapshot, WantedArtifact},
+};
+use fleetward_model::{ApiError, GroupKind, InstanceKey, Object, artifact::Fetched};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::children::Children;
-use super::inputs::Inputs;
-use super::metadata::Metadata;
-use super::preparations::Preparations;
+use super::{children::Children, inputs::Inputs, metadata::Metadata, preparations::Preparations};
 
 /// What a watch is for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

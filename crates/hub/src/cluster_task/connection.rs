@@ -1,23 +1,21 @@
 //! The hub's own access to one cluster: first contact, and carrying out the assigner's steps.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use fleetward_cluster::accounts::{
-    Accounts, IssuedToken, RevocationTokens, cluster_identity, try_as_worker,
+use fleetward_cluster::{
+    ApiServer,
+    accounts::{Accounts, IssuedToken, RevocationTokens, cluster_identity, try_as_worker},
+    definitions,
+    kubeconfig::Credentials,
+    ledger,
 };
-use fleetward_cluster::kubeconfig::Credentials;
-use fleetward_cluster::{ApiServer, definitions, ledger};
-use fleetward_model::crd::CRDS;
-use fleetward_model::{Account, ApiError, Cause, ClusterName, FleetName};
+use fleetward_model::{Account, ApiError, Cause, ClusterName, FleetName, crd::CRDS};
 use fleetward_sharding::ownership::{Outcome, Step, StoredState};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::problem::Problem;
-use crate::leader::Leader;
-use crate::placer::SETTLE_TIME;
-use crate::state::ClusterState;
+use crate::{leader::Leader, placer::SETTLE_TIME, state::ClusterState};
 
 /// Reading is also how the hub learns that a cluster is down, so it does not wait long.
 const READ_DEADLINE: Duration = Duration::from_secs(10);

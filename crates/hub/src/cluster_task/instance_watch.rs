@@ -1,15 +1,16 @@
 //! Counts a cluster's instances from their metadata, for the placement and for the list of
 //! instances that no worker is watching.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use fleetward_cluster::{ApiServer, Change};
 use fleetward_driver::steer;
 use fleetward_model::{ApiError, InstanceKey, Object, Resource, Scope, tenancy};
 use fleetward_rollout::{SET, SetMetadata};
-use futures::StreamExt;
-use futures::stream::{BoxStream, SelectAll};
+use futures::{
+    StreamExt,
+    stream::{BoxStream, SelectAll},
+};
 
 use crate::state::{Index, QuotaRank};
 

@@ -1,33 +1,37 @@
 //! Runs one cluster's [`SlotAssigner`] against the real API server, and publishes how things stand.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use fleetward_cluster::Change;
-use fleetward_cluster::accounts::{IssuedToken, RevocationTokens};
-use fleetward_cluster::kubeconfig::{self, Credentials};
+use fleetward_cluster::{
+    Change,
+    accounts::{IssuedToken, RevocationTokens},
+    kubeconfig::{self, Credentials},
+};
 use fleetward_model::{Account, ApiError, Backoff, Cause, ClusterName, PerSlot, Reason, WorkerId};
 use fleetward_sharding::ownership::{
     Fencing, Inputs, Membership, Outcome, Presence, SlotAssigner, Step,
 };
 use futures::FutureExt;
-use tokio::sync::{mpsc, watch};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until},
+};
 use tracing::Instrument;
 
-use super::assignments::AssignmentSender;
-use super::connection::Connection;
-use super::holdings::Holdings;
-use super::instance_watch::InstanceWatch;
-use super::moves::Moves;
-use super::problem::{Activity, Problem, Problems};
-use super::unreachable::UnreachableReports;
-use crate::leader::Leader;
-use crate::panics::unwind;
-use crate::state::{
-    ClusterState, ClusterStatus, Event, Index, Publisher, SlotOwner, Standing, Workers,
+use super::{
+    assignments::AssignmentSender,
+    connection::Connection,
+    holdings::Holdings,
+    instance_watch::InstanceWatch,
+    moves::Moves,
+    problem::{Activity, Problem, Problems},
+    unreachable::UnreachableReports,
+};
+use crate::{
+    leader::Leader,
+    panics::unwind,
+    state::{ClusterState, ClusterStatus, Event, Index, Publisher, SlotOwner, Standing, Workers},
 };
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));

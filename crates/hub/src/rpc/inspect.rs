@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use fleetward_api::v1::findings::Answer;
-use fleetward_api::v1::join_request::Message as Up;
-use fleetward_api::v1::join_response::Message as Down;
-use fleetward_api::v1::{self, Question};
+use fleetward_api::v1::{
+    self, Question, findings::Answer, join_request::Message as Up, join_response::Message as Down,
+};
 use fleetward_model::InstanceKey;
 use tokio::time::timeout;
 

@@ -11,6 +11,4 @@ mod selection;
 mod service;
 mod watch;
 
-pub(crate) use self::coordinator::Coordinator;
-pub(crate) use self::resync::resync;
-pub(crate) use self::service::Service;
+pub(crate) use self::{coordinator::Coordinator, resync::resync, service::Service};

@@ -1,19 +1,20 @@
 //! The fleet's summary, clusters and workers, as one caller may see them.
 
 use fleetward_rollout::Controller;
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+    sync::Arc,
+};
 
-use fleetward_api::access::Principal;
-use fleetward_api::convert::timestamp;
-use fleetward_api::v1;
-use fleetward_model::labels::Labels;
-use fleetward_model::{ClusterName, PerSlot, Selector, StateCounts, WorkerId};
+use fleetward_api::{access::Principal, convert::timestamp, v1};
+use fleetward_model::{ClusterName, PerSlot, Selector, StateCounts, WorkerId, labels::Labels};
 
-use crate::leader::Leader;
-use crate::state::{
-    ClusterState, ClusterStatus, ClusterView, Fleet, Index, LostWorker, Worker, WorkerState,
+use crate::{
+    leader::Leader,
+    state::{
+        ClusterState, ClusterStatus, ClusterView, Fleet, Index, LostWorker, Worker, WorkerState,
+    },
 };
 
 /// A cluster that the caller may know of, with the instances that it sees there.

@@ -1,24 +1,33 @@
 //! The `Fleet` gRPC service. The guard has admitted each call; here it is confined to its tenant.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use fleetward_api::access::Principal;
-use fleetward_api::paging::PageRequest;
-use fleetward_api::v1::{self, fleet_server};
+use fleetward_api::{
+    access::Principal,
+    paging::PageRequest,
+    v1::{self, fleet_server},
+};
 use fleetward_model::{InstanceKey, Selector, WorkerId};
 use fleetward_rollout::Command;
 use fleetward_telemetry::CallSpan;
-use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
 use tonic::{Request, Response, Status};
 
-use super::errors::{hub_stopping, no_match, not_counted};
-use super::resync::{missed, resync};
-use super::watch::InstanceEvents;
-use super::{changes, inspect, overview, rollouts, selection};
-use crate::leader::Leader;
-use crate::state::{WorkerState, Workers};
+use super::{
+    changes,
+    errors::{hub_stopping, no_match, not_counted},
+    inspect, overview,
+    resync::{missed, resync},
+    rollouts, selection,
+    watch::InstanceEvents,
+};
+use crate::{
+    leader::Leader,
+    state::{WorkerState, Workers},
+};
 
 const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// Of one streaming call. Each diff may take a megabyte until it is read.

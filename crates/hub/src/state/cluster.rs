@@ -1,7 +1,6 @@
 //! What goes into a cluster's task, and what it publishes.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use fleetward_cluster::{ApiServer, Requests};
 use fleetward_model::{Account, InstanceKey, PerSlot, Summary, WorkerId};

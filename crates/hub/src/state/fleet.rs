@@ -1,23 +1,28 @@
 //! The way to the workers and to each cluster.
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    ops::Bound,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
 
-use fleetward_model::labels::KnownLabels;
-use fleetward_model::tenancy::Tenancy;
-use fleetward_model::{ClusterName, InstanceKey, Row, Selector, WorkerId};
+use fleetward_model::{
+    ClusterName, InstanceKey, Row, Selector, WorkerId, labels::KnownLabels, tenancy::Tenancy,
+};
 use fleetward_telemetry::metrics::Durations;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::change_feed::ChangeFeed;
-use super::cluster::{ClusterHandle, ClusterStatus, ClusterView, Event, Publisher};
-use super::index::Index;
-use super::workers::Workers;
+use super::{
+    change_feed::ChangeFeed,
+    cluster::{ClusterHandle, ClusterStatus, ClusterView, Event, Publisher},
+    index::Index,
+    workers::Workers,
+};
 use crate::worker_stream::WorkerStream;
 
 const TICK: Duration = Duration::from_millis(100);

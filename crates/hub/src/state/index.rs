@@ -3,14 +3,11 @@
 //! The hub's own watch says which instances exist, and their owners say how they are doing. A
 //! report counts only while the worker that sent it owns the slot and is alive.
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
-use std::sync::Arc;
+use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
-use fleetward_model::tenancy::Tenancy;
 use fleetward_model::{
     ClusterName, InstanceKey, PerSlot, Reason, Row, Selector, SlotSet, State, StateCounts, Summary,
-    TenantName, WorkerName,
+    TenantName, WorkerName, tenancy::Tenancy,
 };
 use fleetward_rollout::{SET, Set, SetMetadata};
 use jiff::Timestamp;

@@ -14,10 +14,10 @@ mod fleet;
 mod index;
 mod workers;
 
-pub(crate) use self::change_feed::Subscription;
-pub(crate) use self::cluster::{
-    ClusterState, ClusterStatus, ClusterView, Event, Owners, Publisher, Standing,
+pub(crate) use self::{
+    change_feed::Subscription,
+    cluster::{ClusterState, ClusterStatus, ClusterView, Event, Owners, Publisher, Standing},
+    fleet::{ClusterLabels, Fleet, FleetMeters, Statuses},
+    index::{Index, QuotaRank, SlotOwner},
+    workers::{LostWorker, Registration, Worker, WorkerState, Workers},
 };
-pub(crate) use self::fleet::{ClusterLabels, Fleet, FleetMeters, Statuses};
-pub(crate) use self::index::{Index, QuotaRank, SlotOwner};
-pub(crate) use self::workers::{LostWorker, Registration, Worker, WorkerState, Workers};

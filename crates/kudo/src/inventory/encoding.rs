@@ -1,7 +1,6 @@
 //! The stored form of an inventory: JSON with a format version, in gzip and then in base64.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_driver::gzip;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -57,8 +56,7 @@ pub fn decode(encoded: &str) -> Result<Option<Stored>, NewerFormat> {
 
 #[cfg(test)]
 mod tests {
-    use rand::rngs::StdRng;
-    use rand::{RngExt, SeedableRng};
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
 
     use super::*;
     use crate::kinds::SECRET;

@@ -1,14 +1,12 @@
 //! What a Secret gives for fetching: logins, each for one host, and a private authority.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use data_encoding::BASE64;
 use serde::Deserialize;
 use url::Url;
 
-use super::Location;
-use super::location::host_of;
+use super::{Location, location::host_of};
 
 const DOCKER_CONFIG: &str = ".dockerconfigjson";
 /// The hosts of Docker Hub, whose logins Docker stores under the first.

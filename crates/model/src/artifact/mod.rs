@@ -4,17 +4,17 @@ mod location;
 mod login;
 mod prefix;
 
-use std::fmt;
-use std::str::FromStr;
-use std::sync::Arc;
+use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use sha2::Digest;
 pub use url::Url;
 
-pub use self::location::{Location, OciReference, is_loopback};
-pub use self::login::Login;
-pub use self::prefix::{Prefix, Reach};
+pub use self::{
+    location::{Location, OciReference, is_loopback},
+    login::Login,
+    prefix::{Prefix, Reach},
+};
 
 /// What to fetch, and under which rules.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,12 +1,10 @@
 //! The places from which a confined tenant may fetch.
 
-use std::str::FromStr;
-use std::sync::Arc;
+use std::{str::FromStr, sync::Arc};
 
 use url::Url;
 
-use super::Location;
-use super::location::host_of;
+use super::{Location, location::host_of};
 
 /// A URL and all that is beneath it, or the same of a registry.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

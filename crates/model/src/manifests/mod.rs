@@ -4,8 +4,7 @@ mod compact;
 
 use std::collections::BTreeMap;
 
-use serde_json::value::RawValue;
-use serde_json::{Deserializer, Value};
+use serde_json::{Deserializer, Value, value::RawValue};
 
 use self::compact::{Compact, count_values};
 use crate::yaml::{Dialect, Reader};

@@ -1,16 +1,15 @@
 //! Reads and checks the tenants file.
 
-use std::collections::HashSet;
-use std::num::NonZeroU32;
+use std::{collections::HashSet, num::NonZeroU32};
 
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 use wildmatch::WildMatch;
 
 use super::{Caller, DEFAULT_TENANT, Identity, PLATFORM_TENANT, Reach, Role, Tenancy, Tenant};
-use crate::check_name;
-use crate::settings::{
-    Checked, MAX_FILE_BYTES, as_it_looks, glob, only_document, refuse, refuse_at,
+use crate::{
+    check_name,
+    settings::{Checked, MAX_FILE_BYTES, as_it_looks, glob, only_document, refuse, refuse_at},
 };
 
 const EXPANDS_TOO_FAR: &str = "it is larger than 1 MiB as JSON, with aliases expanded";

@@ -6,15 +6,18 @@ mod file;
 #[cfg(test)]
 mod tests;
 
-use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 
 use wildmatch::WildMatch;
 
-pub use self::admission::{Admission, Admissions, digest};
-pub use self::caller::{Caller, Identity, Role};
-use crate::artifact::{self, Prefix};
-use crate::{ClusterName, InstanceKey, TenantName};
+pub use self::{
+    admission::{Admission, Admissions, digest},
+    caller::{Caller, Identity, Role},
+};
+use crate::{
+    ClusterName, InstanceKey, TenantName,
+    artifact::{self, Prefix},
+};
 
 /// The tenant of what matches no other.
 pub const DEFAULT_TENANT: &str = "default";

@@ -1,22 +1,22 @@
 //! Carries a plan's writes out, each by itself, so that no cluster waits for another.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fleetward_model::{ApiError, Backoff, Cause, ClusterName};
 use fleetward_telemetry::TraceParent;
-use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, task::JoinSet, time::Instant};
 use tracing::{Instrument, Span, field};
 
-use super::session::{Key, Session};
-use super::set::carry_out;
-use crate::member::Cluster;
-use crate::plan::{Change, Write};
-use crate::state::State;
-use crate::template::Templates;
+use super::{
+    session::{Key, Session},
+    set::carry_out,
+};
+use crate::{
+    member::Cluster,
+    plan::{Change, Write},
+    state::State,
+    template::Templates,
+};
 
 /// For a write that has failed, or whose effect no watch has shown.
 const REPEAT: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));

@@ -6,8 +6,7 @@ use fleetward_cluster::{ApiServer, Change};
 use fleetward_driver::Readiness;
 use fleetward_manifests::kinds::SECRETS;
 use fleetward_model::{Object, Reason, Resource, Scope, State};
-use futures::StreamExt;
-use futures::future::select_all;
+use futures::{StreamExt, future::select_all};
 
 /// The fleet's own keys are in the same namespace as the platform's rollouts.
 const DISTRIBUTE: &str = "fleetward.io/distribute";

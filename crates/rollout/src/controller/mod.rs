@@ -13,8 +13,10 @@ mod set;
 mod store;
 mod task;
 
-pub use self::error::Error;
-pub use self::preview::{Draft, Preview};
-pub use self::publish::Rollout;
-pub use self::rollouts::Controller;
-pub use self::session::{Home, Key, Members};
+pub use self::{
+    error::Error,
+    preview::{Draft, Preview},
+    publish::Rollout,
+    rollouts::Controller,
+    session::{Home, Key, Members},
+};

@@ -3,18 +3,22 @@
 //! A set goes by an instance's status, which stays as it was when nobody watches the instance, and
 //! says nothing of whether a Secret that the set has just changed has been noticed.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use fleetward_model::{ClusterName, InstanceKey, State as InstanceState};
 use tokio::task::JoinSet;
 
 use super::session::Members;
-use crate::member::{Access, Cluster, Report};
-use crate::plan::Memory;
-use crate::state::{Stage, State, Version};
-use crate::template::Templates;
+use crate::{
+    member::{Access, Cluster, Report},
+    plan::Memory,
+    state::{Stage, State, Version},
+    template::Templates,
+};
 
 const RETRY: Duration = Duration::from_millis(500);
 

@@ -1,27 +1,31 @@
 //! What a spec would do, for `fleetward rollout plan`. It stores nothing.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use fleetward_driver::{Readiness, Secrets};
-use fleetward_manifests::kinds::{ROLLOUT, SET};
-use fleetward_manifests::seal;
-use fleetward_model::labels::Labels;
-use fleetward_model::{ClusterName, Reason, State as Health};
+use fleetward_manifests::{
+    kinds::{ROLLOUT, SET},
+    seal,
+};
+use fleetward_model::{ClusterName, Reason, State as Health, labels::Labels};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use super::error::Error;
-use super::inputs::Inputs;
-use super::resolve::Resolver;
-use super::session::{Key, Session, refusal};
-use super::set::copy;
-use super::store::Store;
-use crate::plan::{Input, Memory, plan};
-use crate::state::State;
-use crate::template::{Delivery, Template};
-use crate::view::{Phase, View};
+use super::{
+    error::Error,
+    inputs::Inputs,
+    resolve::Resolver,
+    session::{Key, Session, refusal},
+    set::copy,
+    store::Store,
+};
+use crate::{
+    plan::{Input, Memory, plan},
+    state::State,
+    template::{Delivery, Template},
+    view::{Phase, View},
+};
 
 /// A spec, as it would be rolled out now.
 pub struct Preview {

@@ -9,9 +9,11 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::session::Key;
-use crate::state::Revision;
-use crate::status;
-use crate::view::{Phase, View};
+use crate::{
+    state::Revision,
+    status,
+    view::{Phase, View},
+};
 
 /// A large wave's reports come faster than a status should be written.
 const COUNTS_DELAY: Duration = Duration::from_secs(1);

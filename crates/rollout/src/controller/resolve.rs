@@ -1,25 +1,32 @@
 //! Turns a spec into a revision's template: reads what it names, and pins and checks its sources.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_driver::{Invalid, Readiness};
-use fleetward_manifests::kinds::SECRETS;
-use fleetward_manifests::objects::Objects;
-use fleetward_manifests::spec::{self, Origin, Source};
-use fleetward_model::artifact::{Location, Login, Reach, Request, Sha256};
-use fleetward_model::{Object, Reason, Resource, State, digest};
+use fleetward_manifests::{
+    kinds::SECRETS,
+    objects::Objects,
+    spec::{self, Origin, Source},
+};
+use fleetward_model::{
+    Object, Reason, Resource, State,
+    artifact::{Location, Login, Reach, Request, Sha256},
+    digest,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use super::inputs::Inputs;
-use super::session::{Key, Session};
-use crate::spec::{Policy, Spec};
-use crate::state::Revision;
-use crate::template::{Content, Template};
+use super::{
+    inputs::Inputs,
+    session::{Key, Session},
+};
+use crate::{
+    spec::{Policy, Spec},
+    state::Revision,
+    template::{Content, Template},
+};
 
 /// Of the Secrets and ConfigMaps together. Each travels in a Secret, and `spec.secrets` in base64 twice.
 const MAX_INPUT_BYTES: usize = 512 << 10;

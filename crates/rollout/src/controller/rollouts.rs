@@ -1,32 +1,40 @@
 //! Follows the home's rollouts, keeps a task running for each, and answers for them.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::Duration,
+};
 
 use fleetward_artifacts::Fetcher;
-use fleetward_cluster::accounts::{cluster_identity, ensure_namespace};
-use fleetward_cluster::kubeconfig::Credentials;
-use fleetward_cluster::{Change, definitions};
+use fleetward_cluster::{
+    Change,
+    accounts::{cluster_identity, ensure_namespace},
+    definitions,
+    kubeconfig::Credentials,
+};
 use fleetward_manifests::kinds::{ROLLOUT, SET};
-use fleetward_model::crd::as_installed;
-use fleetward_model::{Backoff, InstanceKey, NAMESPACE, Object, Resource, Scope, TenantName};
+use fleetward_model::{
+    Backoff, InstanceKey, NAMESPACE, Object, Resource, Scope, TenantName, crd::as_installed,
+};
 use futures::{FutureExt, StreamExt};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio::task::spawn_blocking;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::{Notify, mpsc, oneshot, watch},
+    task::spawn_blocking,
+    time::{sleep, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::error::Error;
-use super::preview::Preview;
-use super::publish::Rollout;
-use super::session::{Home, Key, Members, Session};
-use super::task::{Link, Request, Task};
-use crate::crd::crd;
-use crate::state::Act;
-use crate::steer::Command;
+use super::{
+    error::Error,
+    preview::Preview,
+    publish::Rollout,
+    session::{Home, Key, Members, Session},
+    task::{Link, Request, Task},
+};
+use crate::{crd::crd, state::Act, steer::Command};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 /// For how long a call waits for a hub that has just begun to lead.
@@ -212,9 +220,10 @@ impl Controller {
             .is_err()
             {
                 let why = "its planner panicked; the hub's log says where";
-                own_link.published.send_modify(|it| {
-                    it.iter_mut()
-                        .for_each(|it| Arc::make_mut(it).error = Some(why.into()));
+                own_link.published.send_modify(|published| {
+                    if let Some(rollout) = published {
+                        Arc::make_mut(rollout).error = Some(why.into());
+                    }
                 });
                 sleep(PANIC_DELAY).await;
             }

@@ -1,18 +1,23 @@
 //! What every rollout's task works with: the home, and the hub's view of the members.
 
-use std::fmt;
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use fleetward_artifacts::Fetcher;
-use fleetward_cluster::ApiServer;
-use fleetward_cluster::kubeconfig::{self, ContextRef, Credentials};
+use fleetward_cluster::{
+    ApiServer,
+    kubeconfig::{self, ContextRef, Credentials},
+};
 use fleetward_driver::Readiness;
-use fleetward_model::tenancy::{Tenancy, Tenant};
-use fleetward_model::{ClusterName, InstanceKey, Reason, Resource, State, Summary};
+use fleetward_model::{
+    ClusterName, InstanceKey, Reason, Resource, State, Summary,
+    tenancy::{Tenancy, Tenant},
+};
 use futures::future::BoxFuture;
 
-use crate::member::{Access, Cluster};
-use crate::template::Setting;
+use crate::{
+    member::{Access, Cluster},
+    template::Setting,
+};
 
 /// Names a rollout, and its set in each cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

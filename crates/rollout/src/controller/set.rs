@@ -3,21 +3,24 @@
 use std::collections::BTreeMap;
 
 use fleetward_cluster::ApiServer;
-use fleetward_driver::marks::TRACEPARENT;
-use fleetward_driver::{Secrets, patch};
-use fleetward_manifests::kinds::{SECRETS, SET};
-use fleetward_manifests::seal;
-use fleetward_manifests::spec::OnDelete;
+use fleetward_driver::{Secrets, marks::TRACEPARENT, patch};
+use fleetward_manifests::{
+    kinds::{SECRETS, SET},
+    seal,
+    spec::OnDelete,
+};
 use fleetward_model::{ApiError, Cause, Object, Patch, digest};
 use fleetward_telemetry::TraceParent;
 use serde_json::{Value, json};
 use tracing::Span;
 
 use super::session::{Key, Session};
-use crate::member::{SetMetadata, Stamp};
-use crate::plan::{Change, Write};
-use crate::state::Version;
-use crate::template::{COPY_PREFIX, Delivery, Entries, Template};
+use crate::{
+    member::{SetMetadata, Stamp},
+    plan::{Change, Write},
+    state::Version,
+    template::{COPY_PREFIX, Delivery, Entries, Template},
+};
 
 /// How often a write may lose its race against the worker's writes to the same set.
 const MAX_ATTEMPTS: usize = 8;

@@ -5,20 +5,19 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_cluster::ApiServer;
 use fleetward_driver::Invalid;
 use fleetward_manifests::kinds::SECRETS;
 use fleetward_model::{NAMESPACE, Object, Patch, digest, gzip};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::error::Error;
-use super::session::Key;
-use crate::state::State;
-use crate::template::{Setting, Template, Templates};
+use super::{error::Error, session::Key};
+use crate::{
+    state::State,
+    template::{Setting, Template, Templates},
+};
 
 const FORMAT: u32 = 1;
 const SECRET_TYPE: &str = "fleetward.io/rollout";

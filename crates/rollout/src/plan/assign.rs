@@ -1,14 +1,15 @@
 //! Gives a cluster a revision, and keeps its set in step with what it was given.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use fleetward_model::Backoff;
 
 use super::planner::{Change, Planner, Selection, Write};
-use crate::member::{Access, Report, Stamp};
-use crate::spec::MAX_CLUSTERS;
-use crate::state::{Assignment, Cause, Gate, Given, Stage};
+use crate::{
+    member::{Access, Report, Stamp},
+    spec::MAX_CLUSTERS,
+    state::{Assignment, Cause, Gate, Given, Stage},
+};
 
 /// Something that keeps changing a set, such as a mutating webhook, must not cause a storm.
 const PUT_BACK: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_mins(1));

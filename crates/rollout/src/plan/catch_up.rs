@@ -4,9 +4,11 @@ use fleetward_driver::Readiness;
 use fleetward_model::{Reason, State};
 
 use super::planner::{Planner, Selection};
-use crate::member::Access;
-use crate::state::{Cause, Given, Revision, Stage};
-use crate::view::{WaveState, some_of};
+use crate::{
+    member::Access,
+    state::{Assignment, Cause, Given, Revision, Stage},
+    view::{WaveState, some_of},
+};
 
 impl Planner<'_> {
     pub fn catch_up(&mut self) {
@@ -105,6 +107,11 @@ impl Planner<'_> {
         let assignment = self.assignment(member);
         let present = assignment.and_then(|it| self.state.revision(it.given.revision));
         let is_undone = present.is_some_and(|it| it.is_undone);
+        // A cluster first gets back what is known to work.
+        let is_returning = |it: &Assignment| !it.cause.is_forward() && it.stage == Stage::UnderWay;
+        if !is_undone && assignment.is_some_and(is_returning) {
+            return None;
+        }
         // It is about to get the latest revision anyway.
         let is_next = self.waves[wave].state == WaveState::Active
             && present.is_none_or(|it| it.number != self.state.latest().number);

@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use fleetward_model::Cause as Refusal;
 
-use super::memory::TICK;
-use super::planner::{Absence, Planner, Selection};
-use crate::member::{Access, Report};
-use crate::spec::OnFailure;
-use crate::state::{Act, Assignment, Cause, Stage};
-use crate::view::some_of;
+use super::{
+    memory::TICK,
+    planner::{Absence, Planner, Selection},
+};
+use crate::{
+    member::{Access, Report},
+    spec::OnFailure,
+    state::{Act, Assignment, Cause, Stage},
+    view::some_of,
+};
 
 /// A worker's handover, or a new leader's first contact, takes less.
 const GRACE: Duration = Duration::from_secs(10);

@@ -1,8 +1,7 @@
 //! Says which wave each selected cluster is in.
 
 use super::planner::{Cohort, Planner, Selection};
-use crate::spec::Wave;
-use crate::view::WaveState;
+use crate::{spec::Wave, view::WaveState};
 
 impl Planner<'_> {
     /// A cluster is in the first wave that takes it.

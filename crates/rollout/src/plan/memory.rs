@@ -1,17 +1,16 @@
 //! What a leader remembers between plans. Losing it only makes a rollout wait longer.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fleetward_driver::Invalid;
-use fleetward_model::ClusterName;
-use fleetward_model::labels::Labels;
+use fleetward_model::{ClusterName, labels::Labels};
 use jiff::Timestamp;
 
-use crate::member::Cluster;
-use crate::state::{Given, State};
-use crate::template::{Rendering, Templates};
+use crate::{
+    member::Cluster,
+    state::{Given, State},
+    template::{Rendering, Templates},
+};
 
 /// While a clock runs, there is a plan at least this often.
 pub const TICK: Duration = Duration::from_secs(5);

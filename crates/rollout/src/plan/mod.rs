@@ -7,14 +7,17 @@ mod catch_up;
 mod health;
 mod layout;
 mod memory;
+mod phase;
 mod planner;
 mod removal;
 mod show;
 mod waves;
 
-pub use self::memory::Memory;
 use self::planner::Planner;
-pub use self::planner::{Change, Input, Plan, Write};
+pub use self::{
+    memory::Memory,
+    planner::{Change, Input, Plan, Write},
+};
 use crate::state::State;
 
 /// Moves `state` on. The plan's writes may go out only once that is stored.

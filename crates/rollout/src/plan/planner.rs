@@ -1,20 +1,23 @@
 //! What the planner is given and gives back, and what its steps share.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use fleetward_driver::{Invalid, Readiness};
-use fleetward_model::ClusterName;
-use fleetward_model::labels::Labels;
+use fleetward_model::{ClusterName, labels::Labels};
 use jiff::Timestamp;
 
 use super::memory::{Clocks, Memory, Rendered};
-use crate::member::{Access, Cluster, Stamp};
-use crate::state::{Assignment, Given, Identity, State, Version};
-use crate::steer::Pending;
-use crate::template::{Template, Templates};
-use crate::view::{View, WaveState};
+use crate::{
+    member::{Access, Cluster, Stamp},
+    state::{Assignment, Given, Identity, State, Version},
+    steer::Pending,
+    template::{Template, Templates},
+    view::{View, WaveState},
+};
 
 /// All that a plan goes by, besides the state.
 pub struct Input<'a> {

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::planner::{Change, Planner, Selection};
-use crate::member::Access;
-use crate::spec::OnRemoval;
-use crate::state::{Gate, Identity, Removal};
+use crate::{
+    member::Access,
+    spec::OnRemoval,
+    state::{Gate, Identity, Removal},
+};
 
 /// Removals from a greater share of the clusters within [`WINDOW`], and from more than one, need an approval.
 const UNASKED_PERCENT: usize = 10;

@@ -1,12 +1,13 @@
-//! Sums a plan up, for people.
+//! Shows how each wave and each cluster stands after a plan.
 
 use fleetward_driver::Readiness;
-use fleetward_model::{Reason, State};
 
 use super::planner::{Plan, Planner, Selection};
-use crate::member::{Access, Report};
-use crate::state::{Act, Cause, Gate, Stage};
-use crate::view::{self, ClusterState, Phase, View, WaveState, some_of};
+use crate::{
+    member::{Access, Report},
+    state::{Cause, Gate, Stage},
+    view::{self, ClusterState, View},
+};
 
 impl Planner<'_> {
     pub fn into_plan(mut self) -> Plan {
@@ -148,143 +149,5 @@ impl Planner<'_> {
                 _ => None,
             });
         others.chain(ignored).collect()
-    }
-
-    fn sum_up(&self, view: &View) -> (Phase, Reason, String) {
-        let (latest, hold) = (self.state.latest(), self.input.hold);
-        let number = latest.number;
-        let names = |clusters: &mut dyn Iterator<Item = &view::Cluster>,
-                     states: &[ClusterState]| {
-            some_of(
-                clusters
-                    .filter(|it| states.contains(&it.state))
-                    .map(|it| &it.name),
-            )
-        };
-        let selected = |states| names(&mut view.selected(), states);
-        let removing = names(&mut view.others.iter(), &[ClusterState::Removing]);
-        let is_live = !self.input.is_deleted;
-        if let Some(why) = hold
-            .filter(|it| it.state == State::Failed)
-            .or(self.refusal.as_ref())
-        {
-            return (Phase::Halted, why.reason, why.message.clone());
-        }
-        if let Some(why) = hold.filter(|it| it.reason != Reason::Queued) {
-            return (Phase::Progressing, why.reason, why.message.clone());
-        }
-        if let Some(withdrawal) = latest.withdrawal.as_ref().filter(|_| is_live) {
-            let mut message = format!("revision {number} is withdrawn{}", told(withdrawal));
-            if let Some(target) = self.state.undo {
-                let back = view
-                    .selected()
-                    .filter(|it| it.revision == target && it.state == ClusterState::Healthy)
-                    .count();
-                message = format!(
-                    "{message}; {back} of {} clusters are healthy with revision {target}",
-                    self.selected
-                );
-            }
-            message.extend(self.stall.iter().flat_map(|it| ["; ", &it.message]));
-            return (Phase::Halted, Reason::Withdrawn, message);
-        }
-        if let Some(pause) = &self.state.pause {
-            return (
-                Phase::Paused,
-                Reason::Paused,
-                format!("paused{}", told(pause)),
-            );
-        }
-        if let Some(gate) = view.gates.first() {
-            let message = format!(
-                "revision {number}: {} waits for `fleetward rollout approve {}`",
-                gate.describe(),
-                gate.flags()
-            );
-            return (Phase::AwaitingApproval, Reason::AwaitingApproval, message);
-        }
-        let progressing = |message| (Phase::Progressing, Reason::Progressing, message);
-        let wave = view.waves.iter().find(|it| it.state != WaveState::Passed);
-        match (wave, &self.stall) {
-            _ if !is_live || (self.has_work && self.selected == 0) => (
-                Phase::Progressing,
-                Reason::Deleting,
-                format!("removing its objects from {removing}"),
-            ),
-            _ if self.selected == 0 => (
-                Phase::Progressing,
-                Reason::NoClusters,
-                "spec.clusters selects no cluster".into(),
-            ),
-            (Some(_), Some(stall)) => (Phase::Progressing, stall.reason, stall.message.clone()),
-            (
-                Some(view::Wave {
-                    name,
-                    soak_ends_at: Some(end),
-                    ..
-                }),
-                _,
-            ) => progressing(format!(
-                "revision {number}: wave {name} soaks until {}",
-                end.strftime("%Y-%m-%dT%H:%M:%SZ")
-            )),
-            (Some(wave), _) => {
-                let (name, healthy, all) = (
-                    &wave.name,
-                    view.healthy(&wave.clusters),
-                    wave.clusters.len(),
-                );
-                progressing(format!(
-                    "revision {number}: {healthy} of {all} clusters of wave {name} are healthy"
-                ))
-            }
-            (None, Some(stall)) => (Phase::Complete, stall.reason, stall.message.clone()),
-            (None, None) => match (
-                selected(&[ClusterState::Updating, ClusterState::Waiting]),
-                selected(&[ClusterState::Failed]),
-            ) {
-                (late, _) if !late.is_empty() => {
-                    progressing(format!("revision {number}: bringing {late} up to date"))
-                }
-                _ if self.has_work && !removing.is_empty() => {
-                    progressing(format!("removing its objects from {removing}"))
-                }
-                // Failures that `maxFailures` allowed are part of how the revision completed.
-                (_, failed)
-                    if view.selected().any(|it| {
-                        it.state == ClusterState::Failed && !latest.failures.contains_key(&it.name)
-                    }) =>
-                {
-                    (
-                        Phase::Complete,
-                        Reason::ClustersFailed,
-                        format!("revision {number} has failed in {failed}"),
-                    )
-                }
-                _ => (
-                    Phase::Complete,
-                    Reason::Complete,
-                    format!(
-                        "revision {number} is healthy in {} of {} clusters",
-                        view.healthy(view.selected()),
-                        self.selected
-                    ),
-                ),
-            },
-        }
-    }
-}
-
-/// Who did it and why, to follow a verb.
-fn told(act: &Act) -> String {
-    let by = if act.by.is_empty() {
-        String::new()
-    } else {
-        format!(" by {}", act.by)
-    };
-    if act.note.is_empty() {
-        by
-    } else {
-        format!("{by}: {}", act.note)
     }
 }

@@ -3,12 +3,16 @@
 use fleetward_driver::{Invalid, Readiness};
 use fleetward_model::{Reason, State};
 
-use super::memory::{Soak, TICK};
-use super::planner::{Planner, Selection};
-use crate::member::Report;
-use crate::spec::{MAX_CLUSTERS, Wave};
-use crate::state::{Cause, Gate, Stage};
-use crate::view::{WaveState, some_of};
+use super::{
+    memory::{Soak, TICK},
+    planner::{Planner, Selection},
+};
+use crate::{
+    member::Report,
+    spec::{MAX_CLUSTERS, Wave},
+    state::{Cause, Gate, Stage},
+    view::{WaveState, some_of},
+};
 
 /// A wave's clusters, by how they stand with the revision.
 #[derive(Default)]

@@ -3,12 +3,16 @@
 use fleetward_model::Summary;
 use jiff::Timestamp;
 
-use super::rules::Witness;
-use super::world::{Authored, Condition, Home, Member};
-use crate::member::Cluster;
-use crate::plan::{Input, Memory, Plan, plan};
-use crate::state::{Revision, State};
-use crate::steer::Pending;
+use super::{
+    rules::Witness,
+    world::{Authored, Condition, Home, Member},
+};
+use crate::{
+    member::Cluster,
+    plan::{Input, Memory, Plan, plan},
+    state::{Revision, State},
+    steer::Pending,
+};
 
 pub struct Hub {
     /// The home as this hub has last read or written it.

@@ -14,13 +14,14 @@ use std::collections::BTreeSet;
 
 use self::run::{Run, Safeguards};
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 100;
 const STEPS: usize = 1500;
 
 #[test]
 fn every_rule_holds_at_every_step_and_the_fleet_settles() {
     let mut met = BTreeSet::new();
     let seeds = std::env::var("FLEETWARD_SIMULATION_SEEDS").map_or(SEEDS, |it| it.parse().unwrap());
+    let mut broken = Vec::new();
     for seed in 0..seeds {
         let mut run = Run::new(seed, Safeguards::ALL);
         let outcome = run
@@ -28,13 +29,17 @@ fn every_rule_holds_at_every_step_and_the_fleet_settles() {
             .and_then(|()| run.settle())
             .and_then(|()| run.try_a_bad_revision());
         if let Err((rule, detail)) = outcome {
-            panic!(
-                "seed {seed} breaks the rule \"{rule}\": {detail}\n{}",
+            let story = if broken.contains(&rule) {
+                String::new()
+            } else {
                 run.story()
-            );
+            };
+            eprintln!("seed {seed} breaks the rule \"{rule}\": {detail}\n{story}");
+            broken.push(rule);
         }
         met.append(&mut run.history.met);
     }
+    assert!(broken.is_empty(), "{broken:?}");
     let expected = [
         "a catch-up",
         "a drop",

@@ -6,12 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::member::{Access, Cluster, Report};
-use crate::plan::{Change, Plan};
-use crate::spec::{OnFailure, OnRemoval};
-use crate::state::{Assignment, Cause, Gate, Identity, Stage, State};
-use crate::template::Templates;
-use crate::view::{Phase, WaveState};
+use crate::{
+    member::{Access, Cluster, Report},
+    plan::{Change, Plan},
+    spec::{OnFailure, OnRemoval},
+    state::{Assignment, Cause, Gate, Identity, Stage, State},
+    template::Templates,
+    view::{Phase, WaveState},
+};
 
 /// A broken rule's name, and how it was broken.
 pub type Violation = (&'static str, String);

@@ -2,20 +2,23 @@
 
 use fleetward_model::Summary;
 use jiff::{SignedDuration, Timestamp};
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 
-use super::hub::Hub;
-use super::rules::{Decision, History, Violation};
-use super::world::{Authored, Condition, Home, Member, Quality, Workload};
-use crate::plan::{Change, Write};
-use crate::state::{Act, Gate};
-use crate::steer::{Command, Subject};
-use crate::view::{Phase, View};
+use super::{
+    hub::Hub,
+    rules::{Decision, History, Violation},
+    world::{Authored, Condition, Home, Member, Quality, Workload},
+};
+use crate::{
+    plan::{Change, Write},
+    state::{Act, Gate},
+    steer::{Command, Subject},
+    view::{Phase, View},
+};
 
 const MEMBERS: usize = 8;
+const STORY_LINES: usize = 22;
 /// Of a second each. The slowest policy needs less than half of them.
 const CALM_ROUNDS: usize = 400;
 
@@ -109,12 +112,14 @@ impl Run {
         }
     }
 
+    /// The last things that have happened, and how the rollout stands.
     pub fn story(&self) -> String {
+        let last = &self.story[self.story.len().saturating_sub(STORY_LINES)..];
         format!(
-            "{}\n{:#?}\n{:?}",
-            self.story[self.story.len().saturating_sub(60)..].join("\n"),
+            "{}\n{:?}\n{}",
+            last.join("\n"),
             self.view,
-            self.authored
+            self.authored.policy
         )
     }
 
@@ -261,10 +266,15 @@ impl Run {
                 self.release(quality);
             }
         }
-        self.tell(format!(
-            "edit to {:?}: {:?}",
-            self.qualities[self.authored.image], self.authored
-        ));
+        let Authored {
+            image,
+            has_instance,
+            uses_size,
+            is_deleted,
+            ..
+        } = self.authored;
+        let quality = self.qualities[image];
+        self.tell(format_args!("edit: image {image} ({quality:?}), instance {has_instance}, size {uses_size}, deleted {is_deleted}"));
     }
 
     fn release(&mut self, quality: Quality) {
@@ -451,7 +461,7 @@ impl Run {
             }
             self.approve(0)?;
         }
-        Err(("progress", format!("it never {what}: {:#?}", self.members)))
+        Err(("progress", format!("it never {what}")))
     }
 
     fn phase(&self) -> Option<Phase> {

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use fleetward_model::labels::NAME_LABEL;
-use fleetward_model::{ClusterName, Reason, State as Health, Summary, stable_hash};
+use fleetward_model::{
+    ClusterName, Reason, State as Health, Summary, labels::NAME_LABEL, stable_hash,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::member::{Access, Cluster, Set, SetMetadata, Stamp};
-use crate::plan::{Change, Write};
-use crate::spec::{Policy, Spec};
-use crate::state::{State, Version};
-use crate::template::{Content, Setting, Template, Templates};
+use crate::{
+    member::{Access, Cluster, Set, SetMetadata, Stamp},
+    plan::{Change, Write},
+    spec::{Policy, Spec},
+    state::{State, Version},
+    template::{Content, Setting, Template, Templates},
+};
 
 /// How long an image that fails late seems well.
 const FUSE: SignedDuration = SignedDuration::from_secs(3);

@@ -5,16 +5,21 @@ mod substitute;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_driver::Invalid;
-use fleetward_manifests::objects::Objects;
-use fleetward_manifests::spec::{self, MAX_INLINE_BYTES, OnDelete, Source};
-use fleetward_model::labels::{Labels, NAME_LABEL};
-use fleetward_model::{ObjectRef, Resource, digest};
+use fleetward_manifests::{
+    objects::Objects,
+    spec::{self, MAX_INLINE_BYTES, OnDelete, Source},
+};
+use fleetward_model::{
+    ObjectRef, Resource, digest,
+    labels::{Labels, NAME_LABEL},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

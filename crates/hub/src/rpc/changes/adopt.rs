@@ -1,23 +1,24 @@
 //! `Adopt`: makes instances Fleetward's that another operator has run so far.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use fleetward_api::v1::{self, ChangeOutcome, ChangeResult};
 use fleetward_cluster::webhooks::{self, Webhook};
 use fleetward_driver::{Operator, steer};
-use fleetward_model::control::{ADOPTED, Control, FORMAT, RELEASED};
-use fleetward_model::{ApiError, InstanceKey, Object};
-use futures::future::join_all;
-use futures::{StreamExt, stream};
+use fleetward_model::{
+    ApiError, InstanceKey, Object,
+    control::{ADOPTED, Control, FORMAT, RELEASED},
+};
+use futures::{StreamExt, future::join_all, stream};
 use serde_json::json;
 use tokio::time::sleep;
 use tonic::Status;
 
-use super::confirm::{selected, warning};
-use super::scope::{ChangeCall, Scope, in_each};
-use crate::leader::Leader;
-use crate::rpc::inspect;
+use super::{
+    confirm::{selected, warning},
+    scope::{ChangeCall, Scope, in_each},
+};
+use crate::{leader::Leader, rpc::inspect};
 
 const DRY_RUNS_AT_ONCE: usize = 8;
 /// For all dry runs together. A warning names the instances that are not reached in this time.

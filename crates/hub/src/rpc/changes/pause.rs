@@ -1,8 +1,10 @@
 //! `Pause` and `Resume`. A pause is stored in the cluster, on an instance or on its kind's CRD, so
 //! it outlasts every hub and worker.
 
-use fleetward_api::access::Principal;
-use fleetward_api::v1::{self, ChangeResult};
+use fleetward_api::{
+    access::Principal,
+    v1::{self, ChangeResult},
+};
 use fleetward_driver::steer;
 use fleetward_model::{ApiError, Object, Reason, State, Summary, control};
 use jiff::Timestamp;
@@ -10,8 +12,10 @@ use tonic::Status;
 
 use crate::rpc::errors::check_reason;
 
-use super::confirm::{keep_keys, selected, settle, warning};
-use super::scope::{ChangeCall, Scope, in_each};
+use super::{
+    confirm::{keep_keys, selected, settle, warning},
+    scope::{ChangeCall, Scope, in_each},
+};
 
 pub(crate) async fn pause(
     call: &ChangeCall<'_>,

@@ -1,10 +1,11 @@
 //! Rollouts as the API's messages.
 
-use fleetward_api::convert::timestamp;
-use fleetward_api::v1;
+use fleetward_api::{convert::timestamp, v1};
 use fleetward_model::Selector;
-use fleetward_rollout::view::{self, ClusterState, Phase, View, WaveState};
-use fleetward_rollout::{Act, Gate, Rollout};
+use fleetward_rollout::{
+    Act, Gate, Rollout,
+    view::{self, ClusterState, Phase, View, WaveState},
+};
 use fleetward_telemetry::TraceParent;
 
 /// With a cause for each of 5,000 clusters, a reply must still fit gRPC's 4 MiB.

@@ -5,16 +5,14 @@ mod plan;
 
 use std::collections::BTreeMap;
 
-use fleetward_api::access::Principal;
-use fleetward_api::v1;
+use fleetward_api::{access::Principal, v1};
 use fleetward_model::{NAMESPACE, Selector, TenantName};
 use fleetward_rollout::{Act, Command, Controller, Error, Key, Rollout, Subject};
 use jiff::Timestamp;
 use tonic::Status;
 
 pub(super) use self::plan::plan;
-use super::errors::check_reason;
-use super::selection;
+use super::{errors::check_reason, selection};
 use crate::leader::Leader;
 
 /// One call, which the guard has admitted.

@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use fleetward_api::access::Principal;
-use fleetward_api::v1;
+use fleetward_api::{access::Principal, v1};
 use fleetward_model::{ClusterName, InstanceKey, State};
-use fleetward_rollout::view::ClusterState;
-use fleetward_rollout::{Draft, Key, Preview, SET};
+use fleetward_rollout::{Draft, Key, Preview, SET, view::ClusterState};
 use futures::{Stream, StreamExt, stream};
 use tonic::Status;
 
 use super::{Call, convert};
-use crate::leader::Leader;
-use crate::rpc::inspect;
+use crate::{leader::Leader, rpc::inspect};
 
 /// Each holds a set in memory, and its diff until that is read.
 const CLUSTERS_AT_ONCE: usize = 16;
