@@ -160,6 +160,51 @@ rules:
 ---
 # Source: fleetward/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "fleetward-system:fleetward-home"
+  labels:
+    app.kubernetes.io/name: fleetward
+    app.kubernetes.io/instance: "fleetward"
+    app.kubernetes.io/component: home
+rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - kube-system
+    - fleetward-system
+    resources:
+    - namespaces
+    verbs:
+    - get
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - fleetrollouts.fleetward.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - create
+    - patch
+  - apiGroups:
+    - fleetward.io
+    resources:
+    - fleetrollouts
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+  - apiGroups:
+    - fleetward.io
+    resources:
+    - fleetrollouts/status
+    verbs:
+    - patch
+---
+# Source: fleetward/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: "fleetward-system:fleetward-token-review"
@@ -177,6 +222,24 @@ subjects:
     namespace: "fleetward-system"
   - kind: ServiceAccount
     name: fleetward-worker
+    namespace: "fleetward-system"
+---
+# Source: fleetward/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "fleetward-system:fleetward-home"
+  labels:
+    app.kubernetes.io/name: fleetward
+    app.kubernetes.io/instance: "fleetward"
+    app.kubernetes.io/component: home
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "fleetward-system:fleetward-home"
+subjects:
+  - kind: ServiceAccount
+    name: fleetward-hub
     namespace: "fleetward-system"
 ---
 # Source: fleetward/templates/rbac.yaml
@@ -208,6 +271,37 @@ rules:
 ---
 # Source: fleetward/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "fleetward-system:fleetward-home"
+  namespace: "fleetward-system"
+  labels:
+    app.kubernetes.io/name: fleetward
+    app.kubernetes.io/instance: "fleetward"
+    app.kubernetes.io/component: home
+rules:
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+---
+# Source: fleetward/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: "fleetward-system:fleetward-election"
@@ -220,6 +314,25 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: "fleetward-system:fleetward-election"
+subjects:
+  - kind: ServiceAccount
+    name: fleetward-hub
+    namespace: "fleetward-system"
+---
+# Source: fleetward/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "fleetward-system:fleetward-home"
+  namespace: "fleetward-system"
+  labels:
+    app.kubernetes.io/name: fleetward
+    app.kubernetes.io/instance: "fleetward"
+    app.kubernetes.io/component: home
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "fleetward-system:fleetward-home"
 subjects:
   - kind: ServiceAccount
     name: fleetward-hub
@@ -322,7 +435,7 @@ spec:
             - --leader-elect-namespace=fleetward-system
             - --advertise=$(POD_IP):7400
             - --fleet=default
-            - --drivers=jaeger,kudo,tekton
+            - --drivers=jaeger,kudo,tekton,manifests
             - --tenants=/etc/fleetward/config/tenants.yaml
             - --kubeconfig-dir=/etc/fleetward/clusters
           env:

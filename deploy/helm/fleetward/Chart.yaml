@@ -7,4 +7,4 @@ version: 0.1.0
 appVersion: 0.1.0
 # For the disruption budgets' unhealthyPodEvictionPolicy.
 kubeVersion: ">=1.27.0-0"
-keywords: [multi-cluster, operator, jaeger, kudo, tekton]
+keywords: [multi-cluster, operator, rollout, jaeger, kudo, tekton]

@@ -16,8 +16,9 @@ image:
 
 # A cluster belongs to one fleet at a time, so do not change this later.
 fleet: default
-# kudo and tekton let workers write any object in the clusters.
-drivers: [jaeger, kudo, tekton]
+# All but jaeger let workers write any object in the clusters. manifests also turns rollouts on, with
+# this cluster as their home, which lets the hub read and write the Secrets of fleetward-system.
+drivers: [jaeger, kudo, tekton, manifests]
 # Manage instances whose CRD someone else installed. Stop their old controller first.
 manageExisting: false
 # How long a worker may be silent before it is fenced. Default: the hub's own.
@@ -35,6 +36,9 @@ clusters:
     namespaces: []
     # A label selector.
     selector: ""
+    # Those whose clusters get rollouts, as the release's namespace's do. Whoever can write a Secret
+    # in one can have rollouts, and the Secrets that they carry, sent to a server of their own.
+    trustedNamespaces: []
   # Labels by the clusters' names, such as { name: "prod-*", labels: { env: prod } } (docs/clusters.md#labels).
   labels: []
 
@@ -141,7 +145,8 @@ networkPolicy:
     - namespaceSelector: {}
       podSelector:
         matchLabels: { app.kubernetes.io/name: prometheus }
-  # Egress rules. With any, the pods reach only DNS, the hubs and these, so list every API server.
+  # Egress rules. With any, hubs and workers reach only DNS, the hubs and these. So list every API
+  # server, and the web servers and registries of every source, which both of them fetch from.
   egress: []
 
 metrics:

@@ -11,10 +11,16 @@ clusters:
   discovery:
     namespaces: [default]
     selector: "tier in (a, b), !retired"
+    trustedNamespaces: [default]
   labels:
     - { name: "h*", labels: { env: prod, ring: "1" } }
 tenants:
-  - { name: shop, namespaces: ["shop-*"], weight: 2, maxInstances: 1000000 }
+  - name: shop
+    namespaces: ["shop-*"]
+    weight: 2
+    maxInstances: 1000000
+    rollouts: true
+    sources: ["https://example.test/shop/", "oci://registry.test:5000/shop"]
 callers:
   - { name: shop-team, group: "oidc:shop", role: operator, tenant: shop }
 env:

@@ -14,6 +14,7 @@ pub struct Helm {
     program: PathBuf,
     home: TempDir,
     chart: String,
+    namespace: &'static str,
 }
 
 impl Helm {
@@ -27,6 +28,7 @@ impl Helm {
             program: tools::helm().unwrap(),
             home: TempDir::new().unwrap(),
             chart: String::new(),
+            namespace: NAMESPACE,
         };
         let folder = source(folder);
         let package = ["package", "--version=1.2.3", "--app-version=1.2.3"];
@@ -34,6 +36,11 @@ impl Helm {
         assert!(packed.succeeded, "{packed:#?}");
         helm.chart = "./fleetward-1.2.3.tgz".into();
         helm
+    }
+
+    /// For a release in another namespace than Fleetward's own.
+    pub fn within(self, namespace: &'static str) -> Self {
+        Self { namespace, ..self }
     }
 
     pub async fn lint(&self, values: &Value) -> Output {
@@ -78,7 +85,7 @@ impl Helm {
         helm.args(command).args(args).current_dir(&self.home);
         helm.env_clear().env("HOME", self.home.path());
         helm.env("KUBECONFIG", "kubeconfig");
-        helm.env("HELM_NAMESPACE", NAMESPACE);
+        helm.env("HELM_NAMESPACE", self.namespace);
         run(helm).await
     }
 }

@@ -1,7 +1,8 @@
 //! A release from its installation to its removal, with the real binary in place of its pods.
 
-use std::{collections::BTreeMap, fs};
+use std::{collections::BTreeMap, fs, ops::Deref};
 
+use jiff::Timestamp;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -14,13 +15,19 @@ use super::{
     text,
     values::everything,
 };
-use crate::support::{Member, Output, Space, command, eventually, run, until};
+use crate::support::{
+    Member, Output, Space, command, eventually,
+    file_server::FileServer,
+    objects::{self, config_map, declared},
+    run, until,
+};
+
+const ELSEWHERE: &str = "platform";
 
 #[tokio::test]
 async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_workloads_behind() {
-    let (home, east) = tokio::join!(Member::dedicated("home"), Member::pooled("east"));
-    let (helm, system) = (Helm::new().await, home.space(NAMESPACE));
-    prepare_namespace(&home).await;
+    let (home, east) = tokio::join!(Home::start(NAMESPACE), Member::pooled("east"));
+    let (helm, system) = (Helm::new().await, &home.release);
 
     deploy(&helm, &home, &json!({})).await;
     let installed = secrets(&home).await;
@@ -35,6 +42,7 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
     for crd in generated::crds() {
         system.apply(crd).await;
     }
+    let crds_applied = Timestamp::now();
     // These values name another fleet, which `east` would refuse.
     system.delete("Secret", "fleetward-clusters").await;
     let mut values = everything();
@@ -44,10 +52,14 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
     let pods = Pods::start(&home).await;
     let shop = home.namespace("shop").await;
     run_an_instance(&shop).await;
+    carry_out_a_rollout(&home, &pods, "env=prod").await;
     scrape(&home, &helm, &pods).await;
     let mut by_hubs = home.writes();
     by_hubs.retain(|it| it.user.ends_with(":fleetward-hub"));
-    let wrote = |resource| by_hubs.iter().any(|it| it.resource == resource);
+    let wrote = |resource| {
+        let mut writes = by_hubs.iter();
+        writes.any(|it| it.resource == resource && it.received >= crds_applied)
+    };
     assert!(wrote("leases") && !wrote("customresourcedefinitions"));
     assert!(by_hubs.iter().all(|it| it.code != 403));
 
@@ -83,8 +95,7 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
 
 #[tokio::test]
 async fn what_helm_template_renders_is_the_same_each_time_and_installs_and_upgrades() {
-    let (home, helm) = tokio::join!(Member::dedicated("home"), Helm::new());
-    prepare_namespace(&home).await;
+    let (home, helm) = tokio::join!(Home::start(NAMESPACE), Helm::new());
     let sync = async |values: &Value| {
         let objects = helm.render(values).await;
         assert_eq!(objects, helm.render(values).await);
@@ -105,17 +116,17 @@ async fn what_helm_template_renders_is_the_same_each_time_and_installs_and_upgra
 
     // The same values give other secrets to whoever has lost theirs, and so to another cluster.
     for name in ["fleetward-ca", "fleetward-join-token", "fleetward-metrics"] {
-        home.space(NAMESPACE).delete("Secret", name).await;
+        home.release.delete("Secret", name).await;
     }
     assert_eq!(changed(&installed, &sync(&values).await).len(), 5);
 }
 
 #[tokio::test]
-async fn secrets_that_helm_made_outlast_upgrades_and_their_authority_still_signs() {
-    let (home, helm) = tokio::join!(Member::dedicated("home"), Helm::new());
-    prepare_namespace(&home).await;
+async fn an_upgrade_in_another_namespace_keeps_the_secrets_that_helm_made_and_gains_rollouts() {
+    let (home, helm) = tokio::join!(Home::start(ELSEWHERE), Helm::new());
+    let helm = helm.within(ELSEWHERE);
     let released = Helm::of("tests/fleet/chart/released").await;
-    released.deploy(&home, &json!({})).await;
+    released.within(ELSEWHERE).deploy(&home, &json!({})).await;
     let installed = secrets(&home).await;
     assert_eq!(installed.len(), 4, "{:?}", installed.keys());
     deploy(&helm, &home, &json!({})).await;
@@ -127,23 +138,69 @@ async fn secrets_that_helm_made_outlast_upgrades_and_their_authority_still_signs
     assert_eq!(changed(&installed, &renamed), ["fleetward-hub-tls"]);
     deploy(&helm, &home, &values).await;
     assert_eq!(secrets(&home).await, renamed);
-    Pods::start(&home).await.stop().await;
+
+    // It joins with a kubeconfig, so the pods' own account has only the rights of a default install.
+    let pods = Pods::start(&home).await;
+    add_cluster(&home, &pods, &home).await;
+    carry_out_a_rollout(&home, &pods, "*").await;
+    pods.stop().await;
+
+    helm.uninstall().await;
+    let kept = home.release.get("Namespace", NAMESPACE).await.unwrap();
+    assert_eq!(kept["status"]["phase"], "Active");
+    // Helm would refuse a release that claimed the namespace of another.
+    let foreign =
+        json!({ "metadata": { "annotations": { "meta.helm.sh/release-name": "other" } } });
+    home.release.edit("Namespace", NAMESPACE, &foreign).await;
+    helm.deploy(&home, &values).await;
 }
 
-async fn deploy(helm: &Helm, home: &Member, values: &Value) {
+/// The cluster that a release is installed in, to which it dereferences.
+struct Home {
+    member: Member,
+    /// The release's namespace.
+    release: Space,
+}
+
+impl Deref for Home {
+    type Target = Member;
+
+    fn deref(&self) -> &Member {
+        &self.member
+    }
+}
+
+impl Home {
+    /// With a restricted `namespace`, and the ConfigMap that a controller manager would publish there.
+    async fn start(namespace: &str) -> Self {
+        let member = Member::dedicated("home").await;
+        let release = member.space(namespace);
+        let manifest = include_str!("../../../deploy/kustomize/namespace.yaml");
+        let mut restricted = super::documents(manifest).remove(0);
+        restricted["metadata"]["name"] = namespace.into();
+        release.apply(restricted).await;
+        let cluster = &member.kubeconfig()["clusters"][0]["cluster"];
+        let authority = pod::decode(text(&cluster["certificate-authority-data"]));
+        let published = config_map("kube-root-ca.crt", &json!({ "ca.crt": authority }));
+        release.apply(published).await;
+        Self { member, release }
+    }
+}
+
+async fn deploy(helm: &Helm, home: &Home, values: &Value) {
     helm.deploy(home, values).await;
     run_job(home, &workload(home, "Job").await).await;
 }
 
-async fn run_job(home: &Member, job: &Value) {
+async fn run_job(home: &Home, job: &Value) {
     Pod::start(home, job, "secrets", &[]).await.finish().await;
 }
 
-async fn apply(home: &Member, objects: &[Value]) {
+async fn apply(home: &Home, objects: &[Value]) {
     let strictly = PatchParams::apply("tests").validation_strict();
     for object in objects {
         let (api, name) = (
-            home.space(NAMESPACE).api_for(object),
+            home.release.api_for(object),
             text(&object["metadata"]["name"]),
         );
         let applied = api.patch(name, &strictly, &Patch::Apply(object)).await;
@@ -159,7 +216,7 @@ struct Pods {
 }
 
 impl Pods {
-    async fn start(home: &Member) -> Self {
+    async fn start(home: &Home) -> Self {
         let (hubs, workers) = (
             workload(home, "Deployment").await,
             workload(home, "StatefulSet").await,
@@ -191,28 +248,31 @@ async fn until_logged(pod: &Pod, words: &str) {
 }
 
 /// The release's only workload of that kind.
-async fn workload(home: &Member, kind: &str) -> Value {
-    let [only] = home.space(NAMESPACE).list(kind).await.try_into().unwrap();
+async fn workload(home: &Home, kind: &str) -> Value {
+    let [only] = home.release.list(kind).await.try_into().unwrap();
     only
 }
 
-async fn trust(home: &Member, part: &str) -> Trust {
-    let secret = pod::data(home, "Secret", &format!("fleetward-{part}-tls")).await;
+async fn trust(home: &Home, part: &str) -> Trust {
+    let secret = pod::data(&home.release, "Secret", &format!("fleetward-{part}-tls")).await;
     Trust {
         authority: secret.unwrap()["ca.crt"].clone(),
-        name: format!("fleetward-{part}.{NAMESPACE}.svc"),
+        name: format!("fleetward-{part}.{}.svc", home.release.namespace),
     }
 }
 
 type Secrets = BTreeMap<String, BTreeMap<String, String>>;
 
 /// The release's Secrets, by name.
-async fn secrets(home: &Member) -> Secrets {
+async fn secrets(home: &Home) -> Secrets {
     let mut secrets = Secrets::new();
-    for secret in home.space(NAMESPACE).list("Secret").await {
+    for secret in home.release.list("Secret").await {
         if has_labels(&secret, &json!({ "app.kubernetes.io/name": "fleetward" })) {
             let name = text(&secret["metadata"]["name"]);
-            secrets.insert(name.into(), pod::data(home, "Secret", name).await.unwrap());
+            secrets.insert(
+                name.into(),
+                pod::data(&home.release, "Secret", name).await.unwrap(),
+            );
         }
     }
     secrets
@@ -227,25 +287,8 @@ fn changed<'a>(before: &'a Secrets, after: &'a Secrets) -> Vec<&'a str> {
         .collect()
 }
 
-/// A restricted namespace, with the ConfigMap that a controller manager would publish there.
-async fn prepare_namespace(home: &Member) {
-    let system = home.space(NAMESPACE);
-    let namespace = include_str!("../../../deploy/kustomize/namespace.yaml");
-    system.apply(super::documents(namespace).remove(0)).await;
-    let cluster = &home.kubeconfig()["clusters"][0]["cluster"];
-    let authority = pod::decode(text(&cluster["certificate-authority-data"]));
-    system
-        .apply(json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": { "name": "kube-root-ca.crt" },
-            "data": { "ca.crt": authority },
-        }))
-        .await;
-}
-
 /// Runs a client command as the chart's notes say.
-async fn call(home: &Member, hub: &Pod, token: &str, args: &[&str]) -> Output {
+async fn call(home: &Home, hub: &Pod, token: &str, args: &[&str]) -> Output {
     let (trust, files) = (trust(home, "hub").await, TempDir::new().unwrap());
     fs::write(files.path().join("ca.crt"), trust.authority).unwrap();
     fs::write(files.path().join("token"), token).unwrap();
@@ -257,26 +300,23 @@ async fn call(home: &Member, hub: &Pod, token: &str, args: &[&str]) -> Output {
     run(client).await
 }
 
-async fn as_admin(home: &Member, hub: &Pod, args: &[&str]) -> Output {
+async fn as_admin(home: &Home, hub: &Pod, args: &[&str]) -> Output {
     let token = token_for_fleetward(home, "fleetward-admin").await;
     call(home, hub, &token, args).await
 }
 
-async fn token_for_fleetward(home: &Member, account: &str) -> String {
+async fn token_for_fleetward(home: &Home, account: &str) -> String {
     let request = json!({ "spec": { "audiences": ["fleetward"] } });
-    let (accounts, params) = (
-        home.space(NAMESPACE).api("ServiceAccount"),
-        PostParams::default(),
-    );
+    let (accounts, params) = (home.release.api("ServiceAccount"), PostParams::default());
     let reply = accounts.create_subresource::<_, Value>("token", account, &params, &request);
     text(&reply.await.unwrap()["status"]["token"]).into()
 }
 
-async fn only_the_admin_is_answered(home: &Member, hub: &Pod) {
+async fn only_the_admin_is_answered(home: &Home, hub: &Pod) {
     let args = ["get", "workers", "-o", "json"];
     let listed = as_admin(home, hub, &args).await.json();
     assert_eq!(listed["workers"][0]["name"], "fleetward-worker-0");
-    let for_kubernetes = home.token(NAMESPACE, "fleetward-admin").await;
+    let for_kubernetes = home.token(&home.release.namespace, "fleetward-admin").await;
     let of_a_worker = token_for_fleetward(home, "fleetward-worker").await;
     for (token, cause) in [(for_kubernetes, "token"), (of_a_worker, "is a caller")] {
         let refusal = call(home, hub, &token, &args).await;
@@ -285,8 +325,8 @@ async fn only_the_admin_is_answered(home: &Member, hub: &Pod) {
 }
 
 /// Makes the Secret that the hubs have been running without.
-async fn add_cluster(home: &Member, pods: &Pods, member: &Member) {
-    home.space(NAMESPACE)
+async fn add_cluster(home: &Home, pods: &Pods, member: &Member) {
+    home.release
         .apply(json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -303,14 +343,35 @@ async fn run_an_instance(space: &Space) {
     space.until_ready("traces").await;
 }
 
+/// Sends the home, which `clusters` selects, a file from a server and a ConfigMap's manifest.
+async fn carry_out_a_rollout(home: &Home, pods: &Pods, clusters: &str) {
+    let (system, server) = (home.space(NAMESPACE), FileServer::start(None).await);
+    let manifest = |name| objects::documents(&[config_map(name, &json!({}))]);
+    let url = server.put("/agent.yaml", manifest("fetched"));
+    let extras = config_map("extras", &json!({ "agent.yaml": manifest("copied") }));
+    system.apply(extras).await;
+    let listed = async || as_admin(home, &pods.standby, &["get", "rollouts"]).await;
+    until("the hub has installed the CRD", listed, |it| it.succeeded).await;
+
+    let sources = json!([{ "url": url }, { "configMap": "extras" }]);
+    let spec = json!({ "clusters": clusters, "sources": sources });
+    system.apply(declared("FleetRollout", "agent", &spec)).await;
+    system
+        .until_condition("FleetRollout", "agent", "Complete")
+        .await;
+    for name in ["fetched", "copied"] {
+        assert!(system.get("ConfigMap", name).await.is_some(), "{name}");
+    }
+}
+
 /// Does what the ServiceMonitors tell Prometheus to.
-async fn scrape(home: &Member, helm: &Helm, pods: &Pods) {
+async fn scrape(home: &Home, helm: &Helm, pods: &Pods) {
     let mut values = everything();
     values["metrics"]["serviceMonitor"] = json!({ "enabled": true, "labels": { "release": "a" } });
     let objects = helm.render(&values).await;
-    let services = home.space(NAMESPACE).list("Service").await;
+    let services = home.release.list("Service").await;
     let read = async |key: &Value| {
-        let secret = pod::data(home, "Secret", text(&key["name"])).await;
+        let secret = pod::data(&home.release, "Secret", text(&key["name"])).await;
         secret.unwrap()[text(&key["key"])].clone()
     };
     for pod in [&pods.leader, &pods.standby, &pods.worker] {
@@ -340,13 +401,17 @@ async fn scrape(home: &Member, helm: &Helm, pods: &Pods) {
     }
 }
 
-async fn plain_manifests_are_admitted(home: &Member) {
+async fn plain_manifests_are_admitted(home: &Home) {
     apply(home, &generated::plain_manifests().await).await;
     for kind in ["Deployment", "StatefulSet"] {
         let mut template = workload(home, kind).await["spec"]["template"].take();
-        pod::admit(home, &template, "as-it-is").await.unwrap();
+        pod::admit(&home.release, &template, "as-it-is")
+            .await
+            .unwrap();
         template["spec"]["securityContext"].take();
-        let refusal = pod::admit(home, &template, "laxer").await.unwrap_err();
+        let refusal = pod::admit(&home.release, &template, "laxer")
+            .await
+            .unwrap_err();
         assert!(refusal.to_string().contains("restricted"), "{refusal}");
     }
 }

@@ -29,13 +29,13 @@ use tokio_rustls::{
     },
 };
 
-use super::{NAMESPACE, has_labels, items, text};
-use crate::support::{DEADLINE, Member, eventually};
+use super::{has_labels, items, text};
+use crate::support::{DEADLINE, Member, Space, eventually};
 
 const SERVICE_ACCOUNT_MOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// What the API server makes of a Pod with a workload's `template`, which is not stored.
-pub async fn admit(member: &Member, template: &Value, name: &str) -> kube::Result<Value> {
+pub async fn admit(space: &Space, template: &Value, name: &str) -> kube::Result<Value> {
     let mut pod = template.clone();
     (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
     pod["metadata"]["name"] = name.into();
@@ -43,16 +43,13 @@ pub async fn admit(member: &Member, template: &Value, name: &str) -> kube::Resul
         dry_run: true,
         ..PostParams::default()
     };
-    let (pods, pod) = (
-        member.space(NAMESPACE).api("Pod"),
-        serde_json::from_value(pod).unwrap(),
-    );
+    let (pods, pod) = (space.api("Pod"), serde_json::from_value(pod).unwrap());
     pods.create(&dry_run, &pod).await.map(|pod| json!(pod))
 }
 
 /// The text under each key of a Secret or a ConfigMap, if it exists.
-pub async fn data(member: &Member, kind: &str, name: &str) -> Option<BTreeMap<String, String>> {
-    let object = member.space(NAMESPACE).get(kind, name).await?;
+pub async fn data(space: &Space, kind: &str, name: &str) -> Option<BTreeMap<String, String>> {
+    let object = space.get(kind, name).await?;
     let mut data: BTreeMap<_, String> = serde_json::from_value(object["data"].clone()).unwrap();
     for value in data.values_mut().filter(|_| kind == "Secret") {
         *value = decode(value);
@@ -84,8 +81,9 @@ impl Pod {
     /// Starts a pod of `workload`, for which Services lead to `peers`.
     pub async fn start(member: &Member, workload: &Value, name: &str, peers: &[&Self]) -> Self {
         let template = &workload["spec"]["template"];
+        let space = member.space(text(&workload["metadata"]["namespace"]));
         let mut pod = Self {
-            manifest: admit(member, template, name).await.unwrap(),
+            manifest: admit(&space, template, name).await.unwrap(),
             process: None,
             ip: Ipv4Addr::from_bits(rand::random_range(0x7f01_0000..0x7fff_0000)),
             root: GuardedDir::new().unwrap(),
@@ -94,7 +92,7 @@ impl Pod {
         pod.mount(member).await;
 
         let variables = pod.variables(member);
-        let substitutions = pod.substitutions(member, peers).await;
+        let substitutions = pod.substitutions(&space, peers).await;
         let mut command = Command::new(env!("CARGO_BIN_EXE_fleetward"));
         for arg in items(&pod.container()["args"]) {
             let mut arg = text(arg).to_owned();
@@ -118,14 +116,14 @@ impl Pod {
     }
 
     /// What arguments have in a cluster, and what they get here instead.
-    async fn substitutions(&self, member: &Member, peers: &[&Self]) -> Vec<(String, String)> {
+    async fn substitutions(&self, space: &Space, peers: &[&Self]) -> Vec<(String, String)> {
         let mut pairs = vec![("=0.0.0.0:".to_owned(), format!("={}:", self.ip))];
         for mount in items(&self.container()["volumeMounts"]) {
             let path = text(&mount["mountPath"]);
             let here = self.path(path);
             pairs.push((format!("={path}"), format!("={}", here.display())));
         }
-        for service in member.space(NAMESPACE).list("Service").await {
+        for service in space.list("Service").await {
             let (name, spec) = (text(&service["metadata"]["name"]), &service["spec"]);
             let is_selected = |peer: &&&Self| has_labels(&peer.manifest, &spec["selector"]);
             let Some(peer) = peers.iter().find(is_selected) else {
@@ -133,7 +131,7 @@ impl Pod {
             };
             for port in items(&spec["ports"]) {
                 pairs.push((
-                    format!("={name}.{NAMESPACE}.svc:{}", port["port"]),
+                    format!("={name}.{}.svc:{}", space.namespace, port["port"]),
                     format!("={}", peer.address(text(&port["targetPort"]))),
                 ));
             }
@@ -177,18 +175,19 @@ impl Pod {
     async fn project(&self, member: &Member, source: &Value) -> BTreeMap<String, String> {
         let (kind, source) = source.as_object().unwrap().iter().next().unwrap();
         let path = |item: &Value| text(&item["path"]).to_owned();
+        let namespace = text(&self.manifest["metadata"]["namespace"]);
         let chosen = items(&source["items"]).iter();
         let kind = match &**kind {
             "serviceAccountToken" => {
                 let account = text(&self.manifest["spec"]["serviceAccountName"]);
-                return [(path(source), member.token(NAMESPACE, account).await)].into();
+                return [(path(source), member.token(namespace, account).await)].into();
             }
             "downwardAPI" => return chosen.map(|it| (path(it), self.field(it))).collect(),
             "secret" => "Secret",
             "configMap" => "ConfigMap",
             other => panic!("cannot project a {other}"),
         };
-        match data(member, kind, text(&source["name"])).await {
+        match data(&member.space(namespace), kind, text(&source["name"])).await {
             None if source["optional"] == true => BTreeMap::new(),
             None => panic!("the pod would wait for the {kind} {}", source["name"]),
             Some(data) if chosen.len() == 0 => data,

@@ -4,8 +4,11 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{documents, has_labels, helm::Helm, items, of_kind, source, text};
-use crate::support::{container, has_arg};
+use super::{NAMESPACE, documents, has_labels, helm::Helm, items, of_kind, source, text};
+use crate::{
+    rollouts::rig::HOME_ACCESS,
+    support::{container, has_arg},
+};
 
 pub fn everything() -> Value {
     documents(include_str!("everything.yaml")).remove(0)
@@ -34,11 +37,23 @@ async fn the_chart_passes_lint_and_names_each_bad_value() {
         ("workerTimeout: '3'", "workerTimeout"),
         ("clusters: { inCluster: true }", "inCluster"),
         ("clusters: { discovery: { selector: a=b } }", "namespaces"),
+        (
+            "clusters: { discovery: { namespaces: [a], trustedNamespaces: [b] } }",
+            "trustedNamespaces has b",
+        ),
+        (
+            "clusters: { discovery: { namespaces: ['*'], trustedNamespaces: ['*'] } }",
+            "trustedNamespaces",
+        ),
         ("tls: { source: none }", "source"),
         ("tls: { source: existing }", "hubSecret"),
         ("tls: { existing: { hubSecret: mine } }", "hubSecret"),
         ("tls: { extraHubNames: [192.0.2.1] }", "extraHubNames"),
         ("tenants: [{ name: shop }]", "namespaces"),
+        (
+            "tenants: [{ name: default, sources: ['https://*'] }]",
+            "sources",
+        ),
         ("callers: [{ name: a, role: admin }]", "tokenSha256"),
         ("callers: [{ name: a, user: a, role: root }]", "role"),
         (
@@ -116,6 +131,51 @@ async fn by_default_only_hubs_and_workers_reach_the_hubs_and_nobody_reaches_the_
         [json!({ "ports": [{ "port": 7400 }], "from": [peer(hub), peer(worker)] })]
     );
     assert!(ingress_to(worker).is_empty());
+}
+
+#[tokio::test]
+async fn egress_is_open_until_rules_limit_hubs_and_workers_alike() {
+    let helm = Helm::new().await;
+    for policy in of_kind(&helm.render(&json!({})).await, "NetworkPolicy") {
+        assert_eq!(policy["spec"]["policyTypes"], json!(["Ingress"]));
+    }
+    let registry = json!({ "to": [{ "ipBlock": { "cidr": "192.0.2.0/24" } }] });
+    let values = json!({ "networkPolicy": { "egress": [registry] } });
+    let objects = helm.render(&values).await;
+    let policies = of_kind(&objects, "NetworkPolicy").into_iter();
+    let allowing = policies.filter(|it| items(&it["spec"]["egress"]).contains(&registry));
+    assert_eq!(allowing.count(), 2);
+}
+
+#[tokio::test]
+async fn the_hub_has_exactly_the_homes_rights_and_only_with_the_driver_manifests() {
+    let helm = Helm::new().await.within("platform");
+    let roles = |objects: &[Value]| -> Vec<Value> {
+        let roles = objects.iter().filter(|it| it["rules"].is_array());
+        roles
+            .map(|it| json!([it["kind"], it["metadata"]["namespace"], it["rules"]]))
+            .collect()
+    };
+    let with = helm.render(&json!({})).await;
+    let without = helm.render(&json!({ "drivers": ["jaeger"] })).await;
+    let (mut added, others) = (roles(&with), roles(&without));
+    added.retain(|it| !others.contains(it));
+    assert_eq!(added, roles(&documents(HOME_ACCESS)));
+    assert_eq!(
+        of_kind(&with, "Namespace")[0]["metadata"]["name"],
+        NAMESPACE
+    );
+    assert!(of_kind(&without, "Namespace").is_empty());
+}
+
+#[tokio::test]
+async fn a_namespace_is_not_trusted_for_being_searched() {
+    let discovery = json!({ "namespaces": ["capi", "shop"], "trustedNamespaces": ["capi"] });
+    let values = json!({ "clusters": { "discovery": discovery } });
+    let objects = Helm::new().await.render(&values).await;
+    let [hub, _] = workloads(&objects);
+    let is_trusted = |it| has_arg(hub, &format!("--trusted-secrets-namespace={it}"));
+    assert_eq!(["capi", "shop"].map(is_trusted), [true, false]);
 }
 
 #[tokio::test]

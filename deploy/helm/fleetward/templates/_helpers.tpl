@@ -5,7 +5,7 @@ imagePullPolicy: {{ .pullPolicy }}
 {{- end }}
 {{- end }}
 
-{{/* These three are empty for "no". */}}
+{{/* These four are empty for "no". */}}
 {{- define "fleetward.isScraped" -}}
 {{ if or .Values.metrics.enabled .Values.metrics.serviceMonitor.enabled }}yes{{ end }}
 {{- end }}
@@ -16,6 +16,10 @@ imagePullPolicy: {{ .pullPolicy }}
 
 {{- define "fleetward.hasAdminAccount" -}}
 {{ if and .Values.tokenReview.enabled .Values.tokenReview.adminAccount }}yes{{ end }}
+{{- end }}
+
+{{- define "fleetward.hasRollouts" -}}
+{{ if has "manifests" .Values.drivers }}yes{{ end }}
 {{- end }}
 
 {{/*
@@ -49,6 +53,16 @@ subjects:
     name: {{ include "fleetward.partName" (list $.root .) }}
     namespace: {{ $.root.Release.Namespace | quote }}
   {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Grants the hub the roles in a `file` of deploy/member, which are then written only once. */}}
+{{- define "fleetward.grantFile" -}}
+{{- range .root.Files.Get .file | required (print .file " is missing") | splitList "\n---\n" }}
+{{- $object := fromYaml . }}
+{{- with $object.rules }}
+{{- include "fleetward.grant" (dict "root" $.root "purpose" $.purpose "parts" (list "hub") "namespace" $object.metadata.namespace "rules" .) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -19,6 +19,13 @@
 {{- with .Values.clusters.discovery.selector }}
 - {{ print "--secrets-selector=" . | quote }}
 {{- end }}
+{{- $searched := .Values.clusters.discovery.namespaces }}
+{{- range .Values.clusters.discovery.trustedNamespaces }}
+{{- if not (or (has . $searched) (has "*" $searched)) }}
+{{- fail (print "clusters.discovery.trustedNamespaces has " . ", which clusters.discovery.namespaces lacks") }}
+{{- end }}
+- --trusted-secrets-namespace={{ . }}
+{{- end }}
 {{- with .Values.workerTimeout }}
 - --worker-timeout={{ . }}
 {{- end }}

@@ -36,10 +36,9 @@ automountServiceAccountToken: false
 
 {{- /* In its own cluster, the hub gets the roles that it has in any member. */}}
 {{- if .Values.clusters.inCluster }}
-{{- range .Files.Get "files/hub-access.yaml" | required "files/hub-access.yaml is missing" | splitList "\n---\n" }}
-{{- $object := fromYaml . }}
-{{- with $object.rules }}
-{{- include "fleetward.grant" (dict "root" $ "purpose" "member" "parts" $hub "namespace" $object.metadata.namespace "rules" .) }}
+{{- include "fleetward.grantFile" (dict "root" $ "purpose" "member" "file" "files/hub-access.yaml") }}
 {{- end }}
-{{- end }}
+
+{{- if include "fleetward.hasRollouts" . }}
+{{- include "fleetward.grantFile" (dict "root" $ "purpose" "home" "file" "files/home-access.yaml") }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- $ca := genCA "fleetward-ca" 3650 }}
 {{- $all := dict "ca" (dict "tls.crt" $ca.Cert "tls.key" $ca.Key) "join-token" (dict "token" (randAlphaNum 43)) }}
-{{- $worker := "fleetward-worker.fleetward-system.svc" }}
-{{- $names := dict "hub-tls" (list "fleetward-hub.fleetward-system.svc") "worker-tls" (list $worker (print "*." $worker)) }}
+{{- $worker := printf "fleetward-worker.%s.svc" .Release.Namespace }}
+{{- $names := dict "hub-tls" (list (printf "fleetward-hub.%s.svc" .Release.Namespace)) "worker-tls" (list $worker (print "*." $worker)) }}
 {{- range $part, $hosts := $names }}
 {{- $issued := genSignedCert $part nil $hosts 3650 $ca }}
 {{- $_ := set $all $part (dict "tls.crt" $issued.Cert "tls.key" $issued.Key "ca.crt" $ca.Cert) }}
