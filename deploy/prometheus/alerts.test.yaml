@@ -271,3 +271,77 @@ tests:
             exp_annotations:
               summary: A hub has refused its tenants file, and keeps an earlier one in force.
               runbook: docs/observability.md#fleetwardtenantsfileinvalid
+
+  # A hub with no home has no series, and a short outage passes.
+  - interval: 1m
+    input_series:
+      - series: fleetward_home_usable
+        values: _x10 0x3 1x5 0x20
+    alert_rule_test:
+      - { alertname: FleetwardHomeUnusable, eval_time: 9m }
+      - { alertname: FleetwardHomeUnusable, eval_time: 13m }
+      - alertname: FleetwardHomeUnusable
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The hub cannot use its home, so no rollout goes on or rolls back.
+              runbook: docs/observability.md#fleetwardhomeunusable
+
+  # Neither a halt that is mended at once counts, nor a pause.
+  - interval: 1m
+    input_series:
+      - series: fleetward_rollout_phase{rollout="shop/web", tenant="red", phase="Halted"}
+        values: 1x20
+      - series: fleetward_rollout_phase{rollout="shop/cache", tenant="red", phase="Halted"}
+        values: 1x3 0x20
+      - series: fleetward_rollout_phase{rollout="shop/queue", tenant="red", phase="Paused"}
+        values: 1x20
+    alert_rule_test:
+      - { alertname: FleetwardRolloutHalted, eval_time: 3m }
+      - alertname: FleetwardRolloutHalted
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { rollout: shop/web, tenant: red, severity: warning }
+            exp_annotations:
+              summary: The rollout shop/web has halted until someone acts.
+              runbook: docs/observability.md#fleetwardrollouthalted
+
+  # Only a stall that lasts counts, and none while the home is unusable.
+  - interval: 1m
+    input_series:
+      - series: fleetward_rollout_stalled{rollout="shop/web", tenant="red"}
+        values: 1x40
+      - series: fleetward_rollout_stalled{rollout="shop/cache", tenant="red"}
+        values: 1x10 0x30
+      - series: fleetward_home_usable
+        values: 1x20 0x20
+    alert_rule_test:
+      - { alertname: FleetwardRolloutStalled, eval_time: 10m }
+      - alertname: FleetwardRolloutStalled
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { rollout: shop/web, tenant: red, severity: warning }
+            exp_annotations:
+              summary: The rollout shop/web waits for failed or unavailable clusters, or cannot store its state.
+              runbook: docs/observability.md#fleetwardrolloutstalled
+      - { alertname: FleetwardRolloutStalled, eval_time: 30m }
+
+  # The day goes on through two minutes with no leader. A wait overnight passes.
+  - interval: 1m
+    input_series:
+      - series: fleetward_rollout_phase{instance="a", rollout="shop/web", tenant="red", phase="AwaitingApproval"}
+        values: 1x600 stale
+      - series: fleetward_rollout_phase{instance="b", rollout="shop/web", tenant="red", phase="AwaitingApproval"}
+        values: _x603 1x900
+      - series: fleetward_rollout_phase{instance="b", rollout="shop/cache", tenant="red", phase="AwaitingApproval"}
+        values: 1x960 0x540
+    alert_rule_test:
+      - { alertname: FleetwardRolloutAwaitingApproval, eval_time: 23h }
+      - alertname: FleetwardRolloutAwaitingApproval
+        eval_time: 24h1m
+        exp_alerts:
+          - exp_labels: { rollout: shop/web, tenant: red, severity: warning }
+            exp_annotations:
+              summary: The rollout shop/web has waited a day for an approval.
+              runbook: docs/observability.md#fleetwardrolloutawaitingapproval

@@ -118,3 +118,39 @@ groups:
         annotations:
           summary: A hub has refused its tenants file, and keeps an earlier one in force.
           runbook: docs/observability.md#fleetwardtenantsfileinvalid
+
+      - alert: FleetwardHomeUnusable
+        expr: max(fleetward_home_usable) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The hub cannot use its home, so no rollout goes on or rolls back.
+          runbook: docs/observability.md#fleetwardhomeunusable
+
+      - alert: FleetwardRolloutHalted
+        expr: max by (rollout, tenant) (fleetward_rollout_phase{phase="Halted"}) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The rollout {{ $labels.rollout }} has halted until someone acts.
+          runbook: docs/observability.md#fleetwardrollouthalted
+
+      # An unusable home may stall every rollout, and has an alert of its own.
+      - alert: FleetwardRolloutStalled
+        expr: |
+          max by (rollout, tenant) (fleetward_rollout_stalled) == 1
+          unless on () fleetward_home_usable == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The rollout {{ $labels.rollout }} waits for failed or unavailable clusters, or cannot store its state.
+          runbook: docs/observability.md#fleetwardrolloutstalled
+
+      # The range bridges a change of leader, which would start the day again.
+      - alert: FleetwardRolloutAwaitingApproval
+        expr: max by (rollout, tenant) (max_over_time(fleetward_rollout_phase{phase="AwaitingApproval"}[5m])) == 1
+        for: 1d
+        labels: { severity: warning }
+        annotations:
+          summary: The rollout {{ $labels.rollout }} has waited a day for an approval.
+          runbook: docs/observability.md#fleetwardrolloutawaitingapproval

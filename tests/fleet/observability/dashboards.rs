@@ -2,14 +2,21 @@
 
 use std::{collections::BTreeSet, fs};
 
-use fleetward_api::v1::{ResyncRequest, State};
+use fleetward_api::v1::{ResyncRequest, RolloutPhase, State};
+use fleetward_sandbox::Port;
 use serde_json::{Value, json};
 
 use super::{in_repository, metric_names, prometheus::Prometheus, read, traceql};
-use crate::support::{
-    Fleet, Member, Space,
-    collector::{Collector, Span, attribute, number},
-    eventually, until,
+use crate::{
+    rollouts::rig::{HOME_ACCESS, Rig, apply_all},
+    support::{
+        Fleet, Space,
+        collector::{Collector, Span, attribute, number},
+        eventually,
+        file_server::FileServer,
+        objects::{config_map, documents},
+        until,
+    },
 };
 
 /// The queries of every dashboard, with each variable at its default.
@@ -116,14 +123,73 @@ async fn have_a_hard_day(fleet: &Fleet) -> (Space, u32) {
     (space, handed_over)
 }
 
+/// A rollout that is complete, one that has halted, one that awaits approval and one that has stalled.
+async fn roll_out(rig: &Rig, server: &FileServer, closed: &Port) {
+    let unreachable = rig.members[0].hub_kubeconfig_via(closed.address());
+    rig.write_kubeconfig("west", &unreachable);
+    let file = |name| {
+        server.put(
+            &format!("/{name}"),
+            documents(&[config_map(name, &json!({}))]),
+        )
+    };
+    let listed = async || rig.cli(&["get", "rollouts"]).await;
+    until("the home can be used", listed, |it| it.succeeded).await;
+    for (name, cluster, url, approval) in [
+        ("done", "east", file("done"), false),
+        ("halted", "east", server.url("/missing"), false),
+        ("gated", "east", file("gated"), true),
+        ("stalled", "west", file("stalled"), false),
+    ] {
+        let spec = json!({
+            "clusters": format!("fleetward.io/name={cluster}"),
+            "sources": [{ "url": url }],
+            "waves": [{ "name": "all", "approval": approval }],
+        });
+        rig.declare(name, &spec).await;
+    }
+    rig.until_phase("done", 1, RolloutPhase::Complete).await;
+}
+
+/// Waits until the condition of `alert` holds for one series, which has `labels`.
+async fn until_met(prometheus: &Prometheus, alert: &str, labels: &Value) {
+    let file: Value = serde_saphyr::from_str(&read("deploy/prometheus/alerts.yaml")).unwrap();
+    let mut rules = file["groups"][0]["rules"].as_array().unwrap().iter();
+    let condition = &rules.find(|it| it["alert"] == alert).unwrap()["expr"];
+    let met = async || prometheus.series(condition.as_str().unwrap()).await;
+    until(
+        alert,
+        met,
+        |it| matches!(&it[..], [only] if only["metric"] == *labels),
+    )
+    .await;
+}
+
 #[tokio::test]
 async fn every_query_finds_what_a_real_fleet_emits() {
     let collector = Collector::start().await;
-    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
-    fleet.env = collector.env();
-    fleet.launch(&[], 3).await;
-    let prometheus = Prometheus::scraping(&fleet, &["hub", "w1", "w2", "w3"]).await;
-    let (space, handed_over) = have_a_hard_day(&fleet).await;
+    let mut rig = Rig::over(&["east"]).await;
+    rig.0.env.extend(collector.env());
+    rig.home()
+        .delete("ClusterRoleBinding", "fleetward-home-access")
+        .await;
+    rig.0.launch(&[], 3).await;
+    let prometheus = Prometheus::scraping(&rig, &["hub", "w1", "w2", "w3"]).await;
+    until_met(&prometheus, "FleetwardHomeUnusable", &json!({})).await;
+    apply_all(&rig.members[0], HOME_ACCESS).await;
+    let (space, handed_over) = have_a_hard_day(&rig).await;
+    check_counts(&prometheus, handed_over).await;
+
+    let (server, closed) = (FileServer::start(None).await, Port::reserve().unwrap());
+    roll_out(&rig, &server, &closed).await;
+    for (alert, name) in [
+        ("FleetwardRolloutHalted", "halted"),
+        ("FleetwardRolloutAwaitingApproval", "gated"),
+        ("FleetwardRolloutStalled", "stalled"),
+    ] {
+        let labels = json!({ "rollout": format!("fleetward-system/{name}"), "tenant": "platform" });
+        until_met(&prometheus, alert, &labels).await;
+    }
 
     let Queries { promql, traceql } = Queries::of_dashboards();
     let promql = BTreeSet::from_iter(promql);
@@ -139,10 +205,20 @@ async fn every_query_finds_what_a_real_fleet_emits() {
                 name: "app00".into(),
                 ..Default::default()
             };
-            Err(fleet.client().await.resync(request).await.map(drop))
+            Err(rig.client().await.resync(request).await.map(drop))
         })
         .await;
     }
+    check_names(&prometheus).await;
+
+    rig.stop("w1").await;
+    rig.stop("hub").await;
+    let spans = collector.spans();
+    check_moves(&spans);
+    check_traceql(traceql, &spans);
+}
+
+async fn check_counts(prometheus: &Prometheus, handed_over: u32) {
     for (query, least, most) in [
         (
             r#"sum(fleetward_instances{cluster="east", kind="Jaeger", state="ready"})"#,
@@ -173,13 +249,6 @@ async fn every_query_finds_what_a_real_fleet_emits() {
         let is_right = |found: &Vec<f64>| matches!(found[..], [it] if (least.into()..=most.into()).contains(&it));
         until(query, async || prometheus.query(query).await, is_right).await;
     }
-    check_names(&prometheus).await;
-
-    fleet.stop("w1").await;
-    fleet.stop("hub").await;
-    let spans = collector.spans();
-    check_moves(&spans);
-    check_traceql(traceql, &spans);
 }
 
 /// The manual lists exactly the metrics that there are, and the alerts use no other.
@@ -221,7 +290,9 @@ fn check_moves(spans: &[Span]) {
         let is_it = |it: &&Span| it.parent_span_id == parent.span_id && it.name == name;
         spans.iter().find(is_it).expect(name)
     };
-    assert_eq!(number(find("placement", ""), "fleetward.slots"), 64);
+    // The first may come before the cluster is ready, and place nothing.
+    let mut placements = spans.iter().filter(|it| it.name == "placement");
+    assert!(placements.any(|it| number(it, "fleetward.slots") == 64));
     assert!(number(find("handover", "w3"), "fleetward.slots") > 0);
     let failover = find("failover", "w2");
     assert!(number(failover, "fleetward.slots") > 0);

@@ -37,15 +37,19 @@ impl Prometheus {
         prometheus
     }
 
-    /// The numbers that `expression` gives now. A NaN is no data, and is left out.
-    pub async fn query(&self, expression: &str) -> Vec<f64> {
+    /// The series that `expression` gives now, each with its labels in `metric`.
+    pub async fn series(&self, expression: &str) -> Vec<Value> {
         let mut path = String::from("/api/v1/query?query=");
         for byte in expression.bytes() {
             write!(path, "%{byte:02X}").unwrap();
         }
-        let result = &self.ask(&path).await["result"];
-        let number = |sample: &Value| sample["value"][1].as_str().unwrap().parse().unwrap();
-        let numbers = result.as_array().unwrap().iter().map(number);
+        serde_json::from_value(self.ask(&path).await["result"].take()).unwrap()
+    }
+
+    /// Their numbers. A NaN is no data, and is left out.
+    pub async fn query(&self, expression: &str) -> Vec<f64> {
+        let number = |sample: Value| sample["value"][1].as_str().unwrap().parse().unwrap();
+        let numbers = self.series(expression).await.into_iter().map(number);
         numbers.filter(|it: &f64| !it.is_nan()).collect()
     }
 
