@@ -24,8 +24,8 @@ mod spread;
 mod support;
 mod workload;
 
-const EXPERIMENTS: [&str; 8] = [
-    "converge", "settled", "growth", "workers", "clusters", "fairness", "hub", "page",
+const EXPERIMENTS: [&str; 9] = [
+    "converge", "settled", "growth", "workers", "clusters", "fairness", "hub", "page", "rollout",
 ];
 
 #[tokio::main]
@@ -50,6 +50,7 @@ async fn main() {
             "fairness" => fairness::measure(instances).await,
             "hub" => hub::measure(instances).await,
             "page" => hub::page::measure(instances / 10).await,
+            "rollout" => hub::rollout::measure(instances).await,
             other => panic!("there is no experiment {other}; choose from {EXPERIMENTS:?}"),
         }
     }

@@ -1,19 +1,22 @@
 //! Stands in for many API servers, as far as a hub uses one. Each is a path of one TLS listener, so
-//! the hub still pays for a connection, three watches and a ledger in each.
+//! the hub still pays for a connection, its watches and a ledger in each.
 
 use std::{
     collections::BTreeMap,
     convert::Infallible,
     net::SocketAddr,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use futures::stream;
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::{
-    Request, Response,
+    Method, Request, Response, StatusCode,
     body::{Bytes, Frame, Incoming},
     http::request::Parts,
     server::conn::http2,
@@ -21,9 +24,18 @@ use hyper::{
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
-use tokio::{net::TcpSocket, time::sleep};
+use tokio::{
+    net::TcpSocket,
+    time::{Instant, sleep},
+};
 use tokio_rustls::{TlsAcceptor, rustls::ServerConfig};
 
+use super::{
+    journal::{Journal, Write},
+    sets::Sets,
+};
+
+const FLEETWARD_API: &str = "apis/fleetward.io/v1alpha1/";
 const BINDINGS: &str = "apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
 const WATCH_TIME: Duration = Duration::from_secs(30);
 const PAGE_SIZE: usize = 250;
@@ -39,6 +51,11 @@ pub fn name(cluster: usize) -> String {
     format!("cluster-{cluster}")
 }
 
+/// The inverse of [`name`].
+pub fn number(name: &str) -> usize {
+    name.rsplit('-').next().unwrap().parse().unwrap()
+}
+
 /// The namespace, name and UID of a Jaeger.
 pub fn instance(cluster: usize, number: usize) -> [String; 3] {
     [
@@ -52,19 +69,22 @@ pub fn instance(cluster: usize, number: usize) -> [String; 3] {
 pub struct Clusters {
     address: SocketAddr,
     authority: String,
+    all: Vec<Mutex<Cluster>>,
+    pub journal: Journal,
 }
 
-struct Cluster {
+pub struct Cluster {
     number: usize,
-    jaegers: usize,
-    /// By path.
+    pub jaegers: usize,
+    pub sets: Sets,
+    /// All else, by path.
     objects: BTreeMap<String, Value>,
     version: u64,
 }
 
 impl Clusters {
     /// One cluster for each of `sizes`, with that many Jaegers.
-    pub fn serve(sizes: &[usize]) -> Self {
+    pub fn serve(sizes: &[usize]) -> Arc<Self> {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = identity.signing_key.serialize_der().try_into().unwrap();
         #[allow(deprecated, reason = "ring is the only provider that is compiled in")]
@@ -79,14 +99,19 @@ impl Clusters {
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         // The hub connects to all of them at once.
         let listener = socket.listen(4096).unwrap();
-        let address = listener.local_addr().unwrap();
         let cluster =
             |(number, jaegers): (usize, &usize)| Mutex::new(Cluster::new(number, *jaegers));
-        let clusters: Arc<[_]> = sizes.iter().enumerate().map(cluster).collect();
+        let clusters = Arc::new(Self {
+            address: listener.local_addr().unwrap(),
+            authority: STANDARD.encode(identity.cert.pem()),
+            all: sizes.iter().enumerate().map(cluster).collect(),
+            journal: Journal::default(),
+        });
+        let served = clusters.clone();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 socket.set_nodelay(true).unwrap();
-                let (accepting, clusters) = (acceptor.accept(socket), clusters.clone());
+                let (accepting, clusters) = (acceptor.accept(socket), served.clone());
                 let service = service_fn(move |request| answer(clusters.clone(), request));
                 tokio::spawn(async move {
                     let connection = TokioIo::new(accepting.await.ok()?);
@@ -95,8 +120,15 @@ impl Clusters {
                 });
             }
         });
-        let authority = STANDARD.encode(identity.cert.pem());
-        Self { address, authority }
+        clusters
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn lock(&self, cluster: usize) -> MutexGuard<'_, Cluster> {
+        self.all[cluster].lock().unwrap()
     }
 
     pub fn kubeconfig(&self, cluster: usize) -> String {
@@ -112,29 +144,44 @@ impl Clusters {
 }
 
 async fn answer(
-    clusters: Arc<[Mutex<Cluster>]>,
+    clusters: Arc<Clusters>,
     request: Request<Incoming>,
 ) -> hyper::Result<Response<impl hyper::body::Body<Data = Bytes, Error = Infallible>>> {
-    let (head, body) = request.into_parts();
+    let (arrived, (head, body)) = (Instant::now(), request.into_parts());
     let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
     let (number, path) = head.uri.path()[1..].split_once('/').unwrap();
-    let is_watch = parameter(&head, "watch").is_some();
-    let reply = (!is_watch).then(|| {
-        let mut cluster = clusters[number.parse::<usize>().unwrap()].lock().unwrap();
-        cluster.answer(&head, path, body)
-    });
-    let code = if reply == Some(None) { 404 } else { 200 };
-    let text = reply.map(|it| it.unwrap_or_default().to_string());
-    let frames = stream::once(async move {
-        if is_watch {
-            sleep(WATCH_TIME).await;
-        }
-        Ok(Frame::data(text.unwrap_or_default().into()))
-    });
+    let cluster = number.parse().unwrap();
+    if head.method != Method::GET {
+        let resource = resource(path).into();
+        clusters.journal.note_write(Write {
+            cluster,
+            resource,
+            arrived,
+        });
+    }
+    let (code, text) = if parameter(&head, "watch").is_some() {
+        (StatusCode::OK, clusters.lock(cluster).watch(&head, path))
+    } else {
+        let reply = clusters.lock(cluster).answer(&head, path, body);
+        let (code, object) =
+            reply.map_or_else(|code| (code, Value::Null), |it| (StatusCode::OK, it));
+        (code, stream::iter([object.to_string()]).boxed())
+    };
+    let frames = text.map(|it| Ok(Frame::data(it.into())));
     Ok(Response::builder()
         .status(code)
         .body(StreamBody::new(frames))
         .unwrap())
+}
+
+/// The last resource or subresource in `path`. After the API version, they alternate with names.
+fn resource(path: &str) -> &str {
+    let prefix = if path.starts_with("apis/") { 3 } else { 2 };
+    path.split('/')
+        .skip(prefix)
+        .step_by(2)
+        .last()
+        .unwrap_or(path)
 }
 
 fn parameter<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
@@ -158,13 +205,37 @@ impl Cluster {
         Self {
             number,
             jaegers,
+            sets: Sets::default(),
             objects: objects.map(|(path, object)| (path.into(), object)).into(),
             version: 1,
         }
     }
 
+    /// The lines of a watch. Only sets have events.
+    fn watch(&mut self, request: &Parts, path: &str) -> BoxStream<'static, String> {
+        let events = if path.starts_with(FLEETWARD_API) {
+            let since = parameter(request, "resourceVersion").unwrap();
+            self.sets
+                .watch(since.parse().unwrap())
+                .map(|it| it.event())
+                .boxed()
+        } else {
+            stream::pending().boxed()
+        };
+        events.take_until(sleep(WATCH_TIME)).boxed()
+    }
+
+    fn answer(&mut self, request: &Parts, path: &str, body: Value) -> Result<Value, StatusCode> {
+        match path.strip_prefix(FLEETWARD_API) {
+            Some(path) => self.sets.answer(&request.method, path, &body),
+            None => self
+                .answer_other(request, path, body)
+                .ok_or(StatusCode::NOT_FOUND),
+        }
+    }
+
     /// `None` is not found.
-    fn answer(&mut self, request: &Parts, path: &str, body: Value) -> Option<Value> {
+    fn answer_other(&mut self, request: &Parts, path: &str, body: Value) -> Option<Value> {
         match (request.method.as_str(), path.rsplit('/').next()?) {
             ("GET", "jaegers") => Some(self.page_of_jaegers(parameter(request, "continue"))),
             ("GET", last) if LISTS.contains(&last) => {

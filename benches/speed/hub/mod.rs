@@ -1,7 +1,10 @@
 //! The real hub with a fleet that no one machine could hold: its clusters and workers are simulated.
 
 mod clusters;
+mod journal;
 pub mod page;
+pub mod rollout;
+mod sets;
 mod workers;
 
 use std::{sync::Arc, time::Duration};
@@ -29,15 +32,15 @@ struct Simulation {
     fleet: Fleet,
     instances: usize,
     startup: Duration,
-    sizes: Arc<[usize]>,
     version: String,
     workers: Vec<AbortOnDropHandle<()>>,
-    _clusters: Clusters,
+    clusters: Arc<Clusters>,
 }
 
 impl Simulation {
-    /// `clusters` clusters with a hundred instances each on average, in Zipf's proportions.
-    async fn start(clusters: usize) -> Self {
+    /// `clusters` clusters with a hundred instances each on average, in Zipf's proportions, and
+    /// a hub with `flags`.
+    async fn start(clusters: usize, flags: &[&str]) -> Self {
         let harmonic: f64 = (1..=clusters).map(|rank| 1.0 / rank as f64).sum();
         #[expect(
             clippy::cast_possible_truncation,
@@ -45,7 +48,7 @@ impl Simulation {
             reason = "it is a small count"
         )]
         let size = |rank| ((clusters * 100) as f64 / harmonic / rank as f64).round() as usize;
-        let sizes: Arc<[usize]> = (1..=clusters).map(size).collect();
+        let sizes: Vec<usize> = (1..=clusters).map(size).collect();
 
         let mut fleet = Fleet::over(Vec::new());
         let simulated = Clusters::serve(&sizes);
@@ -53,15 +56,14 @@ impl Simulation {
             fleet.write_kubeconfig(&clusters::name(number), &simulated.kubeconfig(number));
         }
         let started = Instant::now();
-        fleet.start_hub(&[]);
+        fleet.start_hub(flags);
         let mut simulation = Self {
             version: version_of(&fleet).await,
             fleet,
             instances: sizes.iter().sum(),
             startup: Duration::ZERO,
-            sizes,
             workers: Vec::new(),
-            _clusters: simulated,
+            clusters: simulated,
         };
         for _ in 0..WORKERS {
             simulation.add_worker();
@@ -74,7 +76,12 @@ impl Simulation {
     /// Returns its name.
     fn add_worker(&mut self) -> String {
         let (name, hub) = (format!("w{}", self.workers.len()), self.fleet.hub_address());
-        let worker = Worker::start(name.clone(), hub, self.version.clone(), self.sizes.clone());
+        let worker = Worker::start(
+            name.clone(),
+            hub,
+            self.version.clone(),
+            self.clusters.clone(),
+        );
         self.workers.push(worker);
         name
     }
@@ -90,7 +97,7 @@ impl Simulation {
 }
 
 pub async fn measure(clusters: usize) {
-    let mut simulation = Simulation::start(clusters).await;
+    let mut simulation = Simulation::start(clusters, &[]).await;
     let (instances, startup) = (simulation.instances, simulation.startup);
     let fleet = &simulation.fleet;
     let cpu = cpu_seconds(fleet, HUB);

@@ -21,7 +21,7 @@ const SEARCH: &str = "new Promise((done) => {
 })";
 
 pub async fn measure(clusters: usize) {
-    let simulation = Simulation::start(clusters).await;
+    let simulation = Simulation::start(clusters, &[]).await;
     let page = format!("http://{}/", simulation.fleet.address_of(HUB, "http").await);
     let (mut browser, mut loads, mut searches) = (Browser::start().await, Vec::new(), Vec::new());
     let shown = "texts('#matches').join().replace(/\\D/g, '')";
