@@ -1,7 +1,7 @@
 //! Installs and annotates CRDs.
 
 use fleetward_model::{
-    ApiError, Patch,
+    ApiError, FleetName, Object, Patch,
     crd::{CRDS, is_outdated},
 };
 use serde_json::{Value, json};
@@ -31,4 +31,26 @@ pub async fn install(api: &ApiServer, crd: &Value) -> Result<(), ApiError> {
         api.patch(const { &CRDS }, None, name, Patch::Apply(&manifest))
     };
     applying.await.map(drop)
+}
+
+/// On the CRD of rollouts: the fleet whose home the cluster is.
+pub const HOME_OF: &str = "fleetward.io/home-of";
+
+/// Makes the cluster the home of `fleet`, unless it is another's. `rollouts` is the name of their CRD.
+/// Returns whose home it is.
+pub async fn claim_home(
+    api: &ApiServer,
+    rollouts: &str,
+    fleet: &FleetName,
+) -> Result<FleetName, ApiError> {
+    let live = api.get(&CRDS, None, rollouts).await?;
+    if let Some(holder) = live.as_ref().and_then(|it| it.annotation(HOME_OF)) {
+        return Ok(holder.into());
+    }
+    let version = live.as_ref().map(Object::resource_version);
+    let claim =
+        json!({ "metadata": { "resourceVersion": version, "annotations": { HOME_OF: fleet } } });
+    api.patch(&CRDS, None, rollouts, Patch::Merge(&claim))
+        .await?;
+    Ok(fleet.clone())
 }

@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     ApiServer,
     accounts::{Accounts, IN_USE, ROLE, RevocationTokens, is_in_use},
+    definitions::HOME_OF,
     error::optional,
     ledger::{self, ReadError},
     resources::{CLUSTER_ROLES, CONFIG_MAPS},
@@ -90,21 +91,21 @@ impl Uninstall<'_> {
         removed.extend(names.map(|name| format!("ServiceAccount and ClusterRoleBinding {name}")));
 
         for kind in self.kinds.iter().chain([self.rollouts]) {
-            let instances = match api.list(kind, None, "").await {
+            let crd = match api.get(&CRDS, None, &kind.qualified_name()).await {
                 // No hub with this account can have used the kind: the cluster is not the home, or
                 // the account is older than the kind.
-                Err(error)
-                    if matches!(error.cause, Cause::Forbidden(_))
-                        && self.is_unknown(kind).await =>
-                {
-                    continue;
-                }
-                listed => optional(listed)?,
+                Err(error) if matches!(error.cause, Cause::Forbidden(_)) => continue,
+                crd => crd?,
             };
+            let home_of = crd.as_ref().and_then(|it| it.annotation(HOME_OF));
+            if kind == self.rollouts && home_of != Some(self.fleet.as_str()) {
+                continue;
+            }
+            let instances = optional(api.list(kind, None, "").await)?;
             for instance in instances.into_iter().flatten() {
                 removed.extend(self.withdraw(kind, instance).await?);
             }
-            if let Some(crd) = api.get(&CRDS, None, &kind.qualified_name()).await? {
+            if let Some(crd) = crd {
                 removed.extend(self.withdraw(&CRDS, crd).await?);
             }
         }
@@ -119,12 +120,6 @@ impl Uninstall<'_> {
             removed.extend(exists.then(|| resource.kind.object(namespace, name).to_string()));
         }
         Ok(())
-    }
-
-    /// Whether the account may not even read the CRD of `kind`.
-    async fn is_unknown(&self, kind: &Resource) -> bool {
-        let read = self.api.get(&CRDS, None, &kind.qualified_name()).await;
-        read.is_err_and(|it| matches!(it.cause, Cause::Forbidden(_)))
     }
 
     /// Marks the workers' role as no longer in use, and fails if a hub objects. It has to ask: a hub
@@ -155,7 +150,7 @@ impl Uninstall<'_> {
             let (namespace, name) = (object.namespace(), object.name());
             let withdrawal = Withdrawal::of_finalizers(&object)
                 .and_labels(&self.claim)
-                .and_annotations(&[ADOPTED, PAUSED]);
+                .and_annotations(&[ADOPTED, PAUSED, HOME_OF]);
             let place = kind.kind.clone().object(namespace, name);
             let removed = withdrawal.removed().iter();
             let removed: Vec<_> = removed.map(|it| format!("{it} of {place}")).collect();

@@ -78,7 +78,7 @@ const ROLLOUT_PHASE: Metric = Metric::new(
 );
 const ROLLOUT_STALLED: Metric = Metric::new(
     "fleetward_rollout_stalled",
-    "Whether the rollout waits for clusters that have failed or are unavailable, or cannot store its state.",
+    "Whether the rollout waits for a source or for clusters that have failed or are unavailable, or cannot store its state.",
 );
 const ROLLOUT_REVISION: Metric = Metric::new(
     "fleetward_rollout_revision",
@@ -198,7 +198,7 @@ fn scrape_rollouts(controller: &Controller, scrape: &mut Scrape) {
         }
         let is_stalled = matches!(
             view.reason,
-            Reason::ClustersFailed | Reason::ClustersUnavailable
+            Reason::ClustersFailed | Reason::ClustersUnavailable | Reason::AwaitingSource
         );
         scrape.gauge(
             ROLLOUT_STALLED,

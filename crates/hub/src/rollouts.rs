@@ -17,7 +17,11 @@ use crate::{config::Config, leader::Leader, rpc::resync, state::ClusterView};
 pub(crate) fn controller(config: &Config) -> Option<Controller> {
     config.drivers.for_kind(&SET.kind.kind)?;
     let kinds = config.drivers.iter().map(|it| it.resource()).collect();
-    Some(Controller::new(config.home.clone()?, kinds))
+    Some(Controller::new(
+        config.fleet.clone(),
+        config.home.clone()?,
+        kinds,
+    ))
 }
 
 /// Never ends.

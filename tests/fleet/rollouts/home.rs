@@ -10,6 +10,7 @@ use super::rig::{
     ACCOUNT, HOME_ACCESS, HUB_ACCESS, NAMESPACE, ROLLOUT, Rig, SET, apply_all, standing,
 };
 use crate::support::{
+    Fleet, Member,
     collector::{Collector, attribute},
     command,
     objects::config_map,
@@ -29,6 +30,21 @@ async fn without_a_home_the_commands_say_how_to_get_one() {
             .await
             .assert_fails_with(&["--home CLUSTER", "--home-kubeconfig"]);
     }
+}
+
+#[tokio::test]
+async fn a_second_fleet_does_not_get_the_homes_rollouts() {
+    let (rig, mut other) = (
+        super::rig::shared().await,
+        Fleet::over(vec![Member::pooled("other").await]),
+    );
+    rig.cli(&["get", "rollouts", "-o", "json"]).await.json();
+    let home = format!("--home-kubeconfig={}", rig.path("kubeconfigs/stage.yaml"));
+    other.launch(&["--fleet=second", &home], 1).await;
+    other
+        .cli(&["get", "rollouts"])
+        .await
+        .assert_fails_with(&["home of the fleet default"]);
 }
 
 #[tokio::test]

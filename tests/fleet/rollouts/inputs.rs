@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::rig::{ACCOUNT, ROLLOUT, SET, shared};
 use crate::support::{
+    Member,
     file_server::FileServer,
     objects::{config_map, documents, secret},
     until,
@@ -78,7 +79,7 @@ async fn only_a_labelled_secret_is_distributed_and_each_content_is_a_revision() 
     assert!(
         rig.members
             .iter()
-            .flat_map(|it| it.writes())
+            .flat_map(Member::writes)
             .all(|it| it.code != 403 || !it.user.ends_with(ACCOUNT))
     );
 }

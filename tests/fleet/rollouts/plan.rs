@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::rig::{ROLLOUT, Rig, shared};
 use crate::support::{
-    Output,
+    Member, Output,
     objects::{config_map, declared, documents, secret},
 };
 
@@ -51,7 +51,7 @@ async fn a_plan_groups_like_clusters_hides_secrets_and_stores_nothing() {
         !output.stdout.contains("fleetward-manifests-") && !output.stdout.contains("not complete"),
         "{output:#?}"
     );
-    let writes = rig.members.iter().flat_map(|it| it.writes());
+    let writes = rig.members.iter().flat_map(Member::writes);
     let writes: Vec<_> = writes
         .filter(|it| it.received >= start && it.name == "planned")
         .collect();

@@ -9,13 +9,24 @@ use serde_json::{Value, json};
 use super::rig::{NAMESPACE, ROLLOUT, Rig, SET, standing};
 use crate::{
     access::{callers, token_of},
-    support::objects::{config_map, declared, namespace, secret},
+    support::{
+        Output,
+        objects::{config_map, declared, namespace, secret},
+    },
 };
 
 const TENANTS: &str = "tenants:
 - { name: red, namespaces: [red], clusters: [stage, prod-a], rollouts: true }
 - { name: blue, namespaces: [blue] }
 ";
+
+/// Runs the command of these `words` as `caller`.
+async fn call(rig: &Rig, caller: &str, words: &str) -> Output {
+    let file = rig.path(caller);
+    std::fs::write(&file, token_of(caller)).unwrap();
+    let args: Vec<_> = words.split(' ').chain(["--token-file", &file]).collect();
+    rig.cli(&args).await
+}
 
 #[tokio::test]
 async fn a_tenants_rollout_reaches_only_its_clusters_and_is_confined_there() {
@@ -44,17 +55,7 @@ async fn a_tenants_rollout_reaches_only_its_clusters_and_is_confined_there() {
     );
     rig.until("red/app", |it| !it.gates.is_empty()).await;
 
-    let call = async |caller: &str, words: &str| {
-        let file = rig.path(caller);
-        std::fs::write(&file, token_of(caller)).unwrap();
-        rig.cli(
-            &words
-                .split(' ')
-                .chain(["--token-file", &file])
-                .collect::<Vec<_>>(),
-        )
-        .await
-    };
+    let call = async |caller, words| call(&rig, caller, words).await;
     call("blue-admin", "rollout approve app -n red --wave all")
         .await
         .assert_fails_with(&["no rollout red/app"]);

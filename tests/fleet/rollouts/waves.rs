@@ -234,11 +234,8 @@ async fn a_cluster_whose_instance_is_paused_is_skipped_and_catches_up() {
     rig.declare("held", &spec("info")).await;
     rig.until_phase("held", 1, Complete).await;
     let steer = async |verb| {
-        assert!(
-            rig.cli(&[verb, "jaeger/held", "--cluster", "prod-a"])
-                .await
-                .succeeded
-        )
+        let output = rig.cli(&[verb, "jaeger/held", "--cluster", "prod-a"]).await;
+        assert!(output.succeeded, "{output:#?}");
     };
     steer("pause").await;
     rig.until("held", |it| {

@@ -16,7 +16,8 @@ use fleetward_cluster::{
 };
 use fleetward_manifests::kinds::{ROLLOUT, SET};
 use fleetward_model::{
-    Backoff, InstanceKey, NAMESPACE, Object, Resource, Scope, TenantName, crd::as_installed,
+    ApiError, Backoff, FleetName, InstanceKey, NAMESPACE, Object, Resource, Scope, TenantName,
+    crd::as_installed,
 };
 use futures::{FutureExt, StreamExt};
 use parking_lot::{Mutex, RwLock};
@@ -44,6 +45,7 @@ const WAITING_COMMANDS: usize = 16;
 
 /// The rollouts of one leading hub.
 pub struct Controller {
+    fleet: FleetName,
     home: Home,
     kinds: Arc<[Resource]>,
     /// `None` until the home has answered, one way or the other.
@@ -62,8 +64,9 @@ struct Handle {
 
 impl Controller {
     /// One that has yet to [run](Self::run). `kinds` are those of instances.
-    pub fn new(home: Home, kinds: Vec<Resource>) -> Self {
+    pub fn new(fleet: FleetName, home: Home, kinds: Vec<Resource>) -> Self {
         Self {
+            fleet,
             home,
             kinds: kinds.into(),
             session: watch::Sender::default(),
@@ -111,10 +114,20 @@ impl Controller {
         let preparing = async {
             definitions::install(&api, &as_installed(&crd())).await?;
             ensure_namespace(&api, NAMESPACE).await?;
-            cluster_identity(&api).await
+            let holder =
+                definitions::claim_home(&api, &ROLLOUT.qualified_name(), &self.fleet).await?;
+            Ok::<_, ApiError>((holder, cluster_identity(&api).await?))
         };
+        let (holder, identity) = preparing.await.map_err(|it| it.to_string())?;
+        // Each fleet would carry the other's rollouts to its own clusters.
+        if holder != self.fleet {
+            let (crd, annotation) = (ROLLOUT.qualified_name(), definitions::HOME_OF);
+            return Err(format!(
+                "it is the home of the fleet {holder}; if that is gone, remove the annotation {annotation} from the CRD {crd}"
+            ));
+        }
         let session = Session {
-            identity: preparing.await.map_err(|it| it.to_string())?,
+            identity,
             api,
             member: self.home.member.clone(),
             members,
