@@ -1,7 +1,7 @@
 //! All that an open page is told, in one response that lasts: a JSON object on each line.
 //!
 //! A line has `events` of `WatchInstances`; or the hub's time as `now`, with an `overview` if that
-//! has changed; or, as the last line, an `error`.
+//! has changed; or the `rollouts`, when they have changed; or, as the last line, an `error`.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -21,11 +21,13 @@ use fleetward_model::tenancy::Role;
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::time::sleep;
-use tonic::{Status, Streaming};
+use tokio::time::{sleep, timeout};
+use tonic::{Code, Status, Streaming};
 
 /// The page takes a silence of several of these for a dead stream.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+/// Rollouts that take longer than this to list are no longer shown.
+const ROLLOUTS_DEADLINE: Duration = Duration::from_secs(5);
 const EVENTS_PER_LINE: usize = 500;
 
 type Line = Result<Value, Status>;
@@ -37,7 +39,11 @@ pub(crate) async fn serve(
     let mut fleet = gateway.fleet(&visitor)?;
     let everything = v1::WatchInstancesRequest::default();
     let watch = fleet.watch_instances(everything).await?.into_inner();
-    let lines = stream::select(heartbeats(fleet, visitor.principal), events(watch));
+    let polled = stream::select(
+        heartbeats(fleet.clone(), visitor.principal),
+        rollouts(fleet),
+    );
+    let lines = stream::select(polled, events(watch));
     let headers = [
         ("content-type", "application/x-ndjson"),
         // Or else nginx, in front of the hub, would hold the lines back.
@@ -73,6 +79,36 @@ fn heartbeats(fleet: FleetClient<Transport>, visitor: Principal) -> impl Stream<
             Ok::<_, Status>(Some((line, Some(overview))))
         }
     })
+}
+
+/// These are asked for apart from the heartbeats, so that a home which is slow or down hides
+/// nothing else. It ends at once if the hub has no home.
+fn rollouts(fleet: FleetClient<Transport>) -> impl Stream<Item = Line> {
+    stream::unfold(None, move |last: Option<Value>| {
+        let mut fleet = fleet.clone();
+        async move {
+            loop {
+                if last.is_some() {
+                    sleep(HEARTBEAT_INTERVAL).await;
+                }
+                let listing = list_rollouts(&mut fleet).await?;
+                if last.as_ref() != Some(&listing) {
+                    return Some((Ok(json!({ "rollouts": listing })), Some(listing)));
+                }
+            }
+        }
+    })
+}
+
+/// The reply to `ListRollouts`, or why there is none as `error`. `None` if rollouts are off.
+async fn list_rollouts(fleet: &mut FleetClient<Transport>) -> Option<Value> {
+    let asking = fleet.list_rollouts(v1::ListRolloutsRequest::default());
+    match timeout(ROLLOUTS_DEADLINE, asking).await {
+        Ok(Ok(reply)) => Some(to_json(reply.get_ref())),
+        Ok(Err(status)) if status.code() == Code::FailedPrecondition => None,
+        Ok(Err(status)) => Some(json!({ "error": status.message() })),
+        Err(_) => Some(json!({ "error": "the hub did not list them in time" })),
+    }
 }
 
 fn until_error(lines: impl Stream<Item = Line>) -> impl Stream<Item = Value> {
@@ -118,8 +154,10 @@ impl Overview {
                 "name": (!visitor.is_anonymous()).then(|| visitor.to_string()),
                 "role": visitor.role().to_string(),
                 "tenant": visitor.tenant().map(ToString::to_string),
-                // This only hides the button. The `Fleet` service decides.
+                // These only hide buttons. The `Fleet` service decides.
                 "mayResync": visitor.role() >= Role::Operator,
+                "mayPause": visitor.role() >= Role::Operator && !visitor.is_anonymous(),
+                "mayApprove": visitor.role() >= Role::Admin,
             },
         })
     }

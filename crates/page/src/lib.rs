@@ -1,4 +1,4 @@
-//! Fleetward's status page: the files of `assets/`, and the three calls that they make.
+//! Fleetward's status page: the files of `assets/`, and the calls that they make.
 //!
 //! The page has no rights and no state of its own. Each call goes to the `Fleet` service as the
 //! visitor, so it meets the same roles, limits and audit log as over gRPC.
@@ -6,6 +6,7 @@
 mod assets;
 mod cross_site;
 mod feed;
+mod rollouts;
 
 use axum::{
     Json, Router,
@@ -27,6 +28,7 @@ pub fn routes(gateway: Gateway) -> Router {
         .route("/page/feed", get(feed::serve))
         .route("/page/describe", get(describe))
         .route("/page/resync", post(resync))
+        .merge(rollouts::routes())
         .route_layer(middleware::from_fn(cross_site::own_scripts_only))
         .with_state(gateway)
         .merge(assets::routes())
