@@ -1,4 +1,4 @@
-// The filters and the open instance live in the address, and nowhere else.
+// The filters and what is open live in the address, and nowhere else.
 
 /** @typedef {Record<string, string>} View The query's parameters. An empty one is unset. */
 
@@ -36,4 +36,19 @@ export function keyOf({ cluster, kind, namespace, name }) {
 export function parseKey(key) {
   const [name = "", namespace = "", kind = "", ...cluster] = key.split("/").reverse();
   return { cluster: cluster.reverse().join("/"), kind, namespace, name };
+}
+
+/** @param {RolloutName} rollout */
+export function rolloutKeyOf({ namespace, name }) {
+  return `${namespace}/${name}`;
+}
+
+/**
+ * Without a namespace, the hub takes its own.
+ * @param {string} key
+ * @returns {RolloutName}
+ */
+export function parseRolloutKey(key) {
+  const slash = key.indexOf("/");
+  return { namespace: key.slice(0, Math.max(slash, 0)), name: key.slice(slash + 1) };
 }

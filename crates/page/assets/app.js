@@ -10,6 +10,8 @@ import { follow } from "./hub.js";
 import { rewindList, showList } from "./list.js";
 import { leavePlace, seekPlace } from "./place.js";
 import { showPlacement } from "./placement.js";
+import { closeRollout, showRollout } from "./rollout.js";
+import { showRollouts } from "./rollouts.js";
 import { explain, setClock } from "./words.js";
 
 /** Changes are gathered for this long, and drawn together. */
@@ -34,12 +36,12 @@ function draw() {
   drawTimer = 0;
   const overview = fleet.isSynced ? fleet.overview : undefined;
   const wasHidden = main.hidden;
-  if (!overview && !wasHidden) leavePlace(closeDetail);
+  if (!overview && !wasHidden) leavePlace(closeDrawers);
   main.hidden = find("#live", HTMLElement).hidden = !overview;
   if (!overview) return drawNotice();
 
   const [view, { rows, uncounted }, { status, visitor }] = [currentView(), fleet, overview];
-  const filters = linkTo({ ...view, open: "" });
+  const filters = linkTo({ ...view, open: "", rollout: "", find: "" });
   if (filters !== drawnFilters) rewindList();
   drawnFilters = filters;
   show(notice);
@@ -48,13 +50,21 @@ function draw() {
     find("#visitor", HTMLElement),
     visitor.name ? `${visitor.name} · ${visitor.role} of ${visitor.tenant ?? "the fleet"}` : "",
   );
-  showHealth(rows, overview, uncounted);
+  showHealth(rows, overview, uncounted, fleet.rollouts);
+  showRollouts(status.hasRollouts ? fleet.rollouts : undefined, view);
   showPlacement(rows, overview, view);
   showFilters(rows, view);
   showList(filter(rows, view), rows.length, uncounted.length === 0);
   if (wasHidden) seekPlace();
+  // An instance that is opened from a rollout lies over it.
+  showRollout((status.hasRollouts && view.rollout) || "", visitor);
   showDetail(view.open ?? "", fleet, visitor.mayResync);
   seekPlace();
+}
+
+function closeDrawers() {
+  closeDetail();
+  closeRollout();
 }
 
 /** Takes the place of everything else, since what was last known may no longer be true. */
@@ -108,7 +118,8 @@ addEventListener("click", (event) => {
   if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   go(link.search || "?");
-  if (link.closest("main")) find("#instances", HTMLElement).scrollIntoView({ block: "nearest" });
+  const leadsToList = link.closest("main") && !currentView().rollout;
+  if (leadsToList) find("#instances", HTMLElement).scrollIntoView({ block: "nearest" });
 });
 addEventListener("popstate", draw);
 document.addEventListener("visibilitychange", followVisibility);

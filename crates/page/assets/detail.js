@@ -5,13 +5,21 @@
 /** @import { Content } from "./dom.js" */
 /** @import { Fleet, Row } from "./fleet.js" */
 
-import { currentView, go, keyOf, linkTo, parseKey } from "./address.js";
+import { currentView, keyOf, linkTo, parseKey } from "./address.js";
 import { element, find, show } from "./dom.js";
+import {
+  entry,
+  facts,
+  followClosing,
+  REFRESH_MILLISECONDS,
+  section,
+  stamped,
+  warning,
+} from "./drawer.js";
 import { describe, resync } from "./hub.js";
 import { seekPlace } from "./place.js";
 import { age, badge, counted, explain, word } from "./words.js";
 
-const REFRESH_MILLISECONDS = 1500;
 /** The state whose look each health of a child has, the most urgent first. */
 const HEALTHS = new Map([
   ["failed", "failed"],
@@ -40,15 +48,7 @@ const outcome = find("#outcome", HTMLElement);
 /** @type {Open} */
 let current = { key: "", closing: new AbortController() };
 
-find("#close", HTMLButtonElement).addEventListener("click", close);
-// Escape closes the dialog without asking, and the address must follow.
-dialog.addEventListener("close", () => {
-  if (current.key && !dialog.open) close();
-});
-// Only the backdrop is the dialog itself: its content covers the rest.
-dialog.addEventListener("mousedown", (event) => {
-  if (event.target === dialog && event.offsetX < 0) close();
-});
+followClosing(dialog, ["open"], () => current.key !== "");
 button.addEventListener("click", async () => {
   const open = current;
   // Unlike `disabled`, this keeps the focus.
@@ -63,14 +63,8 @@ button.addEventListener("click", async () => {
   if (open.closing.signal.aborted) return;
   button.ariaDisabled = null;
   open.resyncedIn = word(state ?? open.row?.state ?? "gone");
-  const now = new Date();
-  const time = element("time", { datetime: now.toISOString() }, now.toLocaleTimeString());
-  show(outcome, time, ` ${said}`);
+  show(outcome, stamped(String(said)));
 });
-
-function close() {
-  go(linkTo({ ...currentView(), open: "" }));
-}
 
 /** @param {ResyncResponse} reply */
 function sumUp({ results: [result] }) {
@@ -166,12 +160,7 @@ function drawContent() {
     isStale = word(details.instance.state) !== row.state;
   }
   content.classList.toggle("stale", isStale);
-  show(content, element("div.summary", {}, summary), facts(row), sections);
-}
-
-/** @param {string} text */
-function warning(text) {
-  return element("p.note", { role: "alert" }, text);
+  show(content, element("div.summary", {}, summary), factsOf(row), sections);
 }
 
 /** @param {Description} description */
@@ -212,61 +201,16 @@ function sectionsOf({ instance, unavailable, obstacles, plans, children, conditi
 }
 
 /** @param {Instance} instance */
-function facts({ cluster, namespace, kind, tenant, worker, slot }) {
-  const pairs = Object.entries({
+function factsOf({ cluster, namespace, kind, version, tenant, worker, slot }) {
+  return facts({
     Cluster: cluster,
     Namespace: namespace || "cluster-scoped",
     Kind: kind,
+    Version: version || "unknown",
     Tenant: tenant,
     Worker: worker || "none",
     Slot: String(slot),
   });
-  return element(
-    "dl.facts",
-    {},
-    pairs.map(([name, value]) =>
-      element("div", {}, element("dt", {}, name), element("dd", {}, value)),
-    ),
-  );
-}
-
-/**
- * @template T
- * @param {string} name
- * @param {string} heading
- * @param {T[]} items
- * @param {(item: T) => Content[]} draw
- */
-function section(name, heading, items, draw) {
-  const list = element(
-    "ul",
-    {},
-    items.map((item) => {
-      const row = element("li", {}, draw(item));
-      // A link that has the focus must never come to lead elsewhere.
-      row.dataset.key = row.querySelector("a")?.href ?? "";
-      return row;
-    }),
-  );
-  const header = element("h3", {}, heading);
-  return items.length > 0 && element(`section.${name}`, { "data-key": name }, header, list);
-}
-
-/**
- * @param {Content} mark
- * @param {Content | Content[]} what
- * @param {Content} aside
- * @param {...Content} notes
- */
-function entry(mark, what, aside, ...notes) {
-  return element(
-    "div.entry",
-    {},
-    mark,
-    element("span.what", {}, what),
-    element("small", {}, aside),
-    notes.map((note) => note && element("p", {}, note)),
-  );
 }
 
 /** @param {Progress} part @returns {Content[]} */
@@ -287,7 +231,7 @@ function progress({ name, status, state, message, parts }) {
 /** @param {Reconcile} reconcile */
 function reconcile({ startedAt, duration = "0s", trigger, outcome, writes, error, traceId }) {
   const milliseconds = Math.round(Number.parseFloat(duration) * 1000);
-  const facts = ` woken by ${trigger} · ${counted(writes, "write")} · ${milliseconds} ms`;
-  const what = [outcome, element("span.reason", {}, facts)];
+  const cost = ` woken by ${trigger} · ${counted(writes, "write")} · ${milliseconds} ms`;
+  const what = [outcome, element("span.reason", {}, cost)];
   return [entry(undefined, what, age(startedAt, "", " ago"), error, traceId && `trace ${traceId}`)];
 }

@@ -23,7 +23,8 @@ filters.addEventListener("change", ({ target }) => {
   }
 });
 addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== search && !event.ctrlKey && !event.metaKey) {
+  const isTyping = event.target instanceof HTMLInputElement;
+  if (event.key === "/" && !isTyping && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     search.focus();
     search.select();

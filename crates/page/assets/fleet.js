@@ -11,6 +11,8 @@ export const STATES = ["failed", "unknown", "progressing", "pending", "paused", 
 export class Fleet {
   /** @type {Overview | undefined} */
   overview;
+  /** @type {Listing | undefined} */
+  rollouts;
   /** Whether every instance that the hub knows of has come. */
   isSynced = false;
   /** @type {string[]} The clusters that may have instances which are not among the rows. */
@@ -23,8 +25,9 @@ export class Fleet {
   #ordered;
 
   /** @param {Line} line */
-  take({ overview, events = [] }) {
+  take({ overview, rollouts, events = [] }) {
     this.overview = overview ?? this.overview;
+    this.rollouts = rollouts ?? this.rollouts;
     for (const { type, instance, uncountedClusters } of events) {
       this.isSynced ||= word(type) === "synced";
       if (["synced", "coverage"].includes(word(type))) this.uncounted = uncountedClusters;
@@ -56,8 +59,8 @@ export class Fleet {
 /** @param {string} key @param {Instance} instance @returns {Row} */
 function rowOf(key, instance) {
   const state = STATES.find((known) => known === word(instance.state)) ?? "unknown";
-  const { tenant, worker, reason, message } = instance;
-  const text = `${key} ${tenant} ${worker} ${reason} ${message}`.toLowerCase();
+  const { version, tenant, worker, reason, message } = instance;
+  const text = `${key} ${version} ${tenant} ${worker} ${reason} ${message}`.toLowerCase();
   return { ...instance, state, key, text };
 }
 

@@ -2,16 +2,22 @@
 
 /** @import { Row } from "./fleet.js" */
 
-import { linkTo } from "./address.js";
+import { linkTo, rolloutKeyOf } from "./address.js";
 import { element, find, show } from "./dom.js";
 import { groupBy, STATES } from "./fleet.js";
+import { phaseBadge, phaseOf, standing } from "./phases.js";
 import { age, badge, counted, number, some, word } from "./words.js";
 
-/** More clusters than this in one bad state share a line, to leave room for the other causes. */
-const CLUSTERS_APART = 3;
+/** More clusters or rollouts than this in one state share a line, to leave room for other causes. */
+const MOST_APART = 3;
 
-/** @param {Row[]} rows @param {Overview} overview @param {string[]} uncounted */
-export function showHealth(rows, overview, uncounted) {
+/**
+ * @param {Row[]} rows
+ * @param {Overview} overview
+ * @param {string[]} uncounted
+ * @param {Listing | undefined} listing
+ */
+export function showHealth(rows, overview, uncounted, listing) {
   const { clusters, workers } = overview;
   const unready = rows.filter((row) => row.state !== "ready");
   const byState = groupBy(rows, (row) => row.state);
@@ -45,6 +51,7 @@ export function showHealth(rows, overview, uncounted) {
 
   const causes = [
     ...troubles(overview, uncounted),
+    ...stuckRollouts(listing?.rollouts ?? []),
     ...[...groupBy(unready, (row) => `${row.state} ${row.reason}`).values()].map(sharedCause),
   ];
   const allWell = element("li.empty", {}, "Nothing needs attention.");
@@ -92,9 +99,16 @@ function* troubles({ status, clusters, workers }, uncounted) {
   if (status.tenantsError) {
     yield cause(badge("failed", "refused"), "The edit of the tenants file", status.tenantsError);
   }
+  if (status.labelsError) {
+    yield cause(badge("failed", "refused"), "The edit of the labels file", status.labelsError);
+  }
+  if (status.homeError) {
+    const effect = "Rollouts wait. Each cluster keeps its revision.";
+    yield cause(badge("failed", "unusable"), "The home of the rollouts", status.homeError, effect);
+  }
   for (const [state, group] of groupBy(clusters.filter(isUnready), (it) => word(it.state))) {
     const mark = () => badge(state === "connecting" ? "pending" : "failed", state);
-    if (group.length > CLUSTERS_APART) {
+    if (group.length > MOST_APART) {
       const names = some(
         group.map((it) => it.name),
         20,
@@ -117,6 +131,27 @@ function* troubles({ status, clusters, workers }, uncounted) {
       element("a", { href: linkTo({ worker: name }) }, `Worker ${name}`),
       lastError,
     );
+  }
+}
+
+/**
+ * The rollouts that go no further until someone acts.
+ * @param {Rollout[]} rollouts
+ */
+function* stuckRollouts(rollouts) {
+  const byPhase = groupBy(rollouts, phaseOf);
+  for (const phase of ["HALTED", "AWAITING_APPROVAL"]) {
+    const group = byPhase.get(phase);
+    if (group && group.length > MOST_APART) {
+      const names = group.map((it) => it.name);
+      yield cause(phaseBadge(group[0]), counted(group.length, "rollout"), some(names, 20));
+      continue;
+    }
+    for (const rollout of group ?? []) {
+      const href = linkTo({ rollout: rolloutKeyOf(rollout) });
+      const link = element("a", { href }, `Rollout ${rollout.name}`);
+      yield cause(phaseBadge(rollout), link, standing(rollout));
+    }
   }
 }
 

@@ -3,20 +3,31 @@
 /** The hub sends a line every two seconds. */
 const SILENCE_SECONDS = 8;
 /** The hub itself waits three for the owner. */
-const DESCRIBE_SECONDS = 5;
+const ANSWER_SECONDS = 5;
 
 /**
  * @param {string} path
- * @param {Named | undefined} named
+ * @param {object} query
  * @param {RequestInit} options
  */
-async function call(path, named, options) {
+async function call(path, query, options) {
   // Without any password that the address has, which `fetch` would refuse.
   const url = new URL(`page/${path}`, location.origin + location.pathname);
-  url.search = new URLSearchParams({ ...named }).toString();
+  url.search = new URLSearchParams({ ...query }).toString();
   const reply = await fetch(url, { ...options, headers: { "Fleetward-Page": "1" } });
   if (!reply.ok) throw new Error((await reply.text()).trim() || `HTTP status ${reply.status}`);
   return reply;
+}
+
+/** @param {string} path @param {object} query @param {AbortSignal} stop */
+async function read(path, query, stop) {
+  const overdue = AbortSignal.timeout(ANSWER_SECONDS * 1000);
+  try {
+    const reply = await call(path, query, { signal: AbortSignal.any([stop, overdue]) });
+    return await reply.json();
+  } catch (error) {
+    throw overdue.aborted ? new Error(`no answer came in ${ANSWER_SECONDS} seconds`) : error;
+  }
 }
 
 /**
@@ -24,14 +35,26 @@ async function call(path, named, options) {
  * @param {AbortSignal} stop
  * @returns {Promise<Description>}
  */
-export async function describe(named, stop) {
-  const overdue = AbortSignal.timeout(DESCRIBE_SECONDS * 1000);
-  try {
-    const reply = await call("describe", named, { signal: AbortSignal.any([stop, overdue]) });
-    return await reply.json();
-  } catch (error) {
-    throw overdue.aborted ? new Error(`no answer came in ${DESCRIBE_SECONDS} seconds`) : error;
-  }
+export function describe(named, stop) {
+  return read("describe", named, stop);
+}
+
+/**
+ * @param {RolloutName} named
+ * @param {AbortSignal} stop
+ * @returns {Promise<RolloutDetails>}
+ */
+export function getRollout(named, stop) {
+  return read("rollout", named, stop);
+}
+
+/**
+ * @param {string} verb
+ * @param {RolloutName} query With whatever else the verb takes.
+ * @returns {Promise<{ message: string }>}
+ */
+export async function steer(verb, query) {
+  return (await call(`rollout/${verb}`, query, { method: "POST" })).json();
 }
 
 /**
@@ -55,7 +78,7 @@ export async function follow(take, stop) {
     own.abort(new Error(`the hub has been silent for ${SILENCE_SECONDS} seconds`));
   let silence = setTimeout(giveUp, SILENCE_SECONDS * 1000);
   try {
-    const reply = await call("feed", undefined, { signal: AbortSignal.any([stop, own.signal]) });
+    const reply = await call("feed", {}, { signal: AbortSignal.any([stop, own.signal]) });
     const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
     let unfinished = "";
     for (;;) {

@@ -139,7 +139,7 @@ function drawRows() {
       [
         badge(row.state),
         element("a.name", { href, tabindex: -1 }, row.name),
-        ...[row.namespace, row.cluster, row.kind, row.worker, age(row.since), why],
+        ...[row.namespace, row.cluster, row.kind, row.version, row.worker, age(row.since), why],
       ].map((cell) => element("span", { role: "gridcell", title: textOf(cell) }, cell)),
     );
   });

@@ -19,7 +19,9 @@ export function leavePlace(closeDialog) {
   clearTimeout(giveUpTimer);
   giveUpTimer = 0;
   if (marks.length > 0) return closeDialog();
-  const scrolls = [...document.querySelectorAll("html, #causes, #map, dialog")].map(markScroll);
+  const scrolls = [...document.querySelectorAll("html, #causes, #map, #rollout-list, dialog")].map(
+    markScroll,
+  );
   const innermost = markFocus();
   // That hands the focus back to what opened it, which must have it when the dialog opens again.
   closeDialog();

@@ -7,52 +7,15 @@
 import { linkTo } from "./address.js";
 import { element, find, show } from "./dom.js";
 import { groupBy } from "./fleet.js";
+import { NAMED_TILES, steerByArrows } from "./tiles.js";
 import { counted, label, number, word } from "./words.js";
 
 const SLOTS = 64;
 /** Stands for the slots that have no owner. */
 const NOBODY = "";
-/** With more tiles than this, only those that are in trouble or are looked for keep their names. */
-const NAMED_TILES = 60;
 
 const map = find("#map", HTMLElement);
-
-/**
- * The map is one stop for Tab, which lands on this tile. Arrows move within it.
- * @type {Element | null}
- */
-let cursor = null;
-
-map.addEventListener("focusin", ({ target }) => {
-  if (target instanceof HTMLAnchorElement) cursor = target;
-  placeCursor();
-});
-
-map.addEventListener("keydown", (event) => {
-  const tiles = [...map.querySelectorAll("a")];
-  const at = event.target instanceof HTMLAnchorElement ? tiles.indexOf(event.target) : -1;
-  const row = tiles[at]?.closest("li");
-  /** @type {Record<string, HTMLAnchorElement | null | undefined>} */
-  const moves = {
-    ArrowLeft: tiles[at - 1],
-    ArrowRight: tiles[at + 1],
-    ArrowUp: tiles
-      .findLast((tile, index) => index < at && !row?.contains(tile))
-      ?.closest("li")
-      ?.querySelector("a"),
-    ArrowDown: tiles.find((tile, index) => index > at && !row?.contains(tile)),
-  };
-  const next = moves[event.key];
-  if (!next || event.altKey) return;
-  event.preventDefault();
-  next.focus();
-});
-
-function placeCursor() {
-  if (!cursor?.isConnected) cursor = map.querySelector("a");
-  for (const tile of map.querySelectorAll("[tabindex='0']")) tile.setAttribute("tabindex", "-1");
-  cursor?.setAttribute("tabindex", "0");
-}
+const placeCursor = steerByArrows(map);
 
 /** @param {Row[]} rows @param {Overview} overview @param {View} view */
 export function showPlacement(rows, { clusters, workers }, view) {
@@ -67,6 +30,7 @@ export function showPlacement(rows, { clusters, workers }, view) {
   // A ledger may name an owner that has not come back to this hub.
   const names = [...new Set([...states.keys(), ...sharesOf.keys()])];
 
+  // Then only those that are in trouble or are looked for keep their names.
   map.classList.toggle("dense", shares.length > NAMED_TILES);
   show(
     map,

@@ -16,6 +16,7 @@ interface Instance extends Named {
   message: string;
   since?: string;
   slot: number;
+  version: string;
 }
 
 interface ClusterInfo {
@@ -35,16 +36,35 @@ interface WorkerInfo {
 }
 
 interface Overview {
-  status: { fleet: string; version: string; tenantsError: string };
+  status: {
+    fleet: string;
+    version: string;
+    tenantsError: string;
+    labelsError: string;
+    homeError: string;
+    hasRollouts: boolean;
+  };
   clusters: ClusterInfo[];
   workers: WorkerInfo[];
-  visitor: { name: string | null; role: string; tenant: string | null; mayResync: boolean };
+  visitor: Visitor;
+}
+
+interface Visitor {
+  name: string | null;
+  role: string;
+  tenant: string | null;
+  mayResync: boolean;
+  /** And resume. */
+  mayPause: boolean;
+  /** And retry and undo. */
+  mayApprove: boolean;
 }
 
 interface Line {
   events?: { type: string; instance?: Instance; uncountedClusters: string[] }[];
   now?: number;
   overview?: Overview;
+  rollouts?: Listing;
   error?: string;
 }
 
@@ -89,4 +109,77 @@ interface ResyncResponse {
     message: string;
     writes: number;
   }[];
+}
+
+interface RolloutName {
+  namespace: string;
+  name: string;
+}
+
+interface Rollout extends RolloutName {
+  tenant: string;
+  phase: string;
+  reason: string;
+  message: string;
+  revision: number;
+  clusters: number;
+  healthy: number;
+  waves: Wave[];
+  gates: Gate[];
+  otherClusters: RolloutCluster[];
+  error: string;
+  paused: boolean;
+}
+
+interface Wave {
+  name: string;
+  state: string;
+  size: number;
+  healthy: number;
+  soakEndsAt?: string;
+  clusters: RolloutCluster[];
+}
+
+interface RolloutCluster {
+  name: string;
+  revision: number;
+  state: string;
+  message: string;
+}
+
+interface Gate {
+  wave: string;
+  drops: string[];
+  removals: number;
+  description: string;
+}
+
+interface RevisionEvent {
+  by: string;
+  description: string;
+}
+
+interface Revision {
+  number: number;
+  createdAt?: string;
+  completedAt?: string;
+  withdrawal?: RevisionEvent;
+  approvals: RevisionEvent[];
+  clusters: number;
+}
+
+interface LeftBehind extends RolloutName {
+  clusters: string[];
+}
+
+/** It has either the two lists, or the error. */
+interface Listing {
+  rollouts?: Rollout[];
+  leftBehind?: LeftBehind[];
+  error?: string;
+}
+
+interface RolloutDetails {
+  rollout: Rollout;
+  revisions: Revision[];
 }

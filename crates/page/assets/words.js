@@ -50,6 +50,14 @@ export function label(text) {
 }
 
 /**
+ * Gives `text` a capital, and leaves the names in it as they are.
+ * @param {string} text
+ */
+export function sentence(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/**
  * A state's colour and shape, with a word.
  * @param {string} state Such as `ready`.
  */
@@ -63,7 +71,21 @@ export function badge(state, text = state) {
  */
 export function age(timestamp, before = "", after = "") {
   if (!timestamp) return undefined;
-  const seconds = Math.max(0, (Date.now() + skew - Date.parse(timestamp)) / 1000);
+  return span(timestamp, Date.now() + skew - Date.parse(timestamp), before, after);
+}
+
+/**
+ * How long it is until `timestamp`, by the hub's clock.
+ * @param {string | undefined} timestamp
+ */
+export function timeLeft(timestamp) {
+  if (!timestamp) return undefined;
+  return span(timestamp, Date.parse(timestamp) - Date.now() - skew, "", " left");
+}
+
+/** @param {string} timestamp @param {number} milliseconds @param {string} before @param {string} after */
+function span(timestamp, milliseconds, before, after) {
+  const seconds = Math.max(0, milliseconds / 1000);
   /** @type {[string, number][]} */
   const units = [
     ["d", 86400],

@@ -13,10 +13,11 @@ macro_rules! assets {
 /// Each file's name, media type and text.
 const ASSETS: &[(&str, &str, &str)] = assets! {
     "image/svg+xml": "icon.svg";
-    "text/css; charset=utf-8": "page.css";
+    "text/css; charset=utf-8": "page.css", "rollouts.css";
     "text/javascript; charset=utf-8":
-        "address.js", "app.js", "detail.js", "dom.js", "filters.js", "fleet.js", "health.js",
-        "hub.js", "list.js", "place.js", "placement.js", "words.js";
+        "actions.js", "address.js", "app.js", "detail.js", "dom.js", "drawer.js", "filters.js",
+        "fleet.js", "health.js", "hub.js", "list.js", "phases.js", "place.js", "placement.js",
+        "rollout.js", "rollouts.js", "steering.js", "tiles.js", "waves.js", "words.js";
 };
 
 pub(crate) fn routes() -> Router {
