@@ -1,8 +1,10 @@
 //! The status page, in a real browser.
 
 mod changes;
+mod large_rollouts;
 mod other_sites;
 mod roles;
+mod rollouts;
 mod visit;
 
 use crate::support::Fleet;
@@ -11,6 +13,7 @@ use crate::support::Fleet;
 const NAMES: &str = "#list .name";
 const HEADLINE: &str = "h1";
 const RESYNC: &str = "#resync";
+const MARKUP: &str = "<script>alert(2)</script><b>";
 
 /// The page's address at a hub.
 async fn page_of(fleet: &Fleet, process: &str) -> String {

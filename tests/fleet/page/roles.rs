@@ -30,6 +30,7 @@ async fn the_page_of_a_standby_obeys_roles() {
         fleet.write_tenants(&format!("{TENANTS}{}", callers(names)))
     };
     let tenants = write_callers(&fleet, &["viewer", "red-operator"]);
+    fleet.env.push(("FLEETWARD_HOME", "hidden".into()));
     let flags = [
         ["--tenants", &tenants],
         ["--leader-elect-kubeconfig", &election],
@@ -58,6 +59,10 @@ async fn the_page_of_a_standby_obeys_roles() {
     viewer.open(&red_app_as("viewer")).await;
     viewer.until_texts(NAMES, &["app", "app"]).await;
     viewer.until_says("#causes", "hidden").await;
+    viewer
+        .until_says("#causes", "The home of the rollouts")
+        .await;
+    viewer.until_says("#rollout-counts", "Not known").await;
     viewer.until_says("dialog .children", "Deployment").await;
     viewer.until_texts(RESYNC, &[]).await;
     assert_eq!(

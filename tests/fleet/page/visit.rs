@@ -4,7 +4,7 @@ use fleetward_api::v1::State;
 use fleetward_sandbox::process::Signal;
 use serde_json::json;
 
-use super::{HEADLINE, NAMES, RESYNC, page_of};
+use super::{HEADLINE, MARKUP, NAMES, RESYNC, page_of};
 use crate::{
     kudo::shorthand::{application, instance},
     support::{Fleet, Member, Space, browser::Browser, eventually},
@@ -12,7 +12,6 @@ use crate::{
 
 /// A cluster is named by a file, so its name may be markup.
 const CLUSTER: &str = "<img src=x onerror=alert(1)>&\"'#";
-const MARKUP: &str = "<script>alert(2)</script><b>";
 const FILTERS: &str = "Object.fromEntries(new URLSearchParams(location.search))";
 
 #[tokio::test]
@@ -45,6 +44,8 @@ async fn a_visitor_finds_what_is_wrong_and_acts_on_it() {
 
     check_causes_and_placement(&mut browser, &fleet, &space).await;
     check_the_address(&mut browser, &page).await;
+    check_the_version(&mut browser, &page, &fleet, &space).await;
+    check_that_no_home_means_no_rollouts(&mut browser, &page).await;
     check_the_keyboard(&mut browser, &page, &fleet, &space).await;
     check_a_long_list(&mut browser, &page, &space).await;
     check_themes_and_a_narrow_screen(&mut browser).await;
@@ -122,6 +123,24 @@ async fn check_the_address(browser: &mut Browser, page: &str) {
     browser.open(with_open_instance.as_str().unwrap()).await;
     browser.until_texts("dialog h2", &["wrong"]).await;
     browser.until_says("dialog .facts", CLUSTER).await;
+}
+
+async fn check_the_version(browser: &mut Browser, page: &str, fleet: &Fleet, space: &Space) {
+    let fine = fleet
+        .until_instance(space, "fine", |it| !it.version.is_empty())
+        .await;
+    browser
+        .open(&format!("{page}?q=fine+{}", fine.version))
+        .await;
+    browser.until_says("#rows", &fine.version).await;
+    browser.eval("all('#list .name')[0].click()").await;
+    browser.until_says("dialog .facts", &fine.version).await;
+}
+
+async fn check_that_no_home_means_no_rollouts(browser: &mut Browser, page: &str) {
+    browser.open(&format!("{page}?rollout=any")).await;
+    browser.until_says(HEADLINE, "instances").await;
+    browser.until_texts("#rollouts, #rollout", &[]).await;
 }
 
 async fn check_the_keyboard(browser: &mut Browser, page: &str, fleet: &Fleet, space: &Space) {
