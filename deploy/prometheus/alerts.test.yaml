@@ -323,7 +323,7 @@ tests:
         exp_alerts:
           - exp_labels: { rollout: shop/web, tenant: red, severity: warning }
             exp_annotations:
-              summary: The rollout shop/web waits for failed or unavailable clusters, or cannot store its state.
+              summary: The rollout shop/web waits for a source or for failed or unavailable clusters, or cannot store its state.
               runbook: docs/observability.md#fleetwardrolloutstalled
       - { alertname: FleetwardRolloutStalled, eval_time: 30m }
 

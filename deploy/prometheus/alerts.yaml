@@ -143,7 +143,7 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: The rollout {{ $labels.rollout }} waits for failed or unavailable clusters, or cannot store its state.
+          summary: The rollout {{ $labels.rollout }} waits for a source or for failed or unavailable clusters, or cannot store its state.
           runbook: docs/observability.md#fleetwardrolloutstalled
 
       # The range bridges a change of leader, which would start the day again.

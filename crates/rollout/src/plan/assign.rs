@@ -89,21 +89,14 @@ impl Planner<'_> {
             .retain(|identity, it| is_kept(it) || present.contains(identity));
     }
 
-    /// Counts the places that `maxConcurrent` has left.
+    /// Counts the clusters that have one of the places of `maxConcurrent`.
     pub fn count_places(&mut self) {
-        let changing = (0..self.members.len())
-            .filter(|it| self.holds_place(*it))
-            .count();
-        self.places = self
-            .state
-            .policy
-            .max_concurrent
-            .of(self.selected)
-            .saturating_sub(changing);
+        let members = 0..self.members.len();
+        self.changing = members.filter(|it| self.holds_place(*it)).count();
     }
 
     /// One that a superseded revision has broken must not keep the next, which may mend it, from starting.
-    fn holds_place(&self, member: usize) -> bool {
+    pub fn holds_place(&self, member: usize) -> bool {
         let is_superseded = |it: &Assignment| {
             it.cause == Cause::Wave && it.given.revision != self.state.latest().number
         };
@@ -125,14 +118,17 @@ impl Planner<'_> {
             return false;
         }
         self.has_work = true;
-        let needs_place = !self.holds_place(member);
+        let changing = self.changing + usize::from(!self.holds_place(member));
+        let has_room = changing <= self.state.policy.max_concurrent.of(self.selected);
+        // Rollbacks take places beyond the limit, and must not keep out a revision that may mend them.
+        let has_place = has_room || (changing == self.changing && cause == Cause::Wave);
         if (cause.is_forward() && self.awaits_drops(member, &given))
             || !self.is_open()
-            || (needs_place && self.places == 0)
+            || !has_place
         {
             return false;
         }
-        self.places -= usize::from(needs_place);
+        self.changing = changing;
         self.assign(member, given, cause);
         true
     }

@@ -170,6 +170,7 @@ impl Planner<'_> {
             self.members[member].identity.clone(),
         ) {
             (Some(previous), _) => {
+                self.changing += usize::from(!self.holds_place(member));
                 self.assign(member, previous, Cause::Rollback);
                 self.assignment_mut(member).expect("it is assigned").wave = None;
             }

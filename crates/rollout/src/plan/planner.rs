@@ -107,8 +107,8 @@ pub(super) struct Planner<'a> {
     pub waves: Vec<Cohort>,
     /// The time since the last plan, as far as it counts.
     pub elapsed: Duration,
-    /// How many more clusters may be changing.
-    pub places: usize,
+    /// How many clusters count towards `maxConcurrent`.
+    pub changing: usize,
     /// Why the latest revision cannot start.
     pub refusal: Option<Readiness>,
     /// What keeps it from going on by itself.
@@ -137,7 +137,7 @@ impl<'a> Planner<'a> {
             memory,
             members,
             waves: Vec::new(),
-            places: 0,
+            changing: 0,
             refusal: None,
             stall: None,
             has_work: false,

@@ -333,7 +333,7 @@ impl<'a> Decision<'a> {
         }
         rule!(
             "join",
-            before.is_none_or(|it| it.given.revision < number),
+            cluster.stamp().is_none() || before.is_none_or(|it| it.given.revision < number),
             "{name} goes back to revision {number}"
         );
         self.check_drops(cluster, before, number, history)?;
