@@ -1,16 +1,16 @@
 //! The flags that say where clusters come from.
 
-use clap::builder::NonEmptyStringValueParser;
-use fleetward_rollout::{Home, SET};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use fleetward_cluster::{
     kubeconfig::{ContextRef, Contexts, Source},
     sources::{InCluster, Inventory, Secrets, Sources},
 };
 use fleetward_driver::Drivers;
 use fleetward_model::{ClusterName, FleetName, Resource};
+use fleetward_rollout::{Home, SET};
 use serde::Serialize;
 use serde_json::json;
 

@@ -1,6 +1,5 @@
 //! The flags for TLS and for TokenReview.
 
-use fleetward_cluster::kubeconfig::ContextRef;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +8,7 @@ use fleetward_api::{
     access::TokenReview,
     tls::{ClientTls, KeyPairFiles, ServerFiles, ServerTls},
 };
+use fleetward_cluster::kubeconfig::ContextRef;
 
 /// Not the API server's, or callers would hand over tokens that also work there.
 const DEFAULT_AUDIENCE: &str = "fleetward";

@@ -1,6 +1,5 @@
 //! `fleetward check`.
 
-use fleetward_rollout::{Home, ROLLOUT, SET};
 use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Result, ensure};
@@ -12,6 +11,7 @@ use fleetward_cluster::{
 };
 use fleetward_hub::Tenants;
 use fleetward_model::{ClusterName, tenancy::Tenancy};
+use fleetward_rollout::{Home, ROLLOUT, SET};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 

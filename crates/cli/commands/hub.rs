@@ -1,6 +1,5 @@
 //! `fleetward hub`, whose flags `run` and `demo` take too.
 
-use fleetward_cluster::kubeconfig::{ContextRef, Credentials};
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
@@ -8,6 +7,7 @@ use fleetward_api::{
     client::Address,
     tls::{ClientTls, ServerTls},
 };
+use fleetward_cluster::kubeconfig::{ContextRef, Credentials};
 use fleetward_hub::{Config, Election, Tenants};
 use fleetward_model::FleetName;
 

@@ -1,6 +1,5 @@
 //! Targets that read files.
 
-use fleetward_model::manifests::parse as parse_manifests;
 use std::{fs, thread};
 
 use bolero::{Any, pick};
@@ -8,6 +7,7 @@ use fleetward_cluster::{kubeconfig::Source, text};
 use fleetward_kudo::{package::Bundle, yaml};
 use fleetward_model::{
     labels::{LabelRules, LabelSelector, Labels},
+    manifests::parse as parse_manifests,
     tenancy::Tenancy,
 };
 

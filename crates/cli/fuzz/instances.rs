@@ -1,11 +1,13 @@
 //! Targets that read what is stored in clusters: instances, records and ledgers.
 
-use fleetward_model::manifests::{self, Manifest};
 use std::{fs, path::Path};
 
 use bolero::{Any, any, pick};
 use fleetward_driver::{InMemoryCluster, Record, State};
-use fleetward_model::FleetName;
+use fleetward_model::{
+    FleetName,
+    manifests::{self, Manifest},
+};
 use fleetward_sharding::ownership::Ledger;
 use serde_json::{Value, json};
 
@@ -91,6 +93,11 @@ fn any_installer_set_settles_or_is_refused() {
     fuzz_specs(bolero::check!(), 100, "TektonInstallerSet");
 }
 
+#[test]
+fn any_manifest_set_settles_or_is_refused() {
+    fuzz_specs(bolero::check!(), 100, "ManifestSet");
+}
+
 fn record_of(kind: &str, objects: &[Value]) -> Value {
     let mut record = json!(reconcile(kind, objects).unwrap().record());
     (record["format"], record["uid"]) = (1.into(), "u".into());
@@ -108,7 +115,7 @@ fn survives(kind: &str, objects: &mut [Value], record: &str) -> bool {
 
 #[test]
 fn drivers_survive_any_record() {
-    let samples = ["Jaeger", "Instance", "TektonInstallerSet"].map(|kind| {
+    let samples = ["Jaeger", "Instance", "TektonInstallerSet", "ManifestSet"].map(|kind| {
         let objects = examples(kind).remove(0);
         let record = record_of(kind, &objects);
         (kind, objects, record)

@@ -3,9 +3,9 @@
 //! A decision can take seconds and a hundred MiB, whatever its driver, so the number of places
 //! bounds a worker's memory. It is fixed, and so that bound does not grow with the machine.
 
-use fleetward_artifacts::Fetcher;
 use std::{future::pending, sync::Arc, time::Duration};
 
+use fleetward_artifacts::Fetcher;
 use fleetward_driver::{Instance, action::Action};
 use serde_json::Value;
 use tokio::{

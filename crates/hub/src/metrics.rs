@@ -1,9 +1,5 @@
 //! The hub's metrics.
 
-use fleetward_rollout::{
-    Controller,
-    view::{self, Phase},
-};
 use std::{
     collections::BTreeMap,
     ops::Bound,
@@ -11,6 +7,10 @@ use std::{
 };
 
 use fleetward_model::{ClusterName, Reason, Selector, State, StateCounts, WorkerName};
+use fleetward_rollout::{
+    Controller,
+    view::{self, Phase},
+};
 use fleetward_telemetry::metrics::{Metric, Scrape};
 use parking_lot::Mutex;
 use strum::VariantArray;

@@ -1,6 +1,5 @@
 //! The instances that the demo creates in each of its clusters.
 
-use fleetward_model::{ObjectRef, manifests};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +8,7 @@ use fleetward_cluster::{
     kubeconfig::{Contexts, Credentials, Source},
 };
 use fleetward_driver::Child;
+use fleetward_model::{ObjectRef, manifests};
 use fleetward_sandbox::Sandbox;
 use futures::future::try_join_all;
 use serde_json::{Value, json};

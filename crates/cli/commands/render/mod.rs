@@ -2,12 +2,12 @@
 
 mod spelling;
 
-use fleetward_model::manifests::{self, Manifest};
 use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetward_cluster::text;
 use fleetward_driver::{Child, Drivers, InMemoryCluster, SharedInputs, State, looks_namespaced};
+use fleetward_model::manifests::{self, Manifest};
 use jiff::Timestamp;
 use serde_json::Value;
 

@@ -1,6 +1,5 @@
 //! The fleet's summary, clusters and workers, as one caller may see them.
 
-use fleetward_rollout::Controller;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Bound,
@@ -9,6 +8,7 @@ use std::{
 
 use fleetward_api::{access::Principal, convert::timestamp, v1};
 use fleetward_model::{ClusterName, PerSlot, Selector, StateCounts, WorkerId, labels::Labels};
+use fleetward_rollout::Controller;
 
 use crate::{
     leader::Leader,

@@ -210,3 +210,39 @@ fn decode<T: DeserializeOwned>(secret: &Object) -> Result<T, Error> {
         .and_then(|it| it.body);
     body.ok_or_else(|| Error::Refused(format!("Secret {NAMESPACE}/{name} is damaged; restore it, or delete it to do without what it held")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{member::Stamp, template::Content};
+
+    fn secret(stored: &Value) -> Object {
+        let data = STANDARD.encode(gzip::compress(stored.to_string().as_bytes()));
+        serde_json::from_str(
+            &json!({ "metadata": { "name": "s" }, "data": { KEY: data } }).to_string(),
+        )
+        .unwrap()
+    }
+
+    fn reads_whole<T: Serialize + DeserializeOwned>(body: &Value) {
+        let read: T = decode(&secret(&json!({ "format": 1, "body": body }))).unwrap();
+        assert_eq!(json!(read), *body);
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        let stored: Value = serde_json::from_str(include_str!("formats/1.json")).unwrap();
+        reads_whole::<State>(&stored["state"]);
+        reads_whole::<Content>(&stored["content"]);
+        reads_whole::<Stamp>(&stored["stamp"]);
+    }
+
+    #[test]
+    fn a_later_format_and_a_damaged_secret_are_refused() {
+        for (format, advice) in [(FORMAT + 1, "upgrade Fleetward"), (FORMAT, "is damaged")] {
+            let refusal =
+                decode::<State>(&secret(&json!({ "format": format, "body": {} }))).unwrap_err();
+            assert!(refusal.to_string().contains(advice), "{refusal}");
+        }
+    }
+}
