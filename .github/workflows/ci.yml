@@ -59,3 +59,4 @@ jobs:
           persist-credentials: false
       - run: docker build --tag fleetward .
       - run: docker run --rm --read-only --cap-drop ALL --network none fleetward --version
+      - run: docker run --rm --read-only --cap-drop ALL --network none --entrypoint helm fleetward version

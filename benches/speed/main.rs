@@ -11,6 +11,7 @@
 #![allow(clippy::cast_precision_loss, reason = "counts are far below 2^52")]
 
 mod bare;
+mod charts;
 #[path = "../common/mod.rs"]
 mod common;
 mod converge;
@@ -24,8 +25,9 @@ mod spread;
 mod support;
 mod workload;
 
-const EXPERIMENTS: [&str; 9] = [
+const EXPERIMENTS: [&str; 10] = [
     "converge", "settled", "growth", "workers", "clusters", "fairness", "hub", "page", "rollout",
+    "charts",
 ];
 
 #[tokio::main]
@@ -51,6 +53,7 @@ async fn main() {
             "hub" => hub::measure(instances).await,
             "page" => hub::page::measure(instances / 10).await,
             "rollout" => hub::rollout::measure(instances).await,
+            "charts" => charts::measure(instances / 4).await,
             other => panic!("there is no experiment {other}; choose from {EXPERIMENTS:?}"),
         }
     }

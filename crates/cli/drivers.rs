@@ -8,6 +8,7 @@ pub fn all() -> Drivers {
         .with(fleetward_jaeger::Jaeger::default())
         .with(fleetward_kudo::Kudo)
         .with(fleetward_tekton::Tekton);
+    let others = others.clone().with(fleetward_helm::Helm::beside(&others));
     let manifests = fleetward_manifests::Manifests::beside(&others);
     others.with(manifests)
 }

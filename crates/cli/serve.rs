@@ -1,5 +1,7 @@
 //! Runs a hub or a worker behind its ports, with the probes and `/metrics`.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use fleetward_api::{
@@ -25,11 +27,12 @@ use crate::{
 
 const BUILD: Metric = Metric::new("fleetward_build_info", "The release that runs. Always 1.");
 
-/// Runs a hub and `count` workers, which may be none, until `stop` or until any of them fails.
+/// Runs a hub and `count` workers, which may be none, until `stop` or until any of them fails. They
+/// run `helm`, or else the one on `PATH`.
 pub async fn hub(
     config: fleetward_hub::Config,
     ports: Ports,
-    count: u32,
+    (count, helm): (u32, Option<PathBuf>),
     stop: CancellationToken,
 ) -> Result<()> {
     let (mut workers, mut readiness, mut of_workers) = (Vec::new(), Vec::new(), Vec::new());
@@ -38,6 +41,7 @@ pub async fn hub(
         let listener = TcpListener::bind(ANY_PORT).await;
         let listener = listener.with_context(|| format!("cannot open a port for {name}"))?;
         let worker = Worker::new(fleetward_worker::Config {
+            helm: helm.clone(),
             name: name.as_str().into(),
             version: config.version.clone(),
             hub: listen::local_address(ports.grpc.local_addr()?)?,

@@ -256,8 +256,8 @@ mod tests {
         };
         assert_eq!(
             instances(&[instance], now),
-            "CLUSTER   KIND     NAMESPACE   NAME     TENANT    WORKER   STATE     SINCE   MESSAGE\n\
-             east      Jaeger   shop        traces   default   -        Unknown   5m      no owner"
+            "CLUSTER   KIND     NAMESPACE   NAME     TENANT    WORKER   STATE     SINCE   VERSION   MESSAGE\n\
+             east      Jaeger   shop        traces   default   -        Unknown   5m      -         no owner"
         );
     }
 

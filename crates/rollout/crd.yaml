@@ -49,9 +49,11 @@ spec:
                   type: string
                   minLength: 1
                   maxLength: 4096
-                values: &values
+                values:
                   description: What ${values.NAME} stands for in resources.
                   type: object
+                  # A server-side apply that empties a map leaves null.
+                  nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                 overrides:
                   description: Other values for some clusters. Those that match are merged over values, in order.
@@ -62,7 +64,10 @@ spec:
                     required: [clusters, values]
                     properties:
                       clusters: *selector
-                      values: *values
+                      values:
+                        description: What takes the place of those values.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                 resources:
                   description: >-
                     Complete objects, of 1 MiB in all. One that has no namespace gets the rollout's. A string may refer to
@@ -82,6 +87,12 @@ spec:
                   maxItems: 32
                   x-kubernetes-list-type: set
                   items: { type: string, minLength: 1, maxLength: 253 }
+                secretNamespaces:
+                  description: The namespaces in which each of secrets is made. The default is the rollout's own.
+                  type: array
+                  maxItems: 32
+                  x-kubernetes-list-type: set
+                  items: { type: string, maxLength: 63, pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$" }
                 waves:
                   description: >-
                     A cluster is in the first wave that takes it, and the others form a last one, named rest. With none,

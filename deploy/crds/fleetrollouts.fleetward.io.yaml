@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    fleetward.io/installed: v1:e992b9baedf2eff7cbe819fac1b42653
+    fleetward.io/installed: v1:cc78b84e313d34d30124b5c5f31abc42
     fleetward.io/installed-by: v1:0.1.0
   name: fleetrollouts.fleetward.io
 spec:
@@ -155,7 +155,7 @@ spec:
                       minLength: 1
                       type: string
                     values:
-                      description: What ${values.NAME} stands for in resources.
+                      description: What takes the place of those values.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   required:
@@ -179,6 +179,15 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 maxItems: 1980
                 type: array
+              secretNamespaces:
+                description: The namespaces in which each of secrets is made. The default is the rollout's own.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
               secrets:
                 description: Secrets beside the rollout, to be made in each cluster. Each needs the label fleetward.io/distribute=true.
                 items:
@@ -246,6 +255,7 @@ spec:
                 type: string
               values:
                 description: What ${values.NAME} stands for in resources.
+                nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               waves:

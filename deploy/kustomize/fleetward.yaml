@@ -435,7 +435,7 @@ spec:
             - --leader-elect-namespace=fleetward-system
             - --advertise=$(POD_IP):7400
             - --fleet=default
-            - --drivers=jaeger,kudo,tekton,manifests
+            - --drivers=jaeger,kudo,tekton,manifests,helm
             - --tenants=/etc/fleetward/config/tenants.yaml
             - --kubeconfig-dir=/etc/fleetward/clusters
           env:
@@ -580,6 +580,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
+            - name: TMPDIR
+              value: /run/fleetward
           ports:
             - name: grpc
               containerPort: 7400
@@ -608,6 +610,8 @@ spec:
             - name: config
               mountPath: /etc/fleetward/config
               readOnly: true
+            - name: charts
+              mountPath: /run/fleetward
       volumes:
         - name: config
           projected:
@@ -622,6 +626,8 @@ spec:
                     - { key: tls.crt, path: tls.crt }
                     - { key: tls.key, path: tls.key }
                     - { key: ca.crt, path: ca.crt }
+        - name: charts
+          emptyDir: {}
       topologySpreadConstraints:
         - labelSelector:
             matchLabels:

@@ -67,6 +67,7 @@ rules:
       - operatorversions.kudo.dev
       - tektoninstallersets.operator.tekton.dev
       - manifestsets.fleetward.io
+      - chartreleases.fleetward.io
     verbs: [get, create, patch]
   # Counting instances. Only commands, such as `fleetward adopt`, get and patch them.
   - apiGroups: [jaegertracing.io]
@@ -77,6 +78,9 @@ rules:
     verbs: [list, watch, get, patch]
   - apiGroups: [operator.tekton.dev]
     resources: [tektoninstallersets]
+    verbs: [list, watch, get, patch]
+  - apiGroups: [fleetward.io]
+    resources: [chartreleases]
     verbs: [list, watch, get, patch]
   # The same, and rollouts write one set to each cluster.
   - apiGroups: [fleetward.io]

@@ -52,6 +52,8 @@ async fn the_demo_prints_commands_that_work_and_ctrl_c_leaves_nothing_behind() {
         "tracing: Complete",
         "revision 2 is withdrawn",
         "RolledBack",
+        "The board says: Hello from east",
+        "board: Halted",
     ] {
         assert!(transcript.contains(step), "{step}: {transcript}");
     }
@@ -99,7 +101,7 @@ async fn follow_the_tour(printed: &str) -> String {
             "no {program}line in {printed}"
         );
     }
-    let mut transcript = String::new();
+    let (mut transcript, mut has_patched) = (String::new(), false);
     // These two run until they are stopped.
     let ends =
         |line: &&str| !line.contains(" worker --name") && !line.contains("instances --watch");
@@ -109,13 +111,13 @@ async fn follow_the_tour(printed: &str) -> String {
         shell.env("XDG_STATE_HOME", state_home());
         let output = run(shell).await;
         // A diff finds differences, and a rollout that has been broken halts.
-        let fails = line.contains(" diff ")
-            || (line.contains(" --watch") && transcript.contains("tracing patched"));
+        let fails = line.contains(" diff ") || (line.contains(" --watch") && has_patched);
         assert!(
             output.code == Some(fails.into()) && !output.stdout.is_empty(),
             "{line}: {output:#?}"
         );
         transcript += &output.stdout;
+        has_patched = line.contains(" patch fleetrollout ");
     }
     transcript
 }

@@ -155,6 +155,7 @@ async fn launch(fleet: &Fleet, bundles: Bundles) {
     ));
     let hub = fleet.hub_address().to_string().parse().unwrap();
     let worker = Worker::new(fleetward_worker::Config {
+        helm: None,
         name: "w1".into(),
         version,
         hub,

@@ -29,6 +29,7 @@ mod observability;
 mod page;
 mod recovery;
 mod released;
+mod releases;
 mod requests;
 mod rollouts;
 mod sharding;

@@ -13,7 +13,7 @@ const MAX_ENTRIES: usize = 10_000;
 const GZIP_MAGIC: &[u8] = b"\x1F\x8B";
 
 /// The plain files of `download` if it is a `.tar.gz`, in the order of their paths. Otherwise itself.
-pub(crate) fn unpack(download: File) -> Result<Vec<File>, String> {
+pub fn unpack(download: File) -> Result<Vec<File>, String> {
     if !download.bytes.starts_with(GZIP_MAGIC) {
         return Ok(vec![download]);
     }

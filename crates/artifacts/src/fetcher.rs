@@ -1,6 +1,6 @@
 //! Fetches each artifact once, however many ask for it.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use fleetward_model::artifact::{Artifact, Fetched, File, Location, Reach, Request};
 use futures::{
@@ -14,12 +14,9 @@ use tracing::Instrument;
 use crate::{
     archive::{self, MAX_UNPACKED_BYTES},
     cache::{Cache, Key},
-    http::{MAX_DOWNLOAD_BYTES, Session, verify},
-    oci,
+    http::{DEADLINE, MAX_DOWNLOAD_BYTES, Session, verify},
+    oci, repository,
 };
-
-/// For all of one artifact's requests.
-const DEADLINE: Duration = Duration::from_mins(2);
 
 /// One process's way to artifacts.
 #[derive(Default)]
@@ -61,24 +58,42 @@ async fn fetch_into(cache: Arc<Mutex<Cache>>, (request, reach): Key) -> Fetched 
     let location = request.location.to_string();
     let span = tracing::info_span!(parent: None, "fetch", url.full = location, otel.status_description = tracing::field::Empty);
     let late = |_| Err(format!("it took more than {} s", DEADLINE.as_secs()));
-    let outcome = timeout(DEADLINE, download(&request, &reach))
+    let outcome = timeout(DEADLINE, find(&cache, &request, &reach))
         .instrument(span.clone())
         .await;
-    let artifact = Arc::new(outcome.unwrap_or_else(late).map_err(|why| {
+    outcome.unwrap_or_else(late).map_err(|why| {
         span.record("otel.status_description", &why);
         format!("cannot fetch {location}: {why}")
-    })?);
-    let digest = Some(artifact.digest);
-    cache
-        .lock()
-        .insert((Request { digest, ..request }, reach), artifact.clone());
+    })
+}
+
+/// Downloads into the cache, unless a chart's repository points to what is there.
+async fn find(cache: &Mutex<Cache>, request: &Request, reach: &Reach) -> Fetched {
+    let mut exact = request.clone();
+    if let Some(chart) = &request.chart {
+        exact = repository::locate(&Session::new(request, reach).await?, chart).await?;
+    }
+    let cached = cache.lock().get(&(exact.clone(), reach.clone()));
+    let artifact = match cached {
+        Some(artifact) => artifact,
+        None => Arc::new(download(&exact, reach).await?),
+    };
+    let (mut cache, digest) = (cache.lock(), Some(artifact.digest));
+    cache.insert(
+        (Request { digest, ..exact }, reach.clone()),
+        artifact.clone(),
+    );
+    if request
+        .chart
+        .as_ref()
+        .is_some_and(|it| it.versions.is_exact())
+    {
+        cache.insert((request.clone(), reach.clone()), artifact.clone());
+    }
     Ok(artifact)
 }
 
 async fn download(request: &Request, reach: &Reach) -> Result<Artifact, String> {
-    if !reach.includes(&request.location) {
-        return Err("it is not among the tenant's sources".into());
-    }
     let session = Session::new(request, reach).await?;
     let (digest, downloads) = match &request.location {
         Location::Url(url) => {

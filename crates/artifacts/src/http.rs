@@ -1,18 +1,30 @@
 //! Sends the requests of one fetch, each within the rules for where it may go and what it may carry.
 
-use std::{error::Error, iter, time::Duration};
+use std::{
+    error::Error,
+    io::{self, Read},
+    iter,
+    time::Duration,
+};
 
+use bytes::{Buf, Bytes};
 use fleetward_model::artifact::{Location, Reach, Request, Sha256, Url, is_loopback};
 use reqwest::{
     Certificate, Client, Response, StatusCode,
     header::{ACCEPT, AUTHORIZATION, HeaderValue, LOCATION, WWW_AUTHENTICATE},
     redirect,
 };
-use tokio::task::spawn_blocking;
+use tokio::{
+    runtime::Handle,
+    task::spawn_blocking,
+    time::{Instant, timeout_at},
+};
 
 /// Of a file, or of all the layers of an OCI artifact.
 pub(crate) const MAX_DOWNLOAD_BYTES: usize = 16 << 20;
 const MAX_REDIRECTS: usize = 5;
+/// For all of one artifact's requests.
+pub(crate) const DEADLINE: Duration = Duration::from_mins(2);
 const SILENCE: Duration = Duration::from_secs(20);
 const USER_AGENT: &str = concat!("fleetward/", env!("CARGO_PKG_VERSION"));
 
@@ -31,6 +43,12 @@ pub(crate) struct Answer {
 
 impl<'a> Session<'a> {
     pub async fn new(request: &'a Request, reach: &'a Reach) -> Result<Self, String> {
+        if !reach.includes(&request.location) {
+            return Err(format!(
+                "{} is not among the tenant's sources",
+                request.location
+            ));
+        }
         // reqwest uses the process's provider. An error means that one is installed already.
         #[allow(
             deprecated,
@@ -101,16 +119,21 @@ impl<'a> Session<'a> {
         Err(format!("there are more than {MAX_REDIRECTS} redirects"))
     }
 
+    /// Keeps a server elsewhere from sending the fetch to this machine.
+    pub fn admit_origin(&self, next: &Location) -> Result<(), String> {
+        if next.is_loopback() && !self.request.location.is_loopback() {
+            return Err(format!("it leads to {next}, which is on this machine"));
+        }
+        Ok(())
+    }
+
     fn admit(&self, url: &Url) -> Result<(), String> {
         let next = Location::parse_url(url.as_str())
             .map_err(|why| format!("a URL that it leads to {why}"))?;
-        let (first, is_in_registry) = match &self.request.location {
-            Location::Url(first) => (first, false),
-            Location::Oci(it) => (&it.registry, next.host() == self.request.location.host()),
-        };
-        if is_loopback(url) && !is_loopback(first) {
-            Err(format!("it leads to {next}, which is on this machine"))
-        } else if !is_in_registry && !self.reach.includes(&next) {
+        self.admit_origin(&next)?;
+        let own = &self.request.location;
+        let is_in_registry = matches!(own, Location::Oci(_)) && next.host() == own.host();
+        if !is_in_registry && !self.reach.includes(&next) {
             Err(format!(
                 "it leads to {next}, which is not among the tenant's sources"
             ))
@@ -134,8 +157,8 @@ impl Answer {
             .filter(|_| self.response.status() == StatusCode::UNAUTHORIZED)
     }
 
-    /// The body of a success. No other is read, since an error must not quote what a server sent.
-    pub async fn body(mut self, max_bytes: usize) -> Result<Vec<u8>, String> {
+    /// No other body is read, since an error must not quote what a server sent.
+    fn ensure_success(&self) -> Result<(), String> {
         let (status, host) = (self.response.status(), self.response.url().authority());
         match status {
             StatusCode::OK => {}
@@ -149,6 +172,23 @@ impl Answer {
             }
             _ => return Err(format!("{host} answered {status}")),
         }
+        Ok(())
+    }
+
+    /// The body of a success, for a thread that may block. It fails after the deadline of a fetch.
+    pub fn into_reader(self) -> Result<impl Read + Send + use<>, String> {
+        self.ensure_success()?;
+        Ok(Body {
+            response: self.response,
+            chunk: Bytes::new(),
+            runtime: Handle::current(),
+            deadline: Instant::now() + DEADLINE,
+        })
+    }
+
+    /// The body of a success.
+    pub async fn body(mut self, max_bytes: usize) -> Result<Vec<u8>, String> {
+        self.ensure_success()?;
         let too_large = || format!("it is larger than {} MiB", max_bytes.div_ceil(1 << 20));
         if self.response.content_length() > Some(max_bytes as u64) {
             return Err(too_large());
@@ -161,6 +201,28 @@ impl Answer {
             bytes.extend(chunk);
         }
         Ok(bytes)
+    }
+}
+
+struct Body {
+    response: Response,
+    chunk: Bytes,
+    runtime: Handle,
+    deadline: Instant,
+}
+
+impl Read for Body {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            let next = self
+                .runtime
+                .block_on(async { timeout_at(self.deadline, self.response.chunk()).await })?;
+            match next.map_err(|it| io::Error::other(describe(it)))? {
+                Some(chunk) => self.chunk = chunk,
+                None => return Ok(0),
+            }
+        }
+        (&mut self.chunk).reader().read(buffer)
     }
 }
 

@@ -8,6 +8,8 @@ mod archive;
 mod cache;
 mod fetcher;
 mod http;
+mod index;
 mod oci;
+mod repository;
 
-pub use fetcher::Fetcher;
+pub use self::{archive::unpack, fetcher::Fetcher};

@@ -12,6 +12,8 @@ use crate::http::{MAX_DOWNLOAD_BYTES, Session, verify};
 const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.index.v1+json";
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 const MAX_LAYERS: usize = 100;
+const MAX_PAGES: usize = 50;
+const TAGS_PER_PAGE: usize = 1000;
 const TITLE: &str = "org.opencontainers.image.title";
 
 #[derive(Deserialize)]
@@ -42,30 +44,48 @@ struct Repository<'a> {
     token: Option<String>,
 }
 
+/// The repository's tags.
+pub(crate) async fn tags(
+    session: &Session<'_>,
+    reference: &OciReference,
+) -> Result<Vec<String>, String> {
+    #[derive(Deserialize)]
+    struct Page {
+        tags: Option<Vec<String>>,
+    }
+    let (mut repository, mut tags) = (Repository::new(session, reference)?, Vec::<String>::new());
+    // Registries cut pages where they like, so only one that brings nothing new is the last.
+    for _ in 0..MAX_PAGES {
+        let last = tags
+            .last()
+            .map(|it| format!("&last={it}"))
+            .unwrap_or_default();
+        let json = repository
+            .get(
+                &format!("tags/list?n={TAGS_PER_PAGE}{last}"),
+                "application/json",
+                MAX_DOCUMENT_BYTES,
+            )
+            .await?;
+        let page: Page =
+            serde_json::from_slice(&json).map_err(|_| "its list of tags cannot be read")?;
+        let page = page.tags.unwrap_or_default();
+        if page.last().is_none_or(|it| tags.contains(it)) {
+            return Ok(tags);
+        }
+        tags.extend(page);
+    }
+    Err(format!(
+        "it has more than {MAX_PAGES} pages of tags; give an exact version"
+    ))
+}
+
 /// The digest of the artifact's manifest, and its layers.
 pub(crate) async fn pull(
     session: &Session<'_>,
     reference: &OciReference,
 ) -> Result<(Sha256, Vec<File>), String> {
-    let request = session.request;
-    let host = match request.location.host() {
-        "docker.io" => "registry-1.docker.io",
-        host => host,
-    };
-    // As Docker and ORAS have it, a registry on this machine needs no TLS.
-    let is_plain = is_loopback(&reference.registry) && request.login.authorities.is_none();
-    let (scheme, name) = (
-        if is_plain { "http" } else { "https" },
-        &reference.repository,
-    );
-    let url = Url::parse(&format!("{scheme}://{host}/v2/{name}/")).map_err(|it| it.to_string())?;
-    let mut repository = Repository {
-        session,
-        name,
-        url,
-        token: None,
-    };
-
+    let (request, mut repository) = (session.request, Repository::new(session, reference)?);
     let pinned = request.digest.map(|it| format!("sha256:{it}"));
     let path = format!(
         "manifests/{}",
@@ -96,7 +116,29 @@ pub(crate) async fn pull(
     Ok((digest, files))
 }
 
-impl Repository<'_> {
+impl<'a> Repository<'a> {
+    fn new(session: &'a Session<'a>, reference: &'a OciReference) -> Result<Self, String> {
+        let host = match session.request.location.host() {
+            "docker.io" => "registry-1.docker.io",
+            host => host,
+        };
+        // As Docker and ORAS have it, a registry on this machine needs no TLS.
+        let is_plain =
+            is_loopback(&reference.registry) && session.request.login.authorities.is_none();
+        let (scheme, name) = (
+            if is_plain { "http" } else { "https" },
+            &reference.repository,
+        );
+        let url =
+            Url::parse(&format!("{scheme}://{host}/v2/{name}/")).map_err(|it| it.to_string())?;
+        Ok(Self {
+            session,
+            name,
+            url,
+            token: None,
+        })
+    }
+
     async fn get(&mut self, path: &str, accept: &str, max_bytes: usize) -> Result<Vec<u8>, String> {
         let url = self.url.join(path).map_err(|it| it.to_string())?;
         let mut answer = self

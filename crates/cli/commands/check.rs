@@ -10,7 +10,9 @@ use fleetward_cluster::{
     sources::Inventory,
 };
 use fleetward_hub::Tenants;
+use fleetward_manifests::kinds::CHART_RELEASE;
 use fleetward_model::{ClusterName, tenancy::Tenancy};
+use fleetward_renderer::Helm;
 use fleetward_rollout::{Home, ROLLOUT, SET};
 use futures::{StreamExt, stream};
 use serde::Serialize;
@@ -53,6 +55,9 @@ struct Report {
     /// There is none unless a hub with these flags would have rollouts.
     #[serde(skip_serializing_if = "Option::is_none")]
     home: Option<Cluster>,
+    /// There is none unless the drivers include `helm`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    helm: Option<Issues>,
     clusters: Vec<Cluster>,
 }
 
@@ -100,6 +105,18 @@ impl Check {
             let checks = stream::iter(found).map(|(name, it)| self.check(name, it));
             report.clusters = checks.buffered(CLUSTERS_AT_ONCE).collect().await;
             note_duplicates(&mut report.clusters);
+            if self.access.kinds().contains(&CHART_RELEASE) {
+                // Workers may well run elsewhere, with one of their own.
+                let warning = Helm::default()
+                    .check()
+                    .await
+                    .err()
+                    .map(|why| format!("on this machine, {why}"));
+                report.helm = Some(Issues {
+                    warnings: Vec::from_iter(warning),
+                    ..Issues::default()
+                });
+            }
             if let Some(home) = self.access.home()? {
                 report.home = Some(check_home(&home).await);
             }
@@ -236,7 +253,12 @@ fn unplaced_tenants(tenancy: &Tenancy, clusters: &[Cluster]) -> Vec<String> {
 
 impl Report {
     fn parts(&self) -> impl Iterator<Item = (String, &Issues)> {
-        let files = [("tenants", &self.tenants), ("sources", &self.sources)].into_iter();
+        let files = [
+            ("tenants", &self.tenants),
+            ("sources", &self.sources),
+            ("helm", &self.helm),
+        ]
+        .into_iter();
         let files = files.filter_map(|(name, issues)| Some((name.into(), issues.as_ref()?)));
         let clusters = self.clusters.iter();
         let home = self.home.iter().map(|it| ("home".into(), &it.issues));

@@ -89,7 +89,7 @@ impl Hub {
         let telemetry = self.logging.start(daemon::service(service, None))?;
         daemon::run(telemetry, async |stop| {
             let (config, ports) = self.prepare().await?;
-            serve::hub(config, ports, workers, stop).await
+            serve::hub(config, ports, (workers, None), stop).await
         })
         .await
     }

@@ -72,6 +72,7 @@ impl Worker {
         daemon::run(self.logging.start(service)?, async |stop| {
             let ports = Ports::open(&self.listen, &self.http).await?;
             let config = Config {
+                helm: None,
                 name,
                 version: VERSION.into(),
                 hub: self.hub,

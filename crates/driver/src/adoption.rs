@@ -99,19 +99,23 @@ pub fn take_over_fields_first(mut object: Value, owner_uid: &str) -> Option<Vec<
     if !entries.iter().any(is_ours) {
         entries.push(ours);
     }
-    take_over_fields(&object, owner_uid)
+    take_over_fields(&object, owner_uid, &[])
 }
 
 /// The `managedFields` of `object` with its previous manager's fields given to us, or `None` if it has no
 /// other previous manager. Until then, no apply of ours could remove what the previous manager once set.
-pub fn take_over_fields(object: &Value, owner_uid: &str) -> Option<Vec<Value>> {
+/// The managers named in `replaced` count as previous ones.
+pub fn take_over_fields(object: &Value, owner_uid: &str, replaced: &[&str]) -> Option<Vec<Value>> {
     let entries = object["metadata"]["managedFields"].as_array()?;
 
     let version = &entries.iter().find(|entry| is_ours(entry))?["apiVersion"];
     let (previous_managers, mut others): (Vec<_>, Vec<_>) =
         entries.iter().cloned().partition(|entry| {
+            let is_replaced =
+                entry["subresource"].is_null() && replaced.iter().any(|it| entry["manager"] == *it);
             // Paths in another version of the API may mean something else.
-            is_previous_manager(entry, owner_uid) && entry["apiVersion"] == *version
+            (is_replaced || is_previous_manager(entry, owner_uid))
+                && entry["apiVersion"] == *version
         });
     if previous_managers.is_empty() {
         return None;
@@ -231,13 +235,21 @@ mod tests {
             person.clone(),
         ];
 
-        let taken = take_over_fields(&json!({ "metadata": { "managedFields": entries } }), "u1");
+        let taken = take_over_fields(
+            &json!({ "metadata": { "managedFields": entries } }),
+            "u1",
+            &[],
+        );
         assert_eq!(
             taken,
             Some(vec![ours(json!({ "f:new": {}, "f:old": {} })), person])
         );
         assert_eq!(
-            take_over_fields(&json!({ "metadata": { "managedFields": taken } }), "u1"),
+            take_over_fields(
+                &json!({ "metadata": { "managedFields": taken } }),
+                "u1",
+                &[]
+            ),
             None
         );
     }

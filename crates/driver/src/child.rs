@@ -171,11 +171,13 @@ impl Child {
 }
 
 /// The server moves `stringData` into `data`, but leaves it recorded as ours whoever edits that.
-fn encode_string_data(secret: &mut Value) {
-    let Some(Value::Object(entries)) = secret
-        .as_object_mut()
-        .and_then(|it| it.remove("stringData"))
-    else {
+pub fn encode_string_data(secret: &mut Value) {
+    // Anything but a map is left for the server to refuse.
+    let fields = secret.as_object_mut().filter(|it| {
+        it.get("stringData")
+            .is_some_and(|it| it.is_object() || it.is_null())
+    });
+    let Some(Value::Object(entries)) = fields.and_then(|it| it.remove("stringData")) else {
         return;
     };
     for (key, value) in entries {

@@ -8,7 +8,7 @@ use fleetward_model::{Object, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::{
-    Child, Instance,
+    Child, Instance, fields,
     marks::{self, CLAIM_PREFIX, Owner},
 };
 
@@ -41,6 +41,44 @@ pub fn release(instance: &Instance, reference: &ObjectRef, live: &Object) -> Val
     }
     let owners = owners_other_than(instance, live);
     json!({ "metadata": { "annotations": annotations, "ownerReferences": owners } })
+}
+
+/// As [`release`], and if no other instance holds `live`, what we applied becomes `manager`'s. That
+/// could otherwise change none of it without a conflict.
+pub fn hand_over(
+    instance: &Instance,
+    reference: &ObjectRef,
+    live: &Object,
+    manager: &str,
+) -> Value {
+    let mut patch = release(instance, reference, live);
+    if !claimants(reference, live).is_empty()
+        || Owner::of(reference, live).is_none_or(|it| it.uid != instance.uid())
+    {
+        return patch;
+    }
+    let object: Value = live.decode().unwrap_or_default();
+    let kept = fields::entries(&object)
+        .filter(|it| it["manager"] != manager || it["operation"] != "Apply");
+    let mut entries: Vec<Value> = kept.cloned().collect();
+    for entry in entries.iter_mut().filter(|it| fields::is_ours(it)) {
+        entry["manager"] = manager.into();
+    }
+    let metadata = &mut patch["metadata"];
+    (
+        metadata["managedFields"],
+        metadata["labels"][marks::SLOT_LABEL],
+    ) = (entries.into(), Value::Null);
+    for mark in [
+        marks::HASH,
+        marks::KEEP,
+        marks::SHARED,
+        marks::CONTENT,
+        marks::LEFT_OUT,
+    ] {
+        metadata["annotations"][mark] = Value::Null;
+    }
+    patch
 }
 
 fn key(instance: &Instance) -> String {

@@ -9,6 +9,7 @@ use std::{cell::RefCell, collections::BTreeSet};
 use fleetward_model::{
     Command, Exit, GroupKind, Object, ObjectRef,
     artifact::{Fetched, Request},
+    chart::{Render, Rendered},
 };
 use jiff::Timestamp;
 use rand::{SeedableRng, rngs::StdRng};
@@ -16,10 +17,12 @@ use serde_json::Value;
 
 use crate::{
     Halt, Health, Instance, MetadataMatches, MetadataQuery, Observed, Query, Readiness, Record,
+    Secrets,
     halt::{Need, require},
     patch,
     query::api_service,
-    snapshot::{Asked, Prepared, Snapshot, WantedArtifact},
+    secrets::SharedSecrets,
+    snapshot::{Asked, Lookup, Prepared, Snapshot, WantedArtifact},
 };
 
 /// A change to an object that is no child; see [`Context::amendment`].
@@ -37,6 +40,7 @@ pub struct Context<'a> {
     pub(crate) observe: &'a dyn Fn(&GroupKind, &Value) -> (Health, Value),
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) seed: [u8; 32],
+    pub(crate) secrets: &'a SharedSecrets,
     pub(crate) asked: RefCell<Asked>,
 }
 
@@ -151,6 +155,57 @@ impl<'a> Context<'a> {
         };
         self.asked.borrow_mut().artifacts.insert(wanted);
         Ok(fetched.as_ref())
+    }
+
+    /// What `helm` makes of a chart, or why it cannot. That happens in the background, as for an
+    /// [`artifact`](Self::artifact), and once for as long as the instance asks for the same.
+    pub fn render(&self, render: Render) -> Result<Option<&'a Rendered>, Halt> {
+        let Some(rendered) = self.snapshot.renders.get(&render) else {
+            return Err(Need::Render(render.into()).into());
+        };
+        self.asked.borrow_mut().renders.insert(render);
+        Ok(rendered.as_ref())
+    }
+
+    /// The whole of an object that is too large to cache, such as a Secret with a driver's state. It is
+    /// read once in each reconcile that asks, and wakes the instance only if it is a child.
+    pub fn read(&self, object: &ObjectRef) -> Result<Option<&'a Object>, Halt> {
+        Ok(self.look_up(Lookup::One(object.clone()))?.first())
+    }
+
+    /// As [`read`](Self::read), for the objects of `query` that match the label selector `labels`.
+    pub fn read_labelled(&self, query: Query, labels: String) -> Result<&'a [Object], Halt> {
+        self.look_up(Lookup::Labelled(query, labels))
+    }
+
+    fn look_up(&self, lookup: Lookup) -> Result<&'a [Object], Halt> {
+        self.snapshot.confinement.may_read(&lookup.query())?;
+        let found = self.snapshot.lookups.get(&lookup).map(AsRef::as_ref);
+        found.ok_or_else(|| Need::Lookup(lookup).into())
+    }
+
+    /// Adds to what no message or diff of this reconcile may show, for what a spec only refers to.
+    pub fn conceal(&self, add: impl FnOnce(&mut Secrets)) {
+        add(&mut self.secrets.write());
+    }
+
+    /// What `make` returns. It is called once for each `key` in a reconcile, however many decisions that takes.
+    pub fn memoize<T: Send + Sync + 'static>(
+        &self,
+        key: String,
+        make: impl FnOnce() -> T,
+    ) -> std::sync::Arc<T> {
+        self.snapshot.memo.get_or_make(key, make)
+    }
+
+    /// Whether nothing that is written will ever run.
+    pub fn is_dry_run(&self) -> bool {
+        self.snapshot.is_dry_run
+    }
+
+    /// `text` without what has been [concealed](Self::conceal).
+    pub fn hide(&self, text: &str) -> String {
+        self.secrets.read().hide(text)
     }
 
     /// Whether the cluster serves this version of an API group. The instance wakes when that changes.

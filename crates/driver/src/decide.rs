@@ -98,12 +98,16 @@ impl Context<'_> {
             Need::Child(object) | Need::Read(object) => confinement.may_touch(object),
             Need::Trial(child) => confinement.may_touch(child.reference()),
             Need::Input(query) => confinement.may_read(query),
+            Need::Lookup(lookup) => confinement.may_read(&lookup.query()),
             Need::Exec(command) => confinement.may_touch(&command.pod),
             Need::Artifact(wanted) => confinement.may_fetch(&wanted.request.location),
-            // A metadata query's result is narrowed, and the others name no object.
-            Need::MetadataQuery(_) | Need::Preparation(..) | Need::Scope(_) | Need::Version(..) => {
-                Ok(())
-            }
+            // A metadata query's result is narrowed, a render's reads are confined as they come, and
+            // the others name no object.
+            Need::MetadataQuery(_)
+            | Need::Render(_)
+            | Need::Preparation(..)
+            | Need::Scope(_)
+            | Need::Version(..) => Ok(()),
         });
         admitted.map_or_else(Halt::Refused, |()| halt)
     }

@@ -1,6 +1,6 @@
 //! The trait that teaches the engine one kind of instance.
 
-use fleetward_model::{GroupKind, Resource, State};
+use fleetward_model::{GroupKind, Object, Resource, State};
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
@@ -70,6 +70,9 @@ pub struct KindInfo {
     /// Adds the values that no message about an instance may show. The engine adds those in its
     /// spec that are named like secrets.
     pub secrets: fn(&Instance, &Record, &mut Secrets),
+    /// For a kind whose children another tool can go on with: the field manager that gets a child when
+    /// its instance lets go of it. `fleetward release` then has an instance let go of all.
+    pub successor: Option<fn(&Object) -> Option<&'static str>>,
     /// How far an instance's plans have come, the latest first, if its children follow from plans
     /// and not from its spec alone. `describe` shows them, and `render` starts them afresh.
     pub plans: Option<fn(&Instance) -> Vec<PlanProgress>>,
@@ -95,6 +98,7 @@ impl KindInfo {
             operator: Operator::Replaced { claim: None },
             upgrades: None,
             secrets: |_, _, _| {},
+            successor: None,
             plans: None,
         }
     }

@@ -1,10 +1,10 @@
 //! The ways in which deciding stops short.
 
-use fleetward_model::{Command, GroupKind, ObjectRef};
+use fleetward_model::{Command, GroupKind, ObjectRef, chart::Render};
 
 use crate::{
     Child, Invalid, MetadataQuery, Query, Refusal,
-    snapshot::{Asked, WantedArtifact},
+    snapshot::{Asked, Lookup, WantedArtifact},
 };
 
 /// Why deciding stopped short of a [`Desired`](crate::Desired).
@@ -49,6 +49,10 @@ pub enum Need {
     Preparation(String, fn() -> String),
     /// Files from a web server or a registry.
     Artifact(Box<WantedArtifact>),
+    /// What `helm` makes of a chart.
+    Render(Box<Render>),
+    /// Objects that no cache is to keep.
+    Lookup(Lookup),
     /// Whether a kind has namespaces.
     Scope(GroupKind),
     /// Whether a kind is served in a version.

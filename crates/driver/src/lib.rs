@@ -31,6 +31,7 @@ mod invalid;
 pub mod listing;
 mod locate;
 pub mod marks;
+mod memo;
 mod metadata_query;
 mod observed;
 mod packed;
@@ -52,9 +53,10 @@ pub mod secrets;
 pub mod snapshot;
 mod stage;
 pub mod steer;
+mod string_data;
 pub mod unsupported_fields;
 
-pub use child::{Child, is_volume};
+pub use child::{Child, encode_string_data, is_volume};
 pub use child_state::ChildState;
 pub use conditions::Condition;
 pub use confinement::{Allowances, EDITABLE_KINDS, EDITORS_RIGHTS, MAX_CHILDREN, Refusal};
@@ -65,11 +67,12 @@ pub use drivers::{Drivers, Kind};
 pub use environment::is_same_environment;
 pub use fleetward_model::{
     Cause, Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Propagation, Reason,
-    Resource, State, artifact, control, crd, digest, gzip, manifests, rule, text, yaml,
+    Resource, State, artifact, chart, control, crd, digest, gzip, manifests, release, rule, text,
+    yaml,
 };
 pub use halt::Halt;
 pub use health::Health;
-pub use in_memory::{InMemoryCluster, Setup, SharedInputs, looks_namespaced};
+pub use in_memory::{InMemoryCluster, Setup, SharedInputs, Tools, looks_namespaced};
 pub use instance::Instance;
 pub use invalid::Invalid;
 pub use metadata_query::{MetadataMatch, MetadataMatches, MetadataQuery};

@@ -33,8 +33,13 @@ pub const TRACEPARENT: &str = "fleetward.io/traceparent";
 /// On an instance: it has children that garbage collection would miss.
 pub const FINALIZER: &str = "fleetward.io/cleanup";
 
-/// Whether a driver keeps its own state in `secret`, going by its type.
+/// Whether a driver keeps its state in `secret`, going by its type.
 pub fn is_state_secret(secret: &serde_json::Value) -> bool {
+    is_own_format(secret) || secret["type"] == fleetward_model::release::TYPE
+}
+
+/// Whether that is in a format of Fleetward's own, which no other controller keeps up to date.
+pub fn is_own_format(secret: &serde_json::Value) -> bool {
     (secret["type"].as_str()).is_some_and(|it| it.starts_with("fleetward.io/"))
 }
 

@@ -18,6 +18,7 @@ use crate::{
     packed::PackedFields,
     running::Running,
     scaled_by::ScaledBy,
+    string_data::StringData,
     unsupported_fields,
 };
 
@@ -67,6 +68,7 @@ pub struct Observed {
     hash: Option<Box<str>>,
     /// Our `managedFields` entry.
     managed: Option<PackedFields>,
+    string_data: StringData,
 }
 
 /// How a live child differs from the manifest that is wanted now.
@@ -138,6 +140,7 @@ impl Observed {
             claimants: claimants.into(),
             content: object.annotation(marks::CONTENT).map(Into::into),
             scaled_by: ScaledBy::of(&body),
+            string_data: StringData::of(&body),
             running: Running::of(&reference.kind, &body),
             last_writer: fields::last_writer(&body).map(Into::into),
             shared: object.annotation(marks::SHARED).is_some(),
@@ -284,7 +287,8 @@ impl Observed {
         }
         let has_too_much = (child.policy().update == Update::Exclusive && self.has_additions)
             || (child.policy().link == Link::None && self.is_collected());
-        if fields::covers(&managed, &ours) && !has_too_much {
+        if fields::covers(&managed, &ours) && !has_too_much && !self.string_data.differs_from(&ours)
+        {
             Difference::None
         } else {
             Difference::Drifted

@@ -18,6 +18,9 @@ pub struct Policy {
     /// A top-level field that is only applied when the child is made, like a placeholder that
     /// the platform fills in. What becomes of it is no drift.
     pub initial: Option<&'static str>,
+    /// Field managers whose fields become ours when it is applied, so that what they set and the
+    /// manifest lacks is removed.
+    pub replaces: &'static [&'static str],
     /// Its owner reference.
     pub link: Link,
 }

@@ -113,7 +113,7 @@ impl Context<'_> {
 
     /// Garbage collection may be quicker than the reconcile. It then has taken its finalizer off
     /// the instance, and the only sign is that no child has the controller that it `should_have`.
-    fn has_orphaned(&self, should_have: impl Fn(&ObjectRef) -> bool) -> Result<bool, Halt> {
+    pub fn has_orphaned(&self, should_have: impl Fn(&ObjectRef) -> bool) -> Result<bool, Halt> {
         let (instance, nothing) = (self.instance, BTreeSet::new());
         load(self, &nothing)?;
         let can_have = |child: &ObjectRef| {

@@ -6,7 +6,7 @@ use fleetward_model::GroupKind;
 use internment::ArcIntern;
 use serde_json::Value;
 
-use crate::{Instance, health, snapshot::Snapshot};
+use crate::health;
 
 const VERSIONS_NAMED: usize = 3;
 const MAX_TAG_CHARS: usize = 40;
@@ -58,19 +58,12 @@ fn tag_of(image: &str) -> String {
     text.chars().take(chars).collect()
 }
 
-/// The versions that the workloads of `instance` run. `None` while one of them is unsettled.
-pub(crate) fn version(instance: &Instance, snapshot: &Snapshot) -> Option<String> {
-    let held = snapshot
-        .children
-        .values()
-        .flatten()
-        .filter(|it| it.is_held_by(instance) && !it.terminating);
-    let tags = held
-        .filter_map(|it| it.running.as_ref())
-        .map(|running| match running {
-            Running::Version(tag) => Some(&**tag),
-            Running::Unsettled => None,
-        });
+/// The versions that `workloads` run. `None` while one of them is unsettled.
+pub(crate) fn version<'a>(workloads: impl Iterator<Item = &'a Running>) -> Option<String> {
+    let tags = workloads.map(|running| match running {
+        Running::Version(tag) => Some(&**tag),
+        Running::Unsettled => None,
+    });
     let tags: BTreeSet<&str> = tags.collect::<Option<_>>()?;
     let more = (tags.len() > VERSIONS_NAMED).then(|| format!("+{}", tags.len() - VERSIONS_NAMED));
     let named = tags.into_iter().take(VERSIONS_NAMED).chain(more.as_deref());

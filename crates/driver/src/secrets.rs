@@ -6,6 +6,7 @@
 use std::{collections::BTreeMap, iter, ops::Bound};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 const HIDDEN: &str = "(hidden)";
@@ -17,7 +18,13 @@ const MIN_FRAGMENT_BYTES: usize = 3;
 /// A secret is recognised by its first bytes, so that no search takes longer for a long one.
 const HEAD_BYTES: usize = 64;
 /// Bounds the memory, since a spec decides how many there are.
-const MAX_FORMS: usize = 10_000;
+const MAX_FORMS: usize = 20_000;
+/// What a URL cannot hold as it is.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 /// How the name of a field, flag or variable ends if its value is a secret.
 const SECRET_ENDINGS: &[&str] = &[
@@ -35,6 +42,9 @@ const SECRET_ENDINGS: &[&str] = &[
     "token",
 ];
 
+/// Lists whose items name Secrets.
+const REFERENCES: [&str; 2] = ["sources", "valuesFrom"];
+
 /// The secrets of one reconcile, which its API client hides too.
 pub type SharedSecrets = std::sync::Arc<parking_lot::RwLock<Secrets>>;
 
@@ -46,7 +56,7 @@ pub struct Secrets(
 );
 
 impl Secrets {
-    /// Adds `secret`, also in the forms that it takes in a quotation, a name and a Secret.
+    /// Adds `secret`, also in the forms that it takes in a quotation, a name, a URL and a Secret.
     pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
         if matches!(secret, "" | "true" | "false") || self.0.len() > MAX_FORMS {
@@ -58,7 +68,19 @@ impl Secrets {
         let escaped =
             (quoted.replace('<', "\\u003c").replace('>', "\\u003e")).replace('&', "\\u0026");
         let encoded = STANDARD.encode(secret);
-        for form in [secret, quoted, &escaped, &encoded, &secret.to_lowercase()] {
+        let in_path = utf8_percent_encode(secret, RESERVED).to_string();
+        let in_query = in_path.replace("%20", "+");
+        let lower = secret.to_lowercase();
+        let shifted = [0, 1, 2].map(|offset| within_base64(secret, offset));
+        let shifted = shifted
+            .iter()
+            .filter(|_| secret.len() >= MIN_EMBEDDED_BYTES);
+        for form in [
+            secret, quoted, &escaped, &encoded, &in_path, &in_query, &lower,
+        ]
+        .into_iter()
+        .chain(shifted.map(String::as_str))
+        {
             let length = self.0.entry(head(form.as_bytes()).into()).or_default();
             *length = form.len().max(*length);
         }
@@ -80,7 +102,11 @@ impl Secrets {
                     if !value.is_object() && names_a_secret(name) {
                         self.add_scalar(value);
                     }
-                    self.find_in(value);
+                    if REFERENCES.contains(&&**name) {
+                        self.find_among_references(value);
+                    } else {
+                        self.find_in(value);
+                    }
                 }
             }
             Value::String(text) => {
@@ -95,6 +121,20 @@ impl Secrets {
             }
             _ => {}
         }
+    }
+
+    /// In these, the field `secret` is the name of one.
+    fn find_among_references(&mut self, list: &Value) {
+        let mut list = list.clone();
+        for item in list
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            item.remove("secret");
+        }
+        self.find_in(&list);
     }
 
     fn add_data(&mut self, secret: &Value) {
@@ -218,6 +258,12 @@ impl Secrets {
             _ => {}
         }
     }
+}
+
+/// The letters that `secret` alone decides, where base64 has `offset` more bytes before it.
+fn within_base64(secret: &str, offset: usize) -> String {
+    let bytes = [&[0, 0][..offset], secret.as_bytes()].concat();
+    STANDARD.encode(&bytes)[(offset * 8).div_ceil(6)..bytes.len() * 8 / 6].into()
 }
 
 fn head(text: &[u8]) -> &[u8] {

@@ -8,9 +8,13 @@ use std::{
 use fleetward_model::{
     Command, Exit, GroupKind, Object, ObjectRef,
     artifact::{Fetched, Request},
+    chart::{Render, Rendered},
 };
 
-use crate::{MetadataMatches, MetadataQuery, Observed, Query, Readiness, confinement::Confinement};
+use crate::{
+    MetadataMatches, MetadataQuery, Observed, Query, Readiness, action::Action,
+    confinement::Confinement, memo::Memo,
+};
 
 /// How far a slow computation has come.
 #[derive(Clone, Debug)]
@@ -32,6 +36,25 @@ pub struct WantedArtifact {
     pub generation: i64,
 }
 
+/// Objects that are read from the API server, and kept for one reconcile.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lookup {
+    /// One, if it exists.
+    One(ObjectRef),
+    /// Those that the query finds, and that match this label selector.
+    Labelled(Query, String),
+}
+
+impl Lookup {
+    /// What it finds at most.
+    pub fn query(&self) -> Query {
+        match self {
+            Self::One(object) => object.clone().into(),
+            Self::Labelled(query, _) => query.clone(),
+        }
+    }
+}
+
 /// All that one reconcile has learnt of the cluster.
 #[derive(Debug, Default)]
 pub struct Snapshot {
@@ -47,6 +70,10 @@ pub struct Snapshot {
     pub prepared: BTreeMap<String, Prepared>,
     /// How fetches have ended. `None` is one that is under way.
     pub artifacts: BTreeMap<WantedArtifact, Option<Fetched>>,
+    /// How renders have ended. `None` is one that is under way.
+    pub renders: BTreeMap<Render, Option<Rendered>>,
+    /// What has been read past the cache.
+    pub lookups: BTreeMap<Lookup, Arc<[Object]>>,
     /// Whether kinds have namespaces. `None` is one that is not served.
     pub scopes: BTreeMap<GroupKind, Option<bool>>,
     /// Whether kinds are served in certain versions.
@@ -63,6 +90,10 @@ pub struct Snapshot {
     pub failures: BTreeMap<ObjectRef, Readiness>,
     /// Without a real cluster: whatever a stage awaits counts as having come.
     pub skips_waits: bool,
+    /// Whether every write is a dry run.
+    pub is_dry_run: bool,
+    /// See [`Context::memoize`](crate::Context::memoize).
+    pub memo: Memo,
     /// The bounds of the instance's tenant.
     pub confinement: Confinement,
     /// The instance's own children, from before its tenant was narrowed to exclude them.
@@ -76,6 +107,19 @@ impl Snapshot {
     /// The object of that name, if it was looked for and found.
     pub fn child(&self, name: &ObjectRef) -> Option<&Observed> {
         self.children.get(name)?.as_deref()
+    }
+
+    /// Keeps what was read in step with `action`. A driver's state need not be read back, and in a dry
+    /// run could not be.
+    pub(crate) fn note_write(&mut self, action: &Action) {
+        let (lookup, state) = (
+            Lookup::One(action.target().clone()),
+            action.applied().filter(|it| it.holds_state()),
+        );
+        match state.and_then(|it| Object::try_from(it.manifest()).ok()) {
+            Some(object) => self.lookups.insert(lookup, [object].into()),
+            None => self.lookups.remove(&lookup),
+        };
     }
 
     /// Takes in as much of a metadata query's result as the instance may see.
@@ -98,4 +142,6 @@ pub struct Asked {
     pub preparations: BTreeSet<String>,
     /// Artifacts.
     pub artifacts: BTreeSet<WantedArtifact>,
+    /// Renders.
+    pub renders: BTreeSet<Render>,
 }

@@ -1,8 +1,11 @@
 //! A reconcile's way to the API server: for what it may ask, as whom, and how much at once.
 
+use std::sync::Arc;
+
 use fleetward_cluster::ApiServer;
 use fleetward_driver::{Kind, Query, Refusal, confinement::Confinement, secrets::SharedSecrets};
-use fleetward_model::{ApiError, Cause, ObjectRef};
+use fleetward_model::{ApiError, Cause, GroupKind, ObjectRef};
+use fleetward_renderer::{Cluster, Place};
 
 use crate::job::Job;
 
@@ -11,6 +14,7 @@ use crate::job::Job;
 const TENANT_REQUESTS_IN_FLIGHT: usize = 8;
 
 /// Decisions are confined already. This checks again, for what the engine does of its own accord.
+#[derive(Clone)]
 pub(crate) struct Access {
     pub confinement: Confinement,
     /// Outside the tenant's part of the requests, since other tenants wait for the same answers.
@@ -56,6 +60,16 @@ impl Access {
         })
     }
 
+    /// For a chart.
+    pub fn for_render(&self) -> Place {
+        let cluster = Arc::new(self.clone());
+        if self.confinement.is_confined() {
+            Place::Confining(cluster)
+        } else {
+            Place::Trusting(cluster)
+        }
+    }
+
     /// Whether a cached answer will do. Only the cluster knows what an account may read now.
     pub fn may_use_cache(&self, query: &Query) -> bool {
         self.to_input(query).is_ok_and(|api| api.user().is_none())
@@ -68,6 +82,36 @@ impl Access {
             return false;
         };
         message.contains(&format!("User \"{user}\" cannot "))
+    }
+}
+
+impl Cluster for Access {
+    fn facts(&self) -> &ApiServer {
+        &self.for_facts
+    }
+
+    /// A chart chooses the kind as well as the place, so it may read only what it might write.
+    fn reader(
+        &self,
+        kind: &GroupKind,
+        namespace: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<&ApiServer, String> {
+        let query = Query {
+            name: name.map(Into::into),
+            ..Query::all(kind.clone(), namespace)
+        };
+        let object = kind.clone().object(namespace, name.unwrap_or("*"));
+        if self.confinement.is_fact(&query) && kind.kind == "Namespace" {
+            return Ok(&self.for_facts);
+        }
+        let admitted = self
+            .confinement
+            .may_read(&query)
+            .and_then(|()| self.confinement.may_touch(&object));
+        admitted
+            .map(|()| &self.as_tenant)
+            .map_err(|it| it.to_string())
     }
 }
 

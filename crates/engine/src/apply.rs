@@ -180,7 +180,8 @@ impl Target<'_> {
         };
 
         let object: Value = applied.decode().unwrap_or_default();
-        let inherited = adoption::take_over_fields(&object, self.instance.uid());
+        let inherited =
+            adoption::take_over_fields(&object, self.instance.uid(), child.policy().replaces);
         // A takeover removes nothing, unless it is an owner reference. The next edit does.
         let is_done =
             inherited.is_some() && live.is_inherited() && child.is_collected_with(self.instance);

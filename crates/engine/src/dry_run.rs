@@ -15,8 +15,8 @@ use serde_json::Value;
 use tracing::Span;
 
 use crate::{
+    background,
     diff::Revision,
-    fetch,
     job::Job,
     live::{Live, LiveIo},
     shared::Shared,
@@ -63,12 +63,25 @@ impl LiveIo for DryRun {
 impl ClusterIo for DryRun {
     async fn load(&self, known: &Observation, need: &Need) -> Result<Loaded, ApiError> {
         // Someone waits for the answer, and nothing would wake a dry run.
-        let (Need::Artifact(wanted), live) = (need, &self.live) else {
-            return self.live.load(known, need).await;
-        };
-        let reach = live.access.confinement.sources();
-        let fetched = fetch::in_turn(&live.shared, &live.job.key, &wanted.request, &reach).await;
-        Ok(Loaded::Artifact((**wanted).clone(), Some(fetched)))
+        let Live {
+            shared,
+            job,
+            access,
+            ..
+        } = &self.live;
+        Ok(match need {
+            Need::Artifact(wanted) => {
+                let reach = access.confinement.sources();
+                let fetched = background::fetch(shared, &job.key, &wanted.request, &reach).await;
+                Loaded::Artifact((**wanted).clone(), Some(fetched))
+            }
+            Need::Render(render) => {
+                let rendered =
+                    background::render(shared, &job.key, render, &access.for_render()).await;
+                Loaded::Render((**render).clone(), Some(rendered))
+            }
+            _ => self.live.load(known, need).await?,
+        })
     }
 
     /// A dry run trusts no cache.

@@ -11,7 +11,10 @@ use fleetward_model::{
     tenancy::Admission,
 };
 
-use crate::live::{Live, LiveIo};
+use crate::{
+    hand_back::hand_back,
+    live::{Live, LiveIo},
+};
 
 /// Returns why the instance is only observed, if it is. Neither its children nor its status are
 /// then written.
@@ -69,6 +72,13 @@ async fn stand_aside(run: &mut Reconcile<Live>) -> Result<Option<Readiness>, Int
     if has_claims && !may_return {
         let patch = withdrawal.patch();
         run.patch_instance(patch).await?;
+    }
+    if matches!(
+        unmanaged,
+        Unmanaged::Released | Unmanaged::ReleasedWithCluster
+    ) && let Some(failure) = hand_back(run).await?
+    {
+        return Ok(Some(failure));
     }
     let released = |how| format!("it was released{how}; `fleetward adopt` takes it over again");
     let (reason, why) = match unmanaged {

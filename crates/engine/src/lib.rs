@@ -5,6 +5,7 @@
 
 mod access;
 mod apply;
+mod background;
 mod backup;
 mod cache;
 mod caution;
@@ -17,8 +18,8 @@ mod draft;
 mod dry_run;
 mod engine;
 mod events;
-mod fetch;
 mod gate;
+mod hand_back;
 mod history;
 mod in_flight;
 mod instances;

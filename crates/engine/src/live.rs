@@ -11,7 +11,7 @@ use fleetward_driver::{
     reclaim,
     reconcile::{ClusterIo, Interrupt, Loaded, Observation, Reconcile, StagedRecord, Written},
     secrets::SharedSecrets,
-    snapshot::{Asked, Snapshot},
+    snapshot::{Asked, Lookup, Snapshot},
 };
 use fleetward_model::{ApiError, Cause, Object, ObjectRef, Patch, Reason, State};
 use futures::FutureExt;
@@ -23,7 +23,8 @@ use tracing::Span;
 use crate::{
     access::Access,
     apply::Target,
-    events, fetch,
+    background::{self, Requester},
+    events,
     in_flight::Hold,
     job::{Job, Trigger},
     limiter::Permit,
@@ -72,6 +73,16 @@ impl Live {
             secrets,
             copy_state: Mutex::default(),
             room: Mutex::default(),
+        }
+    }
+
+    fn requester<'a>(&'a self, instance: &'a Instance) -> Requester<'a> {
+        Requester {
+            shared: &self.shared,
+            key: &self.job.key,
+            uid: instance.uid(),
+            access: &self.access,
+            span: &self.span,
         }
     }
 
@@ -140,7 +151,10 @@ impl Live {
                 target.remark(over, claim).await
             }
             Action::Release(_, over) => {
-                let release = |live: &_| claims::release(instance, reference, live);
+                let release = |live: &_| match self.kind.info.successor.and_then(|it| it(live)) {
+                    Some(manager) => claims::hand_over(instance, reference, live, manager),
+                    None => claims::release(instance, reference, live),
+                };
                 target.remark(over, release).await
             }
             Action::Amend(_, patch) => target.send(Patch::Merge(patch)).await.map(Some),
@@ -166,6 +180,16 @@ impl Live {
                 Written::Child(object.map(observe))
             }
         }
+    }
+
+    async fn look_up(&self, lookup: &Lookup) -> Result<Arc<[Object]>, ApiError> {
+        let query = lookup.query();
+        let (api, namespace) = (self.access.to_input(&query)?, query.namespace.as_deref());
+        let resource = self.shared.resolve(&query.kind).await?;
+        Ok(match lookup {
+            Lookup::One(it) => Arc::from_iter(api.get(&resource, namespace, &it.name).await?),
+            Lookup::Labelled(_, labels) => api.list(&resource, namespace, labels).await?.into(),
+        })
     }
 
     /// Reads an object. One that holds a child's name and is not ours becomes an input, so that the
@@ -282,8 +306,13 @@ impl ClusterIo for Live {
             }
             Need::Artifact(wanted) => Loaded::Artifact(
                 (**wanted).clone(),
-                fetch::poll(self, instance.uid(), wanted),
+                background::poll_fetch(&self.requester(instance), wanted),
             ),
+            Need::Render(render) => Loaded::Render(
+                (**render).clone(),
+                background::poll_render(&self.requester(instance), render),
+            ),
+            Need::Lookup(lookup) => Loaded::Lookup(lookup.clone(), self.look_up(lookup).await?),
             Need::Scope(kind) => {
                 let resource = shared.discovery.resolve(kind).await?;
                 let namespaced = resource.map(|it| it.namespaced);

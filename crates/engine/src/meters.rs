@@ -37,6 +37,10 @@ const CHILD_EVENTS: Metric = Metric::new(
     "fleetward_child_watch_events_total",
     "Children that watches have delivered: listed, added, changed or deleted.",
 );
+const RENDERS: Metric = Metric::new(
+    "fleetward_chart_renders_total",
+    "Renders of charts by helm, whether or not they succeeded.",
+);
 const REACHABLE: Metric = Metric::new(
     "fleetward_worker_cluster_reachable",
     "Whether the cluster answers the worker, and accepts its account.",
@@ -46,6 +50,7 @@ const REACHABLE: Metric = Metric::new(
 pub(crate) struct Meters {
     tallies: Mutex<Tallies>,
     child_events: AtomicU64,
+    renders: AtomicU64,
 }
 
 #[derive(Default)]
@@ -78,6 +83,10 @@ impl Default for KindTally {
 impl Meters {
     pub fn count_child_event(&self) {
         self.child_events.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn count_render(&self) {
+        self.renders.fetch_add(1, Ordering::Relaxed);
     }
 
     pub fn count_reconcile(&self, job: &Job, report: &Report) {
@@ -122,6 +131,7 @@ pub(crate) fn scrape(
     scrape.gauge(RUNNING, labels, workload.running);
     let child_events = meters.child_events.load(Ordering::Relaxed);
     scrape.counter(CHILD_EVENTS, labels, child_events);
+    scrape.counter(RENDERS, labels, meters.renders.load(Ordering::Relaxed));
 
     let tallies = meters.tallies.lock();
     for (kind, durations) in &tallies.durations {

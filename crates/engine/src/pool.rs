@@ -7,6 +7,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use fleetward_artifacts::Fetcher;
 use fleetward_driver::{Instance, action::Action};
+use fleetward_renderer::Helm;
 use serde_json::Value;
 use tokio::{
     sync::{Notify, RwLock, RwLockReadGuard, RwLockWriteGuard},
@@ -32,6 +33,12 @@ const FETCHES: Limits = Limits {
     per_tenant: 12,
     per_namespace: 4,
 };
+/// Each is a process that may take half a GiB.
+const RENDERS: Limits = Limits {
+    in_all: 3,
+    per_tenant: 2,
+    per_namespace: 2,
+};
 /// A decision stays in memory until its writes are answered, so large ones need a place for that too.
 const LARGE_DECISIONS: Limits = Limits {
     in_all: 3,
@@ -54,6 +61,8 @@ pub struct Pool {
     pub(crate) preparing: FairLimiter,
     pub(crate) fetching: FairLimiter,
     pub(crate) fetcher: Fetcher,
+    pub(crate) rendering: FairLimiter,
+    pub(crate) helm: Helm,
     carrying_out: FairLimiter,
     /// A suspect's decision writes and any other announced one reads, so that a death has one cause.
     separation: RwLock<()>,
@@ -69,12 +78,14 @@ enum Separation<'a> {
 
 impl Pool {
     /// An idle pool. `news` is notified when [`InFlight::take_notice`] has something.
-    pub fn new(news: Arc<Notify>) -> Self {
+    pub fn new(news: Arc<Notify>, helm: Helm) -> Self {
         Self {
             deciding: FairLimiter::new(THREADS),
             preparing: FairLimiter::new(THREADS),
             fetching: FairLimiter::new(FETCHES),
             fetcher: Fetcher::default(),
+            rendering: FairLimiter::new(RENDERS),
+            helm,
             carrying_out: FairLimiter::new(LARGE_DECISIONS),
             separation: RwLock::default(),
             in_flight: InFlight::new(news).into(),

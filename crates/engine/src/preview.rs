@@ -97,12 +97,10 @@ async fn preview(shared: Arc<Shared>, job: Job, draft: Option<Draft>) -> Option<
     let mut revisions = run.io.into_revisions();
     // Each new spec changes where its driver keeps its own state, which is nothing to review.
     revisions.retain(|it| {
-        draft.is_none()
-            || !it
-                .before
-                .iter()
-                .chain(&it.after)
-                .any(marks::is_state_secret)
+        !it.before
+            .iter()
+            .chain(&it.after)
+            .any(marks::is_state_secret)
     });
     let changes = spawn_blocking(|| diff::render(revisions, secrets)).await;
     Some(Preview {
@@ -125,6 +123,7 @@ async fn follow(
         (read, _) => read?,
     };
     run.take_instance(object);
+    run.known.snapshot.is_dry_run = true;
     if let Some(draft) = draft {
         let inputs = draft
             .inputs

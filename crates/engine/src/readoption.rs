@@ -89,7 +89,7 @@ async fn examine(
     };
     let value: Value = live.decode().unwrap_or_default();
     if child.kind.kind == "Secret" {
-        let is_state = fleetward_driver::marks::is_state_secret(&value);
+        let is_state = fleetward_driver::marks::is_own_format(&value);
         return Ok(is_state.then(|| Found::State(observed(&live))));
     }
     let live = match as_inherited(&value) {

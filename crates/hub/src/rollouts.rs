@@ -103,6 +103,7 @@ impl Members for Fleet {
                 access: self.access(view),
                 set: view.index.set(&key),
                 write_error: None,
+                confirmed_at: None,
             });
         });
         clusters

@@ -1,7 +1,10 @@
 //! Turns a listed object into a child: its policy, and the little that is added to it.
 
+use std::collections::BTreeMap;
+
 use fleetward_driver::{
-    Child, Context, Halt, Link, Observed, Ownership, Policy, Propagation, Removal, Update, digest,
+    Child, Context, Halt, Link, ObjectRef, Observed, Ownership, Policy, Propagation, Removal,
+    Update, digest,
     listing::{Entry, SET_BY_THE_SERVER},
 };
 use serde::{Deserialize, Serialize};
@@ -10,12 +13,18 @@ use serde_json::{Value, json};
 use crate::{
     health, ignore,
     kinds::{JOB, Role},
-    memory::Memory,
+    seal,
     spec::Rules,
 };
 
 /// On a Job: the digest of its listed spec.
 const JOB_DIGEST: &str = "fleetward.io/job";
+
+/// On an object that was there before: the revision of the rollout that took it over.
+const ADOPTED_IN: &str = "fleetward.io/adopted-in";
+
+/// The digest of each listed Job.
+pub type Jobs = BTreeMap<ObjectRef, String>;
 
 /// What the engine keeps of a live child.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -23,11 +32,16 @@ const JOB_DIGEST: &str = "fleetward.io/job";
 struct Facts {
     taken: Vec<String>,
     job: Option<String>,
+    adopted_in: Option<u64>,
 }
 
+/// What [`child`] needs to know of `live`.
 pub fn facts(live: &Value) -> Value {
     let facts = Facts {
         taken: ignore::taken_in(live),
+        adopted_in: live["metadata"]["annotations"][ADOPTED_IN]
+            .as_str()
+            .and_then(|it| it.parse().ok()),
         job: live["metadata"]["annotations"][JOB_DIGEST]
             .as_str()
             .map(Into::into),
@@ -35,13 +49,26 @@ pub fn facts(live: &Value) -> Value {
     json!((facts != Facts::default()).then_some(facts))
 }
 
-/// The child for `entry`. Notes a Job in `memory`, of which `before` is the stored state.
+/// Whether the set has returned to a revision from before it took `child` over, which is then to stay.
+pub(crate) fn was_adopted_later(context: &Context<'_>, child: &ObjectRef) -> bool {
+    let facts = context
+        .child(child)
+        .ok()
+        .flatten()
+        .and_then(Observed::facts::<Facts>);
+    let revisions = facts
+        .and_then(|it| it.adopted_in)
+        .zip(seal::revision(context.instance));
+    revisions.is_some_and(|(adopted_in, revision)| revision < adopted_in)
+}
+
+/// The child for `entry`. Notes a Job in `jobs`, which were `before` at the last reconcile.
 pub fn child(
     context: &Context<'_>,
     entry: Entry,
     rules: &Rules,
-    before: &Memory,
-    memory: &mut Memory,
+    before: &Jobs,
+    jobs: &mut Jobs,
 ) -> Result<Child, Halt> {
     let Entry {
         place,
@@ -77,6 +104,8 @@ pub fn child(
         ..Policy::default()
     };
 
+    // As it is listed, or a Job would be replaced when someone takes an ignored field.
+    let job = (reference.kind == JOB).then(|| digest(manifest["spec"].to_string()));
     let patterns = rules.ignored_in(&reference);
     let ignored: Vec<String> = patterns
         .flat_map(|it| ignore::expand(&manifest, it))
@@ -103,7 +132,12 @@ pub fn child(
                 .map(|it| ("namespace".into(), it.into())),
         );
     }
-    let job = (reference.kind == JOB).then(|| digest(manifest["spec"].to_string()));
+    let is_taken = live.is_some_and(Observed::is_held_by_nobody);
+    let adopted_in = if is_taken {
+        seal::revision(context.instance)
+    } else {
+        facts.adopted_in
+    };
     let annotations = [
         (
             health::RULE,
@@ -114,6 +148,7 @@ pub fn child(
             (!ignored.is_empty()).then(|| json!(ignored).to_string()),
         ),
         (JOB_DIGEST, job.clone()),
+        (ADOPTED_IN, adopted_in.map(|it| it.to_string())),
     ];
     for (key, value) in annotations
         .into_iter()
@@ -130,10 +165,10 @@ pub fn child(
                 Update::Replace(Propagation::Background)
             }
             // Only `Never` goes by the record of what has finished.
-            None if has_changed(before.jobs.get(&reference)) => Update::Merge,
+            None if has_changed(before.get(&reference)) => Update::Merge,
             _ => Update::Never,
         };
-        memory.jobs.insert(reference, job);
+        jobs.insert(reference, job);
     }
     Ok(Child::new(manifest)
         .map_err(|it| it.within(&place))?

@@ -1,43 +1,25 @@
 //! The [`Driver`] itself.
 
 use fleetward_driver::{
-    Allowances, Context, Desired, Driver, Drivers, GroupKind, Halt, Health, Instance, KindInfo,
-    Operator, Readiness, Record, conditions, crd::defined_by, rule,
+    Context, Desired, Driver, Drivers, GroupKind, Halt, Health, Instance, KindInfo, Readiness,
+    Record, conditions,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    children,
-    gather::{Gathered, Obstacle, gather},
-    health,
-    kinds::SET,
-    memory::Memory,
-    removal, stages,
-    store::{self, Stored},
+    gather::gather, inputs::Obstacle, instances::Instances, kinds::SET, memory::Memory, removal,
+    stages, store::Stored,
 };
 
 /// The driver for `manifestsets.fleetward.io`.
 #[derive(Clone, Debug)]
-pub struct Manifests {
-    instances: Vec<GroupKind>,
-    /// The drivers' namespaced kinds. Listing one gains a tenant nothing, since it is confined in its turn.
-    allowed: Vec<GroupKind>,
-}
+pub struct Manifests(Instances);
 
 impl Manifests {
     /// The driver for a program that also has the drivers `others`, whose instances a set may list.
     pub fn beside(others: &Drivers) -> Self {
-        let instances = others.iter().map(|it| it.resource().kind);
-        let defined = others
-            .iter()
-            .flat_map(|it| (it.info.crds)())
-            .filter_map(|it| defined_by(&it));
-        let allowed = defined.filter_map(|(kind, is_namespaced)| is_namespaced.then_some(kind));
-        Self {
-            instances: instances.chain([SET.kind]).collect(),
-            allowed: allowed.chain([SET.kind]).collect(),
-        }
+        Self(Instances::of(others, &[SET]))
     }
 }
 
@@ -48,56 +30,23 @@ pub fn crd() -> Value {
 
 impl Driver for Manifests {
     fn info(&self) -> KindInfo {
-        // A set may list anything, including roles that grant more than these.
-        let permissions = vec![
-            rule(
-                "*",
-                &["*"],
-                &["get", "list", "watch", "create", "patch", "delete"],
-            ),
-            rule(
-                "rbac.authorization.k8s.io",
-                &["roles", "clusterroles"],
-                &["bind", "escalate"],
-            ),
-        ];
-        KindInfo {
-            allowances: Allowances {
-                children: self.allowed.clone(),
-                ..Allowances::default()
-            },
-            operator: Operator::Stays,
-            ..KindInfo::new("manifests", SET, || vec![crd()], permissions)
-        }
+        self.0.info("manifests", SET, || vec![crd()])
     }
 
     fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
         let before: Memory = context.record.state();
-        let read = || {
-            before
-                .applied
-                .as_ref()
-                .map_or(Ok(None), |it| Stored::read(context, it))
-        };
-        let (stored, provenance) = (read()?, before.applied.as_ref().map(|it| &it.provenance));
-        let followed = gather(context, provenance, stored.is_some()).and_then(|gathered| {
-            let stored = match (gathered, stored) {
-                (Gathered::New(stored), _) => stored,
-                (Gathered::Unchanged(provenance), stored) => {
-                    let mut stored = stored.expect("only what is stored can be unchanged");
-                    stored.applied.provenance = provenance;
-                    stored
-                }
-            };
-            Ok(stages::install(context, stored, &before)?)
-        });
+        let install = |(stored, provenance)| stages::install(context, stored, provenance, &before);
+        let followed = gather(context, &before).and_then(|gathered| Ok(install(gathered)?));
         let obstacle = match followed {
             Ok(desired) => return Ok(desired),
             Err(Obstacle::Halt(needs @ Halt::Needs(_))) => return Err(needs),
             Err(obstacle) => obstacle,
         };
         // What was last applied is repaired, whatever is wrong with what is to follow it.
-        let repair = match read()?.map(|stored| stages::install(context, stored, &before)) {
+        let last = before.applied.clone().map(|it| {
+            Ok::<_, Halt>(Stored::read(context, it.receipt)?.map(|stored| (stored, it.provenance)))
+        });
+        let repair = match last.transpose()?.flatten().map(install) {
             Some(Err(needs @ Halt::Needs(_))) => return Err(needs),
             repair => repair.and_then(Result::ok),
         };
@@ -117,11 +66,7 @@ impl Driver for Manifests {
     }
 
     fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
-        let facts = store::facts(child).unwrap_or_else(|| children::facts(child));
-        (
-            health::of(kind, child, self.instances.contains(kind)),
-            facts,
-        )
+        self.0.observe(kind, child)
     }
 
     fn status(

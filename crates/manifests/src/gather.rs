@@ -3,49 +3,26 @@
 use std::collections::BTreeMap;
 
 use fleetward_driver::{
-    Context, Halt, Invalid, Readiness, Reason, Resource, State,
+    Context, Readiness, Reason, State,
     artifact::{Artifact, Location, Login, Request, Sha256},
     digest,
 };
 use serde_json::json;
 
 use crate::{
-    kinds::SECRETS,
-    memory::Provenance,
+    inputs::{Obstacle, artifact, entries},
+    memory::{Applied, Contents, Memory, Provenance},
     objects::Objects,
     seal,
     spec::{Origin, Source, Spec},
     store::Stored,
 };
 
-type Entries = BTreeMap<String, Vec<u8>>;
-
-/// Why the spec cannot be followed.
-pub enum Obstacle {
-    Halt(Halt),
-    /// It is valid, as far as is known.
-    Held(Readiness),
-}
-
-impl<T: Into<Halt>> From<T> for Obstacle {
-    fn from(halt: T) -> Self {
-        Self::Halt(halt.into())
-    }
-}
-
-/// What the spec stands for.
-pub enum Gathered {
-    /// What is stored, which now has this provenance.
-    Unchanged(Provenance),
-    New(Stored),
-}
-
-/// `earlier` is where the last objects came from, and `is_stored` says that they are still at hand.
+/// What the spec stands for, from the store if that has it.
 pub fn gather(
     context: &Context<'_>,
-    earlier: Option<&Provenance>,
-    is_stored: bool,
-) -> Result<Gathered, Obstacle> {
+    memory: &Memory,
+) -> Result<(Stored<Contents>, Provenance), Obstacle> {
     if seal::is_broken(context.instance) {
         let why = format!(
             "a FleetRollout wrote this set, so the change to its spec is not applied; edit the \
@@ -64,7 +41,10 @@ pub fn gather(
     for (index, source) in spec.sources.iter().enumerate() {
         match source.origin(index)? {
             Origin::Local(resource, name) => {
-                drop(local.insert(index, entries(context, index, resource, name)?));
+                drop(local.insert(
+                    index,
+                    entries(context, &Source::field(index), resource, name)?,
+                ));
             }
             Origin::Remote(location, digest) => drop(remote.insert(index, (location, digest))),
         }
@@ -73,6 +53,10 @@ pub fn gather(
         .values()
         .flatten()
         .map(|(key, bytes)| (key, digest(bytes)));
+    let (earlier, revision) = (
+        memory.applied.as_ref().map(|it| &it.provenance),
+        seal::revision(context.instance),
+    );
     let mut provenance = Provenance {
         generation: context.instance.generation(),
         inputs: digest(
@@ -85,6 +69,11 @@ pub fn gather(
             .to_string(),
         ),
         artifacts: Vec::new(),
+        revision,
+        is_return: revision.is_some()
+            && earlier.is_some_and(|it| {
+                revision < it.revision || (revision == it.revision && it.is_return)
+            }),
     };
     let pins = earlier.filter(|it| it.generation == provenance.generation);
     for ((_, digest), pin) in remote
@@ -93,30 +82,19 @@ pub fn gather(
     {
         digest.get_or_insert(*pin);
     }
-    if is_stored
-        && earlier.is_some_and(|it| it.inputs == provenance.inputs)
-        && let Some(artifacts) = remote.values().map(|(_, digest)| *digest).collect()
+    let artifacts: Option<Vec<_>> = remote.values().map(|(_, digest)| *digest).collect();
+    let is_same = |it: &&Applied| {
+        it.provenance.inputs == provenance.inputs
+            && Some(&it.provenance.artifacts) == artifacts.as_ref()
+    };
+    if let Some(same) = memory.applied.iter().chain(&memory.earlier).find(is_same)
+        && let Some(stored) = Stored::read(context, same.receipt)?
     {
-        return Ok(Gathered::Unchanged(Provenance {
-            artifacts,
-            ..provenance
-        }));
+        provenance.artifacts.clone_from(&same.provenance.artifacts);
+        return Ok((stored, provenance));
     }
 
-    // All are asked for before any is awaited, so that they are fetched together.
-    let fetch = |(index, (location, digest))| {
-        (
-            index,
-            artifact(context, index, &spec.sources[index], location, digest),
-        )
-    };
-    let mut artifacts: BTreeMap<_, _> = remote.into_iter().map(fetch).collect();
-    let is_halt = |_: &_, it: &mut Result<_, _>| matches!(it, Err(Obstacle::Halt(_)));
-    if let Some((_, Err(halt))) = artifacts.extract_if(.., is_halt).next() {
-        return Err(halt);
-    }
-    let artifacts = artifacts.into_iter().map(|(index, it)| Ok((index, it?)));
-    let artifacts = artifacts.collect::<Result<BTreeMap<_, _>, Obstacle>>()?;
+    let artifacts = fetch(context, &spec, remote)?;
     let mut objects = Objects::default();
     objects.add_inline(spec.resources)?;
     for (index, source) in spec.sources.iter().enumerate() {
@@ -126,62 +104,40 @@ pub fn gather(
         }
     }
     provenance.artifacts = artifacts.values().map(|it| it.digest).collect();
-    Ok(Gathered::New(Stored::new(
-        objects.listed,
-        spec.rules,
-        provenance,
-    )))
-}
-
-fn awaiting(index: usize, what: &str) -> Obstacle {
-    let why = format!("{}: {what}", Source::field(index));
-    Obstacle::Held(Readiness::new(
-        State::Progressing,
-        Reason::AwaitingSource,
-        why,
-    ))
-}
-
-fn entries(
-    context: &Context<'_>,
-    index: usize,
-    resource: Resource,
-    name: &str,
-) -> Result<Entries, Obstacle> {
-    let reference = resource.kind.object(context.instance.namespace(), name);
-    let found = context.input(reference.clone())?;
-    let found =
-        found.ok_or_else(|| awaiting(index, &format!("waiting for {reference} to exist")))?;
-    Ok(found.entries(&reference.kind))
-}
-
-fn artifact<'a>(
-    context: &Context<'a>,
-    index: usize,
-    source: &Source,
-    location: Location,
-    digest: Option<Sha256>,
-) -> Result<&'a Artifact, Obstacle> {
-    let login = match &source.secret_ref {
-        Some(secret) => Login::read(&entries(context, index, SECRETS, &secret.name)?, &location)
-            .map_err(|problem| Invalid::new("secretRef", problem).within(&Source::field(index)))?,
-        None => Login::default(),
+    let contents = Contents {
+        objects: objects.listed,
+        rules: spec.rules,
     };
-    let fetching = format!("fetching {location}");
-    match context.artifact(Request {
-        location,
-        digest,
-        login,
-    })? {
-        Some(Ok(artifact)) => Ok(artifact),
-        Some(Err(why)) => {
-            let why = format!("{}: {why}", Source::field(index));
-            Err(Obstacle::Held(Readiness::new(
-                State::Failed,
-                Reason::SourceFailed,
-                why,
-            )))
-        }
-        None => Err(awaiting(index, &fetching)),
+    Ok((Stored::new(contents), provenance))
+}
+
+/// The artifact of each source in `remote`. All are asked for before any is awaited, so that they are
+/// fetched together.
+fn fetch<'a>(
+    context: &'a Context<'_>,
+    spec: &Spec,
+    remote: BTreeMap<usize, (Location, Option<Sha256>)>,
+) -> Result<BTreeMap<usize, &'a Artifact>, Obstacle> {
+    let ask = |(index, (location, digest)): (usize, _)| {
+        let login = spec.sources[index].secret_ref.as_ref();
+        let request = Request {
+            location,
+            digest,
+            login: Login::default(),
+            chart: None,
+        };
+        (
+            index,
+            artifact(context, &Source::field(index), request, login).map(|it| &**it),
+        )
+    };
+    let mut artifacts: BTreeMap<_, _> = remote.into_iter().map(ask).collect();
+    let is_halt = |_: &_, it: &mut Result<_, _>| matches!(it, Err(Obstacle::Halt(_)));
+    if let Some((_, Err(halt))) = artifacts.extract_if(.., is_halt).next() {
+        return Err(halt);
     }
+    artifacts
+        .into_iter()
+        .map(|(index, it)| Ok((index, it?)))
+        .collect()
 }

@@ -83,10 +83,13 @@ fn owns(mut node: &Value, mut live: &Value, pointer: &str) -> bool {
 /// Takes the field at `pointer` out of `manifest`. An item of a list stays, or the others would shift.
 pub fn remove(manifest: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, _) = pointer.rsplit_once('/')?;
-    manifest
-        .pointer_mut(parent)?
-        .as_object_mut()?
-        .remove(&steps(pointer).last()?)
+    let siblings = manifest.pointer_mut(parent)?.as_object_mut()?;
+    let removed = siblings.remove(&steps(pointer).last()?);
+    // An empty map would be recorded as ours, and pass for all that is in it.
+    if siblings.is_empty() {
+        remove(manifest, parent);
+    }
+    removed
 }
 
 fn steps(pointer: &str) -> impl Iterator<Item = String> {

@@ -14,6 +14,12 @@ pub const ROLLOUT: Resource = Resource::namespaced(
     "v1alpha1",
     "fleetrollouts",
 );
+/// A release of a Helm chart.
+pub const CHART_RELEASE: Resource = Resource::namespaced(
+    GroupKind::new("fleetward.io", "ChartRelease"),
+    "v1alpha1",
+    "chartreleases",
+);
 /// Secrets.
 pub const SECRETS: Resource = Resource::namespaced(GroupKind::new("", "Secret"), "v1", "secrets");
 /// ConfigMaps.

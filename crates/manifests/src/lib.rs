@@ -2,20 +2,23 @@
 //!
 //! A set's objects are gathered once for each change (`gather`), and stored in Secrets (`store`), from
 //! which they are applied in order (`stages`) and repaired. So repair needs no network, and a source
-//! that breaks changes nothing. The public modules are what a rollout needs in order to write sets.
+//! that breaks changes nothing. The public modules are what a rollout needs in order to write sets,
+//! and what the driver for charts shares with this one.
 
-mod children;
+pub mod children;
 mod driver;
 mod gather;
 mod health;
 mod ignore;
+pub mod inputs;
+pub mod instances;
 pub mod kinds;
 mod memory;
 pub mod objects;
-mod removal;
+pub mod removal;
 pub mod seal;
 pub mod spec;
-mod stages;
-mod store;
+pub mod stages;
+pub mod store;
 
 pub use driver::{Manifests, crd};

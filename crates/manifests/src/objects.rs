@@ -12,7 +12,7 @@ use fleetward_driver::{
 };
 use serde_json::Value;
 
-use crate::spec::Source;
+use crate::spec::{Source, check_depth};
 
 /// Of all of a set's objects, as JSON.
 pub const MAX_BYTES: usize = 8 << 20;
@@ -130,6 +130,7 @@ impl Objects {
     }
 
     fn add(&mut self, place: String, reference: ObjectRef, object: Value) -> Result<(), Invalid> {
+        check_depth(&place, &object)?;
         stage_of(&object).map_err(|problem| Invalid::new(&place, problem))?;
         self.references.push(reference);
         self.listed.push((place, object));

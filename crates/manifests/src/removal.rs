@@ -13,11 +13,23 @@ struct Spec {
 }
 
 /// They go in the reverse of the order in which they came, or are let go of.
-pub fn finalize(context: &Context<'_>) -> Result<Desired, Halt> {
+pub(crate) fn finalize(context: &Context<'_>) -> Result<Desired, Halt> {
     let Spec { on_delete } = context.instance.spec()?;
     let keeps = on_delete == OnDelete::Keep || seal::is_broken(context.instance);
+    remove(context, keeps, |_| false, |_| Prune::DELETE)
+}
+
+/// Lets go of every child if the instance `keeps` them, and otherwise brings each to its `fate`.
+/// Those that are `late` come after all others but the store.
+pub fn remove(
+    context: &Context<'_>,
+    keeps: bool,
+    is_late: impl Fn(&ObjectRef) -> bool,
+    fate: impl Fn(&ObjectRef) -> Prune,
+) -> Result<Desired, Halt> {
     let rank = |child: &ObjectRef| match Role::of(&child.kind) {
         _ if store::is_part(child) => Some(usize::MAX),
+        _ if is_late(child) => Some(usize::MAX - 1),
         _ if keeps => Some(0),
         role => Some(Role::Webhook as usize - role as usize),
     };
@@ -43,12 +55,10 @@ pub fn finalize(context: &Context<'_>) -> Result<Desired, Halt> {
             }
         }
     }
-    desired.prune(context, |child| {
-        if keeps && !store::is_part(child) {
-            Prune::Release
-        } else {
-            Prune::DELETE
-        }
+    desired.prune(context, |child| match child {
+        _ if store::is_part(child) => Prune::DELETE,
+        _ if keeps => Prune::Release,
+        _ => fate(child),
     });
     Ok(desired)
 }

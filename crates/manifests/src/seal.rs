@@ -15,6 +15,11 @@ pub fn of(mut spec: Value) -> String {
     digest(spec.to_string())
 }
 
+/// The revision that a rollout has given `set`, if one wrote it.
+pub(crate) fn revision(set: &Instance) -> Option<u64> {
+    serde_json::from_str::<Value>(set.annotation(ANNOTATION)?).ok()?["revision"].as_u64()
+}
+
 pub(crate) fn is_broken(set: &Instance) -> bool {
     set.annotation(ANNOTATION).is_some_and(|json| {
         let stamp: Value = serde_json::from_str(json).unwrap_or_default();

@@ -14,6 +14,32 @@ pub const MAX_INLINE_BYTES: usize = 1 << 20;
 /// How many sources a set may have.
 pub const MAX_SOURCES: usize = 32;
 
+/// An API server reads deeper JSON than Fleetward's stores could, which add levels of their own.
+const MAX_DEPTH: usize = 100;
+
+/// How many bytes `value` takes in an API server, which escapes what is special to HTML.
+pub fn stored_size(value: &Value) -> usize {
+    let json = value.to_string();
+    json.len() + json.matches(['<', '>', '&']).count() * (r"\u003c".len() - 1)
+}
+
+/// Refuses a `value`, which is at `field`, that is nested too deeply to be stored.
+pub fn check_depth(field: &str, value: &Value) -> Result<(), Invalid> {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
+    (depth(value) <= MAX_DEPTH).then_some(()).ok_or_else(|| {
+        Invalid::new(
+            field,
+            format!("it is nested more than {MAX_DEPTH} levels deep"),
+        )
+    })
+}
+
 /// `spec`, as the CRD describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -156,7 +182,8 @@ pub struct IgnoreRule {
     pub(crate) paths: Vec<String>,
 }
 
-fn matches(kind: Option<&str>, name: Option<&str>, object: &ObjectRef) -> bool {
+/// Whether `object` is of `kind`, which is `Kind` or `Kind.group`, and has `name`. `None` is any.
+pub fn matches(kind: Option<&str>, name: Option<&str>, object: &ObjectRef) -> bool {
     let is_kind = |text: &str| match text.split_once('.') {
         Some((kind, group)) => object.kind == GroupKind::named(group, kind),
         None => object.kind.kind == text,
@@ -165,6 +192,24 @@ fn matches(kind: Option<&str>, name: Option<&str>, object: &ObjectRef) -> bool {
 }
 
 impl Rules {
+    /// Checks each rule.
+    pub fn check(&self) -> Result<(), Invalid> {
+        for (index, rule) in self.health.iter().enumerate() {
+            let has_pointer = rule.pointer.as_ref().is_some_and(|it| it.starts_with('/'));
+            if rule.condition.is_some() == has_pointer || has_pointer == rule.value.is_null() {
+                let problem = "give either condition, or a pointer that starts with / and a value";
+                return Err(Invalid::new(format!("spec.health[{index}]"), problem));
+            }
+        }
+        for (index, rule) in self.ignore.iter().enumerate() {
+            if !rule.paths.iter().all(|it| may_be_ignored(it)) {
+                let problem = "each must be a JSON pointer, and not to what names the object";
+                return Err(Invalid::new(format!("spec.ignore[{index}].paths"), problem));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn health_of(&self, object: &ObjectRef) -> Option<&HealthRule> {
         (self.health.iter()).find(|it| matches(Some(&it.kind), it.name.as_deref(), object))
     }
@@ -186,13 +231,7 @@ impl Spec {
                 "list at least one object in resources, or one source",
             ));
         }
-        if self
-            .resources
-            .iter()
-            .map(|it| it.to_string().len())
-            .sum::<usize>()
-            > MAX_INLINE_BYTES
-        {
+        if self.resources.iter().map(stored_size).sum::<usize>() > MAX_INLINE_BYTES {
             return Err(Invalid::new(
                 "spec.resources",
                 "they are larger than 1 MiB; move some to a source",
@@ -204,20 +243,7 @@ impl Spec {
                 format!("there are more than {MAX_SOURCES}"),
             ));
         }
-        for (index, rule) in self.rules.health.iter().enumerate() {
-            let has_pointer = rule.pointer.as_ref().is_some_and(|it| it.starts_with('/'));
-            if rule.condition.is_some() == has_pointer || has_pointer == rule.value.is_null() {
-                let problem = "give either condition, or a pointer that starts with / and a value";
-                return Err(Invalid::new(format!("spec.health[{index}]"), problem));
-            }
-        }
-        for (index, rule) in self.rules.ignore.iter().enumerate() {
-            if !rule.paths.iter().all(|it| may_be_ignored(it)) {
-                let problem = "each must be a JSON pointer, and not to what names the object";
-                return Err(Invalid::new(format!("spec.ignore[{index}].paths"), problem));
-            }
-        }
-        Ok(())
+        self.rules.check()
     }
 }
 

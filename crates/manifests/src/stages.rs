@@ -7,27 +7,44 @@
 use std::collections::BTreeMap;
 
 use fleetward_driver::{
-    Completion, Context, Desired, Halt, Health, Invalid, ObjectRef, Prune, Readiness, Stage,
+    Completion, Context, Desired, Halt, Health, Invalid, ObjectRef, Prune, Readiness, Reason,
+    Stage,
     listing::{self, Entry},
     sum_up,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     children,
+    children::Jobs,
     kinds::{ROLLOUT, Role},
-    memory::Memory,
+    memory::{Applied, Contents, Memory, Provenance},
     objects::stage_of,
     store::Stored,
 };
 
 /// The objects of `stored` should exist, once they are stored.
-pub fn install(
+pub(crate) fn install(
     context: &Context<'_>,
-    mut stored: Stored,
+    mut stored: Stored<Contents>,
+    provenance: Provenance,
     before: &Memory,
 ) -> Result<Desired, Halt> {
-    let entries = entries(context, std::mem::take(&mut stored.contents.objects))?;
+    // On the way back, what cannot return must not keep the rest broken.
+    let completion = if provenance.is_return {
+        Completion::Healthy
+    } else {
+        Completion::AppliedInOrder
+    };
+    let applied = Applied {
+        provenance,
+        receipt: stored.receipt,
+        objects: stored.contents.objects.len(),
+    };
+    let entries = distinct(
+        context,
+        listing::resolve(context, std::mem::take(&mut stored.contents.objects))?,
+    )?;
     let served = || {
         entries
             .iter()
@@ -37,27 +54,17 @@ pub fn install(
     context.admit(served())?;
     context.locate(served())?;
     // The record names the earlier objects until these can take their place in a repair.
-    let exists = stored.exists(context)?;
-    let mut memory = Memory {
-        applied: exists
-            .then(|| stored.applied.clone())
-            .or_else(|| before.applied.clone()),
-        jobs: BTreeMap::new(),
+    let mut memory = if stored.exists(context)? {
+        before.with(applied)
+    } else {
+        Memory {
+            jobs: Jobs::new(),
+            ..before.clone()
+        }
     };
-    let mut by_number = BTreeMap::<_, Vec<Entry>>::new();
-    for entry in entries {
-        // An object of any stage may need a definition that names none.
-        let default = if Role::of(&entry.reference.kind) == Role::Definition {
-            i32::MIN
-        } else {
-            0
-        };
-        let number = stage_of(&entry.manifest).ok().flatten().unwrap_or(default);
-        by_number.entry(number).or_default().push(entry);
-    }
 
     let mut stages = vec![Stage::new("store", stored.secrets(context))];
-    for mut entries in by_number.into_values() {
+    for mut entries in by_number(entries).into_values() {
         entries.sort_by_key(|it| Role::of(&it.reference.kind));
         let workloads = awaited(
             context,
@@ -69,8 +76,13 @@ pub fn install(
         let (mut objects, mut webhooks) = (Vec::new(), Vec::new());
         for entry in entries.into_iter().filter(|it| it.unserved.is_none()) {
             let is_webhook = Role::of(&entry.reference.kind) == Role::Webhook;
-            let child =
-                children::child(context, entry, &stored.contents.rules, before, &mut memory)?;
+            let child = children::child(
+                context,
+                entry,
+                &stored.contents.rules,
+                &before.jobs,
+                &mut memory.jobs,
+            )?;
             if is_webhook {
                 &mut webhooks
             } else {
@@ -83,7 +95,7 @@ pub fn install(
         let stage = |name, children, awaited| Stage {
             name,
             children,
-            completion: Completion::AppliedInOrder,
+            completion,
             awaited,
         };
         stages.extend([
@@ -96,25 +108,61 @@ pub fn install(
     if let Some(first) = desired.blockers().first() {
         desired.readiness = first.readiness.clone();
     }
-    desired.prune(context, |_| Prune::DELETE);
+    if desired.readiness.reason == Reason::Conflict
+        && desired
+            .readiness
+            .message
+            .ends_with("not made for this instance")
+    {
+        desired
+            .readiness
+            .message
+            .push_str("; set spec.adopt to take it over");
+    }
+    let kept: Vec<_> = memory
+        .earlier
+        .iter()
+        .flat_map(|it| it.receipt.names(context))
+        .collect();
+    desired.prune(context, |child| match child {
+        _ if kept.contains(child) => Prune::Later,
+        _ if children::was_adopted_later(context, child) => Prune::Release,
+        _ => Prune::DELETE,
+    });
     desired.record.state = json!(memory);
     Ok(desired)
 }
 
+/// `entries` by the number of their stage.
+fn by_number(entries: Vec<Entry>) -> BTreeMap<i32, Vec<Entry>> {
+    let mut by_number = BTreeMap::<_, Vec<Entry>>::new();
+    for entry in entries {
+        // An object of any stage may need a definition that names none.
+        let default = if Role::of(&entry.reference.kind) == Role::Definition {
+            i32::MIN
+        } else {
+            0
+        };
+        let number = stage_of(&entry.manifest).ok().flatten().unwrap_or(default);
+        by_number.entry(number).or_default().push(entry);
+    }
+    by_number
+}
+
 /// The listed objects, each once.
-fn entries(context: &Context<'_>, listed: Vec<(String, Value)>) -> Result<Vec<Entry>, Halt> {
+pub fn distinct(context: &Context<'_>, listed: Vec<Entry>) -> Result<Vec<Entry>, Halt> {
     let (mut entries, mut positions) = (Vec::<Entry>::new(), BTreeMap::<ObjectRef, usize>::new());
-    for entry in listing::resolve(context, listed)? {
+    for entry in listed {
         let (reference, invalid) = (&entry.reference, |problem: String| {
             Invalid::new(&entry.place, problem)
         });
         if *reference == context.instance.reference() {
-            return Err(invalid("a set cannot list itself".into()).into());
+            return Err(invalid("an instance cannot list itself".into()).into());
         }
         // The hub would act on it with rights that no account in this cluster stands for.
         if reference.kind == ROLLOUT.kind && context.is_confined() {
             return Err(
-                invalid("a confined tenant's set cannot list a FleetRollout".into()).into(),
+                invalid("a confined tenant's instance cannot list a FleetRollout".into()).into(),
             );
         }
         match positions.get(reference).map(|it| &entries[*it]) {
@@ -136,7 +184,7 @@ fn entries(context: &Context<'_>, listed: Vec<(String, Value)>) -> Result<Vec<En
 }
 
 /// What is still awaited of `entries`, if anything.
-fn awaited<'a>(
+pub fn awaited<'a>(
     context: &Context<'_>,
     entries: impl Iterator<Item = &'a Entry>,
 ) -> Result<Option<Readiness>, Halt> {

@@ -1,16 +1,11 @@
-//! Keeps what a set last applied in Secrets: JSON with a format version, in gzip, cut into parts.
+//! Keeps what an instance last applied in Secrets: JSON with a format version, in gzip, cut into parts.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_driver::{Child, Context, Halt, ObjectRef, Observed, artifact::Sha256, digest, gzip};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{
-    kinds::SECRETS,
-    memory::{Applied, Provenance},
-    objects::MAX_BYTES,
-    spec::Rules,
-};
+use crate::{kinds::SECRETS, objects::MAX_BYTES};
 
 const FORMAT: u32 = 1;
 const SECRET_TYPE: &str = "fleetward.io/manifests";
@@ -21,64 +16,72 @@ const PART_BYTES: usize = 900 << 10;
 /// Besides the objects, there are their places and the rules.
 const MAX_JSON_BYTES: usize = 2 * MAX_BYTES;
 
-/// All that it takes to apply and repair a set's objects.
+/// What a record says of stored contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Whoever may edit the namespace's Secrets could otherwise forge them.
+    digest: Sha256,
+    /// How many Secrets they take.
+    parts: usize,
+}
+
 #[derive(Serialize, Deserialize)]
-pub struct Contents {
+struct Versioned<C> {
     format: u32,
-    /// Each with its place.
-    pub objects: Vec<(String, Value)>,
-    pub rules: Rules,
+    contents: C,
 }
 
 /// Contents, with the form that they have in the cluster.
-pub struct Stored {
-    pub contents: Contents,
-    pub applied: Applied,
+pub struct Stored<C> {
+    /// What is kept.
+    pub contents: C,
+    /// What finds it again.
+    pub receipt: Receipt,
     /// In base64.
     parts: Vec<String>,
 }
 
-impl Stored {
-    pub fn new(objects: Vec<(String, Value)>, rules: Rules, provenance: Provenance) -> Self {
-        let contents = Contents {
+impl<C: Serialize + DeserializeOwned> Stored<C> {
+    /// Contents that are yet to be stored.
+    pub fn new(contents: C) -> Self {
+        let json = serde_json::to_vec(&Versioned {
             format: FORMAT,
-            objects,
-            rules,
-        };
-        let compressed =
-            gzip::compress(&serde_json::to_vec(&contents).expect("JSON values serialize"));
+            contents: &contents,
+        });
+        let compressed = gzip::compress(&json.expect("JSON values serialize"));
         let parts: Vec<_> = compressed
             .chunks(PART_BYTES)
             .map(|it| STANDARD.encode(it))
             .collect();
-        let applied = Applied {
-            provenance,
+        let receipt = Receipt {
             digest: Sha256::of(&compressed),
             parts: parts.len(),
-            objects: contents.objects.len(),
         };
         Self {
             contents,
-            applied,
+            receipt,
             parts,
         }
     }
 
-    /// What `applied` stands for, unless a part is missing or has been changed.
-    pub fn read(context: &Context<'_>, applied: &Applied) -> Result<Option<Self>, Halt> {
-        let parts = live_parts(context, applied)?;
+    /// What `receipt` stands for, unless a part is missing or has been changed.
+    pub fn read(context: &Context<'_>, receipt: Receipt) -> Result<Option<Self>, Halt> {
+        let mut parts = Vec::new();
+        for name in receipt.names(context) {
+            let entries = context.read(&name)?.map(|it| it.entries(&SECRETS.kind));
+            parts.extend(entries.and_then(|mut it| it.remove(KEY)));
+        }
+        let compressed = parts.concat();
         let decode = || {
-            let parts = parts?;
-            let decoded = parts.iter().map(|it| STANDARD.decode(it).ok());
-            let compressed = decoded.collect::<Option<Vec<_>>>()?.concat();
-            let is_whole = Sha256::of(&compressed) == applied.digest;
+            let is_whole = Sha256::of(&compressed) == receipt.digest;
             let json = is_whole
                 .then(|| gzip::expand(&compressed, MAX_JSON_BYTES))?
                 .ok()?;
+            let Versioned { contents, .. } = serde_json::from_slice(&json).ok()?;
             Some(Self {
-                contents: serde_json::from_slice(&json).ok()?,
-                applied: applied.clone(),
-                parts: parts.into_iter().map(Into::into).collect(),
+                contents,
+                receipt,
+                parts: parts.iter().map(|it| STANDARD.encode(it)).collect(),
             })
         };
         Ok(decode())
@@ -86,7 +89,14 @@ impl Stored {
 
     /// Whether the cluster has it.
     pub fn exists(&self, context: &Context<'_>) -> Result<bool, Halt> {
-        Ok(live_parts(context, &self.applied)?.is_some_and(|it| it == self.parts))
+        let names = self.receipt.names(context);
+        context.locate(&names)?;
+        for (name, part) in names.iter().zip(&self.parts) {
+            if context.existing(name)?.and_then(Observed::facts) != Some(digest(part)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The Secrets that hold it.
@@ -106,7 +116,8 @@ impl Stored {
             });
             Child::new(manifest).expect("it is named")
         };
-        names(context, &self.applied)
+        self.receipt
+            .names(context)
             .into_iter()
             .zip(&self.parts)
             .map(secret)
@@ -114,26 +125,21 @@ impl Stored {
     }
 }
 
-/// New contents have new names, so the earlier ones stay whole until they are pruned.
-fn names(context: &Context<'_>, applied: &Applied) -> Vec<ObjectRef> {
-    let set = context.instance;
-    let stem = digest(format!("{}/{}", set.name(), applied.digest));
-    let name = |part| {
-        SECRETS
-            .kind
-            .object(set.namespace(), &format!("{NAME_PREFIX}{stem}-{part}"))
-    };
-    // The record can be edited.
-    (0..applied.parts.min(MAX_JSON_BYTES / PART_BYTES + 1))
-        .map(name)
-        .collect()
-}
-
-fn live_parts<'a>(context: &Context<'a>, applied: &Applied) -> Result<Option<Vec<&'a str>>, Halt> {
-    let names = names(context, applied);
-    context.locate(&names)?;
-    let part = |name| Ok(context.existing(name)?.and_then(Observed::facts));
-    names.iter().map(part).collect()
+impl Receipt {
+    /// Of its Secrets. New contents have new names, so the earlier ones stay whole until they are pruned.
+    pub fn names(&self, context: &Context<'_>) -> Vec<ObjectRef> {
+        let owner = context.instance;
+        let stem = digest(format!("{}/{}/{}", owner.kind(), owner.name(), self.digest));
+        let name = |part| {
+            SECRETS
+                .kind
+                .object(owner.namespace(), &format!("{NAME_PREFIX}{stem}-{part}"))
+        };
+        // The record can be edited.
+        (0..self.parts.min(MAX_JSON_BYTES / PART_BYTES + 1))
+            .map(name)
+            .collect()
+    }
 }
 
 /// Whether `child` is one of the Secrets.
@@ -143,5 +149,6 @@ pub fn is_part(child: &ObjectRef) -> bool {
 
 /// What the engine must keep of `object`, if it is one of the Secrets.
 pub fn facts(object: &Value) -> Option<Value> {
-    (object["type"] == SECRET_TYPE).then(|| object["data"][KEY].clone())
+    (object["type"] == SECRET_TYPE)
+        .then(|| digest(object["data"][KEY].as_str().unwrap_or_default()).into())
 }

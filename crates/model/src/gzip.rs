@@ -6,7 +6,16 @@ use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 
 /// `bytes` in gzip. The same bytes give the same result.
 pub fn compress(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    compress_with(Compression::fast(), bytes)
+}
+
+/// As [`compress`], but smaller and slower.
+pub fn compress_tightly(bytes: &[u8]) -> Vec<u8> {
+    compress_with(Compression::best(), bytes)
+}
+
+fn compress_with(level: Compression, bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), level);
     let written = encoder.write_all(bytes);
     (written.and(encoder.finish())).expect("memory takes any write")
 }

@@ -192,6 +192,23 @@ reasons! {
         NotServed: "The cluster does not serve a listed object's kind. A TektonInstallerSet can say this too."
             => "Install its CRD, or correct the manifest.",
     }
+    "ChartRelease" {
+        Rendering: "Its chart is being rendered. What runs is still repaired."
+            => "Wait.",
+        RenderFailed: "Helm cannot render the chart with these values, or the release does not fit in a Secret. What runs is still repaired, and the render is tried again."
+            => "Correct the values or the chart, at the file and line in the message.",
+        HelmUnavailable: "The worker has no `helm` that it can use, or no sandbox for a confined tenant's chart."
+            => "Put Helm 4 on the worker's `PATH`, or do what the message says.",
+        RunningHook: "A hook or a test has yet to finish."
+            => "Wait, or look at its pod.",
+        HookFailed: "A hook or a test has failed, and is not run again by itself."
+            => "Look at its pod. Change the chart or the values, or set the annotation `fleetward.io/retry` to a new value.",
+        ChangedByHand: "Someone has upgraded, rolled back or uninstalled the release with Helm. Nothing is repaired."
+            => "Put their change into the spec, or take the release back with a new `fleetward.io/retry`.",
+        ReleaseLost: "The release's Secret is gone, or is not what was stored. Nothing is applied from it."
+            => "Restore the Secret. A new `fleetward.io/retry` renders again, which may make new passwords.",
+        Deployed: "An Event: a revision's objects are applied, and its hooks have run.",
+    }
     "FleetRollout" {
         Complete: "Every wave has passed.",
         Progressing: "A wave is under way or soaks, or clusters are being removed."

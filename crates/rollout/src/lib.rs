@@ -31,4 +31,4 @@ pub use self::{
     state::{Act, Approval, Gate, Revision},
     steer::{Command, Subject},
 };
-pub use fleetward_manifests::kinds::{ROLLOUT, SET};
+pub use fleetward_manifests::kinds::{CHART_RELEASE, ROLLOUT, SET};

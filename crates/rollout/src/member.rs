@@ -6,6 +6,7 @@ use fleetward_manifests::seal;
 use fleetward_model::{
     ApiError, ClusterName, Object, Reason, State, Summary, labels::KnownLabels, stable_hash,
 };
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::state::Version;
@@ -25,6 +26,8 @@ pub struct Cluster {
     pub set: Option<Set>,
     /// Why the last write to it failed, if it did.
     pub write_error: Option<ApiError>,
+    /// When the last forced reconcile began that found its set and its instances ready.
+    pub confirmed_at: Option<Timestamp>,
 }
 
 /// How a rollout stands with a cluster. Each text says why, for people.

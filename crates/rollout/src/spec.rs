@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use fleetward_driver::Invalid;
-use fleetward_manifests::spec::{HealthRule, IgnoreRule, MAX_SOURCES, Rules, Source};
+use fleetward_manifests::spec::{HealthRule, IgnoreRule, MAX_SOURCES, Rules, Source, check_depth};
 use fleetward_model::{
     check_name, decode,
     labels::{LabelSelector, Labels},
@@ -49,6 +49,9 @@ pub struct Declared {
     pub sources: Vec<Source>,
     pub rules: Rules,
     pub secrets: Vec<String>,
+    /// Where they are made. None is the rollout's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_namespaces: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,8 +91,7 @@ pub enum OnRemoval {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Written {
     clusters: Selector,
-    #[serde(default)]
-    values: Map<String, Value>,
+    values: Option<Map<String, Value>>,
     #[serde(default)]
     overrides: Vec<Override>,
     #[serde(default)]
@@ -104,6 +106,8 @@ struct Written {
     adopt: bool,
     #[serde(default)]
     secrets: Vec<String>,
+    #[serde(default)]
+    secret_namespaces: Vec<String>,
     #[serde(default)]
     waves: Vec<Wave>,
     max_concurrent: Option<Amount>,
@@ -156,7 +160,7 @@ impl Spec {
             problem,
         )?;
         let declared = Declared {
-            values: spec.values,
+            values: spec.values.unwrap_or_default(),
             overrides: spec.overrides,
             resources: spec.resources,
             sources: spec.sources,
@@ -166,7 +170,9 @@ impl Spec {
                 adopt: spec.adopt,
             },
             secrets: spec.secrets,
+            secret_namespaces: spec.secret_namespaces,
         };
+        check_depth("spec", &serde_json::json!(declared))?;
         Ok(Self { policy, declared })
     }
 }

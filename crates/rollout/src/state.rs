@@ -196,9 +196,21 @@ impl State {
         self.policy = policy;
         if self.latest().digest == revision.digest {
             self.latest_mut().written = revision.written;
-        } else {
-            self.add(revision);
+            return;
         }
+        // A Secret that changes must not send out again what someone has undone.
+        let undone =
+            Some(self.latest()).filter(|it| it.is_undone && it.written == revision.written);
+        let (withdrawal, undo) = (
+            undone.and_then(|it| it.withdrawal.clone()),
+            self.undo.filter(|_| undone.is_some()),
+        );
+        self.add(Revision {
+            is_undone: withdrawal.is_some(),
+            withdrawal,
+            ..revision
+        });
+        self.undo = undo;
     }
 
     /// Makes `revision` the latest, which starts at the first wave.
@@ -222,6 +234,19 @@ impl State {
         kept.extend(self.last_complete(number));
         kept.extend(self.oldest_in_history()..=number);
         self.revisions.retain(|it| kept.contains(&it.number));
+    }
+
+    /// Whether it differs from `stored` at most in writes that have landed and clusters that have become
+    /// healthy. Any leader can see those again, so no write waits for them to be stored.
+    pub fn has_only_progressed_from(&self, stored: &Self) -> bool {
+        let mut expected = stored.clone();
+        for (earlier, now) in expected.clusters.values_mut().zip(self.clusters.values()) {
+            earlier.over.take_if(|_| now.over.is_none());
+            if (&earlier.stage, &now.stage) == (&Stage::UnderWay, &Stage::Healthy) {
+                earlier.stage = Stage::Healthy;
+            }
+        }
+        expected == *self
     }
 
     /// The first number of the revisions that are kept even if they are not in use.

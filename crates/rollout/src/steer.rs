@@ -56,6 +56,9 @@ impl State {
                 self.pause = Some(act);
                 Ok("paused".into())
             }
+            Command::Resume if self.pause.is_none() && self.latest().withdrawal.is_some() => {
+                Err("it is not paused, but halted: use retry or undo".into())
+            }
             Command::Resume => Ok(self
                 .pause
                 .take()
@@ -89,7 +92,7 @@ impl State {
                 .map(|it| format!("{} ({})", it.describe(), it.flags()));
             return Err(match &*some_of(waiting) {
                 "" => "nothing waits for an approval".into(),
-                waiting => format!("that does not wait for an approval; what does is {waiting}"),
+                waiting => format!("that needs no approval now. What does: {waiting}"),
             });
         };
         if let Gate::Removal(_) = gate {

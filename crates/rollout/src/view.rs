@@ -149,6 +149,7 @@ impl Gate {
         match self {
             Self::Wave(name) => format!("wave {name}"),
             Self::Drops(objects) => format!("the deletion of {}", some_of(objects)),
+            Self::Removal(1) => "the removal from 1 cluster".into(),
             Self::Removal(count) => format!("the removal from {count} clusters"),
         }
     }

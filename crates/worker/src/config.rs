@@ -1,5 +1,7 @@
 //! A worker's settings.
 
+use std::path::PathBuf;
+
 use fleetward_api::{Security, client::Address};
 use fleetward_driver::Drivers;
 use fleetward_model::WorkerName;
@@ -19,4 +21,6 @@ pub struct Config {
     pub security: Security,
     /// The drivers that the hub can ask for.
     pub drivers: Drivers,
+    /// The `helm` to run, if not the one on `PATH`.
+    pub helm: Option<PathBuf>,
 }

@@ -14,6 +14,7 @@ use fleetward_model::{
     Account, ClusterName, InstanceKey, Row, Slot, SlotSet, Summary, WorkerName,
     tenancy::{Admissions, Tenancy},
 };
+use fleetward_renderer::Helm;
 use fleetward_sharding::ownership::{HeldSlots, Holding};
 use futures::FutureExt;
 use tokio::{runtime::Handle, sync::Notify};
@@ -106,6 +107,7 @@ impl ClusterEngines {
     pub fn new(
         worker: WorkerName,
         drivers: Drivers,
+        helm: Helm,
         runtime: Handle,
         panicked: CancellationToken,
     ) -> Self {
@@ -118,7 +120,7 @@ impl ClusterEngines {
             admissions: BTreeMap::new(),
             runtime,
             panicked,
-            pool: Pool::new(news.clone()).into(),
+            pool: Pool::new(news.clone(), helm).into(),
             news,
             by_cluster,
             retired,

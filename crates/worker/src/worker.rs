@@ -10,6 +10,7 @@ use std::{
 
 use fleetward_api::{Listener, access::Guard, server, v1::worker_server};
 use fleetward_model::WorkerId;
+use fleetward_renderer::Helm;
 use parking_lot::Mutex;
 use tokio::{net::TcpListener, runtime::Runtime, sync::watch};
 use tokio_util::sync::CancellationToken;
@@ -65,6 +66,7 @@ impl Worker {
         let engines = ClusterEngines::new(
             config.name.clone(),
             config.drivers.clone(),
+            Helm::new(config.helm.clone()),
             threads.handle(),
             panicked.clone(),
         );

@@ -18,7 +18,7 @@ image:
 fleet: default
 # All but jaeger let workers write any object in the clusters. manifests also turns rollouts on, with
 # this cluster as their home, which lets the hub read and write the Secrets of fleetward-system.
-drivers: [jaeger, kudo, tekton, manifests]
+drivers: [jaeger, kudo, tekton, manifests, helm]
 # Manage instances whose CRD someone else installed. Stop their old controller first.
 manageExisting: false
 # How long a worker may be silent before it is fenced. Default: the hub's own.
@@ -116,6 +116,7 @@ worker:
     maxReplicas: 10
     # Percent of the request.
     targetCPUUtilization: 80
+  # With a memory limit, leave room for three renders of charts, each of up to 512 MiB.
   resources:
     requests: { cpu: 250m, memory: 128Mi }
   # The rest are as for the hub.

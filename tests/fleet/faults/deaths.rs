@@ -61,6 +61,7 @@ impl Driver for Fragile {
 
 async fn work_for(hub: &str) {
     let worker = Worker::new(fleetward_worker::Config {
+        helm: None,
         name: "fragile".into(),
         version: env!("CARGO_PKG_VERSION").into(),
         hub: hub.parse().unwrap(),

@@ -135,6 +135,7 @@ async fn run_worker(
 ) -> Result<(), fleetward_worker::Error> {
     let join_token = std::fs::read_to_string(fleet.path("join-token")).unwrap();
     let worker = Worker::new(fleetward_worker::Config {
+        helm: None,
         name: name.into(),
         version: version.into(),
         hub: fleet.hub_address().to_string().parse().unwrap(),

@@ -274,3 +274,55 @@ async fn a_bad_spec_is_named_and_the_last_good_one_is_still_repaired() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_map_whose_every_key_is_ignored_is_left_to_whoever_fills_it() {
+    let (fleet, space) = (shared().await, space("filled").await);
+    let spec = json!({ "resources": [config_map("certificate", &json!({ "crt": "", "key": "" }))], "ignore": [{ "paths": ["/data/*"] }] });
+    apply(&space, "set", &spec, "Ready").await;
+    let filled = json!({ "crt": "theirs", "key": "theirs" });
+    space
+        .edit("ConfigMap", "certificate", &json!({ "data": filled }))
+        .await;
+    fleet.resync(&space).await;
+    assert_eq!(fleet.resync(&space).await, 0);
+    assert_eq!(
+        space.get("ConfigMap", "certificate").await.unwrap()["data"],
+        filled
+    );
+}
+
+#[tokio::test]
+async fn string_data_that_is_no_map_is_refused_and_empties_no_secret() {
+    let space = space("strings").await;
+    let spec = |data| json!({ "resources": [crate::support::objects::secret("login", &data)] });
+    apply(&space, "set", &spec(json!({ "a": "x" })), "Ready").await;
+    space
+        .apply(declared(SET, "set", &spec(json!("a: x"))))
+        .await;
+    shared()
+        .await
+        .until_instance(&space, "set", |it| it.message.contains("stringData"))
+        .await;
+    assert_eq!(
+        space.get("Secret", "login").await.unwrap()["data"]["a"],
+        "eA=="
+    );
+}
+
+#[tokio::test]
+async fn an_entry_that_someone_applies_as_string_data_is_repaired() {
+    let space = space("overwritten").await;
+    let secret = |value| crate::support::objects::secret("login", &json!({ "a": value }));
+    apply(
+        &space,
+        "set",
+        &json!({ "resources": [secret("x")] }),
+        "Ready",
+    )
+    .await;
+    assert_eq!(space.apply(secret("y")).await["data"]["a"], "eQ==");
+    space
+        .until("Secret", "login", |it| it["data"]["a"] == "eA==")
+        .await;
+}

@@ -23,6 +23,14 @@ async fn a_bad_spec_names_its_field_and_cluster_before_any_write() {
             ["spec.resources[0].data.a", "prod-eu"],
         ),
         (
+            json!({ "values": (0..110).fold(json!(1), |inner, _| json!({ "a": inner })) }),
+            ["spec", "100 levels"],
+        ),
+        (
+            json!({ "values": { "a": "<".repeat(100_000) }, "resources": [config_map("checked", &json!({ "a": "${values.a}", "b": "${values.a}" }))] }),
+            ["spec.resources[0]", "1 MiB"],
+        ),
+        (
             json!({ "clusters": "env in (prod" }),
             ["spec.clusters", "selector"],
         ),

@@ -62,7 +62,7 @@ async fn an_account_from_before_rollouts_goes_on_working_and_is_told_what_it_lac
         .iter_mut()
         .filter_map(|it| it.get_mut("resourceNames")?.as_array_mut())
     {
-        names.retain(|it| it != "manifestsets.fleetward.io");
+        names.retain(|it| !it.as_str().unwrap().ends_with(".fleetward.io"));
     }
     system
         .edit("ClusterRole", ACCOUNT, &json!({ "rules": rules }))

@@ -7,5 +7,6 @@ mod inputs;
 mod plan;
 mod removal;
 pub mod rig;
+mod rollback;
 mod tenants;
 mod waves;

@@ -8,7 +8,10 @@ use fleetward_sandbox::TcpProxy;
 use serde_json::{Value, json};
 
 use super::{cluster_of, run_on};
-use crate::support::{Fleet, Member, Space, until};
+use crate::{
+    rollouts::rig::{HOME_ACCESS, apply_all},
+    support::{Fleet, Member, Space, until},
+};
 
 const MANIFEST: &str = include_str!("../../../deploy/member/hub-access.yaml");
 const NAMESPACE: &str = "fleetward-system";
@@ -20,6 +23,8 @@ async fn the_hubs_account_is_enough_from_the_first_check_through_running_in_a_po
 {
     let mut fleet = Fleet::over(vec![Member::dedicated("home").await]);
     grant_what_check_misses(&fleet).await;
+    // A hub in a pod takes its cluster for the home.
+    apply_all(&fleet.members[0], HOME_ACCESS).await;
     let detour = TcpProxy::start(fleet.members[0].address()).await.unwrap();
     start_in_a_pod(&mut fleet, &detour).await;
 
@@ -224,6 +229,7 @@ async fn uninstall(fleet: &Fleet, space: &Space) {
             "ClusterRole fleetward-worker",
             "ConfigMap fleetward-system/fleetward-ledger",
             &format!("ServiceAccount and ClusterRoleBinding {account}"),
+            "annotation fleetward.io/home-of of CustomResourceDefinition fleetrollouts.fleetward.io",
             "finalizer fleetward.io/cleanup of TektonInstallerSet set",
             "finalizer tektoninstallersets.operator.tekton.dev of TektonInstallerSet set",
             &format!(

@@ -127,6 +127,7 @@ impl Member {
             "TektonInstallerSet",
             "ManifestSet",
             "FleetRollout",
+            "ChartRelease",
         ] {
             match system.api_in(kind, None).list_metadata(&one).await {
                 Err(kube::Error::Api(status)) if status.code == 404 => {}

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod backup;
 pub mod browser;
+pub mod charts;
 pub mod collector;
 pub mod file_server;
 mod fleet;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use fleetward_api::access::AdminTokens;
-use fleetward_sandbox::process::GuardedDir;
+use fleetward_sandbox::{process::GuardedDir, tools};
 use secrecy::SecretString;
 use serde_json::Value;
 
@@ -28,6 +28,16 @@ pub fn admin_token(address: SocketAddr) -> Option<SecretString> {
     found.map(|(_, token)| token)
 }
 
+/// The caller's, with `helm` after it.
+static PATH: LazyLock<String> = LazyLock::new(|| {
+    let helm = tools::helm().unwrap();
+    format!(
+        "{}:{}",
+        std::env::var("PATH").unwrap(),
+        helm.parent().unwrap().display()
+    )
+});
+
 /// `fleetward` with `args`, and with none of the settings that the caller's shell may have.
 pub fn command(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fleetward"));
@@ -43,6 +53,7 @@ pub fn command(args: &[&str]) -> Command {
         }
     }
     command.env("KUBECONFIG", "/dev/null");
+    command.env("PATH", &*PATH);
     command.env("XDG_STATE_HOME", state_home());
     command
 }

@@ -49,7 +49,7 @@ fn describe(kind: &str) -> (&'static str, bool) {
         | "ValidatingWebhookConfiguration" => ("admissionregistration.k8s.io", false),
         "Cluster" => ("cluster.x-k8s.io/v1beta2", true),
         "Jaeger" => ("jaegertracing.io", true),
-        "FleetRollout" | "ManifestSet" => ("fleetward.io/v1alpha1", true),
+        "ChartRelease" | "FleetRollout" | "ManifestSet" => ("fleetward.io/v1alpha1", true),
         "PodDisruptionBudget" => ("policy/v1", true),
         "Instance" | "Operator" | "OperatorVersion" => ("kudo.dev/v1beta1", true),
         "TektonInstallerSet" => ("operator.tekton.dev/v1alpha1", false),
@@ -58,7 +58,7 @@ fn describe(kind: &str) -> (&'static str, bool) {
         "Route" => ("route.openshift.io", true),
         "ConsoleLink" => ("console.openshift.io", false),
         "Bundle" => ("example.test", false),
-        "Cog" | "Gizmo" | "Sprocket" | "Widget" => ("example.test", true),
+        "Cog" | "Flange" | "Gizmo" | "Sprocket" | "Widget" => ("example.test", true),
         other => panic!("add the kind {other} here"),
     }
 }

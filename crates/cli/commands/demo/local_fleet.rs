@@ -21,6 +21,8 @@ pub struct LocalFleet {
     pub hub: Address,
     pub http: Address,
     pub join_token_file: PathBuf,
+    /// The URL of its Helm repository, unless there is no `helm`.
+    pub repository: Option<String>,
 }
 
 impl LocalFleet {

@@ -1,10 +1,11 @@
 //! `fleetward demo`: a whole fleet on this machine, gone again when the command ends.
 
+mod charts;
 mod local_fleet;
 mod samples;
 mod tour;
 
-use std::{future, sync::Arc, time::SystemTime};
+use std::{future, path::PathBuf, sync::Arc, time::SystemTime};
 
 use anyhow::{Result, bail};
 use clap::{builder::RangedU64ValueParser, value_parser};
@@ -14,10 +15,15 @@ use fleetward_api::{
     v1::{GetStatusRequest, ListRolloutsRequest, RolloutPhase},
 };
 use fleetward_model::Selector;
-use fleetward_sandbox::{Cluster, Options, Sandbox};
+use fleetward_renderer::Helm;
+use fleetward_sandbox::{Cluster, Options, Sandbox, tools};
 use futures::{FutureExt, future::try_join_all};
 use humantime::format_duration;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    net::TcpListener,
+    task::spawn_blocking,
+    time::{Instant, sleep},
+};
 use tokio_util::sync::CancellationToken;
 
 use self::{
@@ -91,23 +97,37 @@ impl Demo {
         let names = &CLUSTER_NAMES[..self.clusters];
         let clusters = count(&names.len(), "Kubernetes cluster");
         progress(&format!("Starting {clusters}: {}", names.join(", ")));
-        let starting = Sandbox::start(Options::new(names.iter().copied()));
-        let Some(sandbox) = stop.run_until_cancelled(starting).await.transpose()? else {
+        let starting = async {
+            let (sandbox, helm) = tokio::join!(
+                Sandbox::start(Options::new(names.iter().copied())),
+                find_helm()
+            );
+            anyhow::Ok((sandbox?, helm))
+        };
+        let Some((sandbox, helm)) = stop.run_until_cancelled(starting).await.transpose()? else {
             return Ok(());
         };
 
         let workers = count(&self.workers, "worker");
         progress(&format!("Starting a hub and {workers}"));
+        let repository = TcpListener::bind(listen::ANY_PORT).await?;
         // Kept here as well, so that the clusters outlast the hub and the workers.
         let fleet = Arc::new(LocalFleet {
             hub: listen::local_address(ports.grpc.local_addr()?)?,
             http: listen::local_address(ports.http.local_addr()?)?,
             join_token_file: sandbox.dir().join("join-token"),
+            repository: helm
+                .as_ref()
+                .and(Some(format!("http://{}", repository.local_addr()?))),
             sandbox,
         });
         let config = fleet.hub_config(security)?;
         let mut supervisor = Supervisor::under(&stop);
-        supervisor.spawn(|stop| serve::hub(config, ports, self.workers, stop));
+        supervisor.spawn(|stop| serve::hub(config, ports, (self.workers, helm), stop));
+        supervisor.spawn(|stop| async move {
+            let served = stop.run_until_cancelled(charts::serve(repository)).await;
+            anyhow::Ok(served.unwrap_or(Ok(()))?)
+        });
         let shared = fleet.clone();
         supervisor.spawn(|stop| async move {
             let shown = stop.run_until_cancelled(self.show(&shared)).await;
@@ -119,12 +139,12 @@ impl Demo {
     async fn show(&self, fleet: &LocalFleet) -> Result<()> {
         let expected = samples::COUNT * self.clusters;
         progress(&format!(
-            "Creating {} sample instances and a rollout",
+            "Creating {} sample instances, and rollouts",
             expected + 1
         ));
-        // The rollout's set and its Jaeger.
-        let expected = expected + 2;
-        samples::create(&fleet.sandbox).await?;
+        // Each rollout has a set and one more instance, in the first cluster or in all.
+        let expected = expected + 2 + fleet.repository.as_ref().map_or(0, |_| 2 * self.clusters);
+        samples::create(fleet).await?;
 
         progress("Waiting for them to become ready");
         let (overview, (), tour) = tokio::try_join!(
@@ -184,6 +204,18 @@ impl Demo {
             sleep(POLL_INTERVAL).await;
         }
     }
+}
+
+/// The one on `PATH`, or else one that is installed now. The rest of the demo works without.
+async fn find_helm() -> Option<PathBuf> {
+    let found = spawn_blocking(tools::helm).await.ok()?;
+    let checked = match found {
+        Ok(program) => Helm::new(Some(program)).check().await.map(Into::into),
+        Err(error) => Err(error.to_string()),
+    };
+    checked
+        .inspect_err(|why| output::warn(format_args!("the demo has no chart: {why}")))
+        .ok()
 }
 
 /// Call this once the CRDs are installed: the collector is slow to notice later ones.

@@ -9,10 +9,11 @@ use fleetward_cluster::{
 };
 use fleetward_driver::Child;
 use fleetward_model::{ObjectRef, manifests};
-use fleetward_sandbox::Sandbox;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+
+use super::local_fleet::LocalFleet;
 
 const EXAMPLES: [&str; COUNT] = [
     include_str!("../../../../deploy/examples/simplest.yaml"),
@@ -25,6 +26,7 @@ const EXAMPLES: [&str; COUNT] = [
 ];
 
 const ROLLOUT_EXAMPLE: &str = include_str!("../../../../deploy/examples/fleet/rollout.yaml");
+const CHART_EXAMPLE: &str = include_str!("../../../../deploy/examples/fleet/chart-rollout.yaml");
 
 /// The rollout's name. It gives the first cluster two more instances, and then waits for an approval.
 pub const ROLLOUT: &str = "tracing";
@@ -40,7 +42,13 @@ pub const READY_TIMEOUT: Duration = Duration::from_mins(2);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Creates the samples as each cluster's administrator would, once the hub has installed their CRD.
-pub async fn create(sandbox: &Sandbox) -> Result<()> {
+pub async fn create(
+    LocalFleet {
+        sandbox,
+        repository,
+        ..
+    }: &LocalFleet,
+) -> Result<()> {
     for cluster in sandbox.clusters() {
         // What the Pipe task of `deploy/examples/kudo/shop` would make, if its pod really ran.
         cluster
@@ -58,6 +66,7 @@ pub async fn create(sandbox: &Sandbox) -> Result<()> {
             let mut samples = objects(EXAMPLES);
             if name.as_str() == sandbox.clusters()[0].name() {
                 samples.extend(objects([ROLLOUT_EXAMPLE]).into_iter().chain([stuck()]));
+                samples.extend(repository.as_deref().map(chart_rollout));
             }
             let created = create_in(credentials?, &samples).await;
             created.with_context(|| format!("cannot create the samples in cluster {name}"))
@@ -91,6 +100,12 @@ async fn create_when_served(api: &ApiServer, sample: &Value) -> Result<()> {
         );
         sleep(POLL_INTERVAL).await;
     }
+}
+
+fn chart_rollout(repository: &str) -> Value {
+    let mut rollout = objects([CHART_EXAMPLE]).remove(0);
+    rollout["spec"]["values"]["repository"] = repository.into();
+    rollout
 }
 
 /// The simulated node takes pods with this option for ones that keep crashing.

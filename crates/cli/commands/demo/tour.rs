@@ -10,6 +10,7 @@ use fleetward_sandbox::tools;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
+    charts::{BAD_VERSION, CHART},
     local_fleet::LocalFleet,
     samples::{ROLLOUT, SIMPLEST, STUCK},
 };
@@ -40,6 +41,17 @@ pub async fn text(fleet: &LocalFleet) -> String {
     };
     let join_token_file = quote_path(&fleet.join_token_file);
     let traces = traces(|name| env::var(name).ok());
+    let chart = fleet.repository.as_ref().map(|_| {
+        format!(
+            r#"
+Another has given every cluster a Helm chart. Try a bad version of that too:
+  {fleetward} describe chartrelease/{CHART} --cluster {cluster}{at_hub}
+  {kubectl} --namespace fleetward-system patch fleetrollout {CHART} --type merge -p '{{"spec": {{"values": {{"version": "{BAD_VERSION}"}}}}}}'
+  {fleetward} rollout status {CHART} --watch{at_hub}
+"#
+        )
+    });
+    let chart = chart.unwrap_or_default();
     format!(
         r#"The API servers are real, but pods are simulated: no container runs.
 {traces}
@@ -59,7 +71,7 @@ Break it, and watch it stop in staging and roll back:
   {kubectl} --namespace fleetward-system patch fleetrollout {ROLLOUT} --type merge -p '{{"spec": {{"values": {{"options": {{"simulate-crash": "true"}}}}}}}}'
   {fleetward} rollout status {ROLLOUT} --watch{at_hub}
   {fleetward} rollout history {ROLLOUT}{at_hub}
-
+{chart}
 Find out what the stuck instance awaits, and take away the option that crashes its pod:
   {fleetward} describe jaeger/{STUCK}{at_hub}
   {kubectl} patch jaeger {STUCK} --type merge -p '{{"spec": {{"allInOne": null}}}}'

@@ -1,6 +1,7 @@
 //! `fleetward render`.
 
 mod spelling;
+mod tools;
 
 use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
@@ -147,6 +148,7 @@ struct Renderer {
     spellings: Spellings,
     instances: Vec<Manifest>,
     inputs: Arc<SharedInputs>,
+    tools: Arc<tools::LocalTools>,
 }
 
 impl Renderer {
@@ -179,6 +181,7 @@ impl Renderer {
             spellings,
             instances,
             inputs: inputs.into(),
+            tools: Arc::default(),
         })
     }
 
@@ -191,7 +194,9 @@ impl Renderer {
             for child in children.filter(|child| !child.holds_state()) {
                 let of_child = format!("{place}: {}", child.reference());
                 self.spellings.check(child.manifest(), &of_child)?;
-                listing.add(child.manifest());
+                let mut manifest = child.manifest().clone();
+                hide(&cluster, &mut manifest);
+                listing.add(&manifest);
                 ensure!(
                     listing.size() <= MAX_OUTPUT_MIB << 20,
                     "{place}: the output passes {MAX_OUTPUT_MIB} MiB; render fewer at a time"
@@ -218,6 +223,7 @@ impl Renderer {
         cluster.setup.skips_waits = true;
         cluster.forget_history();
         cluster.setup.shared_inputs = self.inputs.clone();
+        cluster.setup.tools = Some(self.tools.clone());
         for (group, version) in self.capabilities.served() {
             cluster.serve(group, version);
         }
@@ -228,7 +234,7 @@ impl Renderer {
         match readiness.state {
             State::Failed | State::Paused => {
                 let hint = self.capabilities.hint(&readiness.message);
-                let failure = format!("{place}: {}{hint}", readiness.message);
+                let failure = format!("{place}: {}{hint}", cluster.hide(&readiness.message));
                 bail!(output::printable(&failure));
             }
             State::Ready => readiness.warnings.iter().for_each(|it| warn(&it.message)),
@@ -236,9 +242,21 @@ impl Renderer {
         }
         let is_secret = |it: &Child| it.reference().kind.kind == "Secret" && !it.holds_state();
         if is_preview && cluster.children().iter().any(is_secret) {
-            warn("this is a preview, and any random value in its Secrets is the same for everyone");
+            warn(
+                "this is a preview: random values in its Secrets are hidden, or the same for everyone",
+            );
         }
         Ok(cluster)
+    }
+}
+
+/// Takes out what the driver has read from Secrets.
+fn hide(cluster: &InMemoryCluster, value: &mut Value) {
+    match value {
+        Value::String(text) => *text = cluster.hide(text),
+        Value::Array(items) => items.iter_mut().for_each(|it| hide(cluster, it)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| hide(cluster, it)),
+        _ => {}
     }
 }
 

@@ -76,6 +76,22 @@ impl Plan {
         if matches!(client.output, Format::Table) {
             output::print(&plan.text(Colour::of_stdout()))?;
         }
+        let waves = plan
+            .rollout
+            .waves
+            .split_last()
+            .map(|it| it.1)
+            .unwrap_or_default();
+        ensure!(
+            plan.rollout.clusters > 0,
+            "spec.clusters selects no cluster; see `fleetward get clusters --show-labels`"
+        );
+        for wave in waves.iter().filter(|it| it.size == 0) {
+            output::warn(format_args!(
+                "wave {} takes no cluster, so it proves nothing and does not soak",
+                printable(&wave.name)
+            ));
+        }
         let failing: usize = plan
             .groups
             .iter()
@@ -106,6 +122,11 @@ impl Plan {
                 written == given,
                 "the file has the namespace {written:?}, and --namespace says {given:?}"
             );
+        }
+        if self.filename.is_some() && written.is_none() && self.namespace.is_none() {
+            output::warn(format_args!(
+                "the file names no namespace: this plans for {NAMESPACE}, and kubectl would use its context's"
+            ));
         }
         let namespace = written
             .or(self.namespace)

@@ -16,6 +16,7 @@ use super::Target;
 use crate::{
     client::{Client, Fleet},
     colour::{BOLD, Colour, GREEN, PLAIN, RED, YELLOW},
+    output,
     output::printable,
     selection::ClusterSelection,
     table::table,
@@ -98,6 +99,10 @@ impl Status {
                 .await?
             {
                 Ok(next) => (reply, answered_at) = (next.into_inner(), Instant::now()),
+                Err(status) if status.code() == Code::NotFound => {
+                    output::note("The rollout has been deleted.");
+                    return Ok(());
+                }
                 // Another hub is about to lead.
                 Err(status)
                     if matches!(
@@ -136,11 +141,15 @@ fn text(rollout: &Rollout, lists_all: bool, colour: Colour) -> String {
         RolloutPhase::Complete => GREEN,
         _ => YELLOW,
     };
+    let mut headline = format!("{phase:?}");
+    if headline != rollout.reason {
+        headline = format!("{headline} ({})", printable(&rollout.reason));
+    }
     let mut lines = vec![
         format!(
             "{}: {}",
             colour.paint(BOLD, &printable(&name)),
-            colour.paint(style, &format!("{phase:?}"))
+            colour.paint(style, &headline)
         ),
         printable(&rollout.message),
     ];
@@ -158,8 +167,8 @@ fn text(rollout: &Rollout, lists_all: bool, colour: Colour) -> String {
         };
         (
             format!(
-                "Wave {}: {state}, {} of {} healthy",
-                wave.name, wave.healthy, wave.size
+                "Wave {}: {state}, {} of {} healthy with revision {}",
+                wave.name, wave.healthy, wave.size, rollout.revision
             ),
             &wave.clusters,
         )

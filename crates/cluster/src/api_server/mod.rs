@@ -269,7 +269,7 @@ impl ApiServer {
     }
 
     /// Reads a document that is no object, such as a discovery list, if it exists.
-    pub(crate) async fn document<T: DeserializeOwned>(
+    pub async fn document<T: DeserializeOwned>(
         &self,
         segments: &[&str],
     ) -> Result<Option<T>, ApiError> {

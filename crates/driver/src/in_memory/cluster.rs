@@ -4,7 +4,8 @@
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use fleetward_model::{
-    ApiError, Cause, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Reason, tenancy::Tenancy,
+    ApiError, Cause, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Reason, chart::Rendered,
+    labels::LabelSelector, tenancy::Tenancy,
 };
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -23,7 +24,8 @@ use crate::{
     marks, patch,
     query::api_service,
     reconcile::{ClusterIo, Interrupt, Loaded, Observation, Reconcile, Written},
-    snapshot::{Asked, Prepared, Snapshot},
+    secrets::SharedSecrets,
+    snapshot::{Asked, Lookup, Prepared, Snapshot},
 };
 
 /// No driver needs this many steps; one that does never settles.
@@ -44,6 +46,7 @@ pub struct InMemoryCluster {
     wake_at: Option<Timestamp>,
     events: Vec<Event>,
     confinement: Confinement,
+    concealed: SharedSecrets,
     /// Since the last call of `reconcile`.
     written: Vec<Action>,
 }
@@ -85,6 +88,7 @@ impl InMemoryCluster {
             wake_at: None,
             events: Vec::new(),
             confinement: Confinement::default(),
+            concealed: SharedSecrets::default(),
             written: Vec::new(),
         })
     }
@@ -117,6 +121,11 @@ impl InMemoryCluster {
             self.kind.info.allowances.clone(),
         );
         Ok(())
+    }
+
+    /// `text` without what the driver has [concealed](crate::Context::conceal).
+    pub fn hide(&self, text: &str) -> String {
+        self.concealed.read().hide(text)
     }
 
     /// The Events that decisions have asked for since the last call.
@@ -166,8 +175,9 @@ impl InMemoryCluster {
                 has_made_children: true,
             };
             let (kind, clock) = (self.kind.clone(), (self.setup.now, self.setup.seed));
+            let secrets = self.concealed.clone();
             let io = Port(RefCell::new(self));
-            let mut reconcile = Reconcile::new(io, kind, known, Arc::default(), clock);
+            let mut reconcile = Reconcile::new(io, kind, known, secrets, clock);
             reconcile.io.reveal(&mut reconcile.known);
             let run = async {
                 let readiness = reconcile.settle().await?;
@@ -248,9 +258,37 @@ impl InMemoryCluster {
                 Loaded::Preparation(name.clone(), Prepared::Done(work()))
             }
             Need::Artifact(wanted) => {
-                let absent = || Err("nothing is fetched without a cluster".into());
-                let fetched = self.setup.artifacts.get(&wanted.request.location).cloned();
+                let fetched = self
+                    .setup
+                    .tools
+                    .as_ref()
+                    .map(|it| it.fetch(&wanted.request));
+                let absent = || Err("nothing is fetched here".into());
                 Loaded::Artifact((**wanted).clone(), Some(fetched.unwrap_or_else(absent)))
+            }
+            Need::Render(render) => {
+                let rendered = self.setup.tools.as_ref().map(|it| it.render(render));
+                let absent =
+                    || Rendered::failed(Reason::HelmUnavailable, "nothing is rendered here");
+                Loaded::Render((**render).clone(), Some(rendered.unwrap_or_else(absent)))
+            }
+            Need::Lookup(lookup) => {
+                let (query, labels) = (
+                    lookup.query(),
+                    if let Lookup::Labelled(_, labels) = lookup {
+                        labels.parse::<LabelSelector>().ok()
+                    } else {
+                        None
+                    },
+                );
+                let has_labels = |it: &Object| {
+                    labels.as_ref().is_none_or(|labels| {
+                        labels.matches(&it.metadata.labels.clone().unwrap_or_default())
+                    })
+                };
+                let own = self.objects_of(&query.kind).into_iter();
+                let found = own.filter(|(name, it)| query.finds(name) && has_labels(it));
+                Loaded::Lookup(lookup.clone(), found.map(|(_, it)| it).collect())
             }
             Need::Scope(kind) => {
                 let namespaced = is_served(kind).then(|| self.is_namespaced(kind));

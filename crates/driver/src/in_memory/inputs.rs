@@ -6,7 +6,8 @@ use fleetward_model::{GroupKind, Object, ObjectRef, crd};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{Child, Invalid, MetadataMatches, MetadataQuery, Query};
+use crate::{Child, Invalid, MetadataMatches, MetadataQuery, Query, child::encode_string_data};
+use fleetward_model::release::SECRET;
 
 /// Objects for drivers to read. Many clusters can [share](crate::InMemoryCluster::share) them, and each
 /// pays only for those that it asks for.
@@ -23,7 +24,11 @@ impl SharedInputs {
     pub fn add(&mut self, manifest: &Value) -> Result<(), Invalid> {
         let reference = Child::reference_in(manifest)?;
         self.scopes.extend(crd::defined_by(manifest));
-        self.objects.insert(reference, to_object(manifest)?);
+        let mut stored = manifest.clone();
+        if reference.kind == SECRET {
+            encode_string_data(&mut stored);
+        }
+        self.objects.insert(reference, to_object(&stored)?);
         self.metadata_queries.get_mut().clear();
         Ok(())
     }

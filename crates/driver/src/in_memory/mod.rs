@@ -8,4 +8,4 @@ mod setup;
 pub use cluster::InMemoryCluster;
 pub use inputs::SharedInputs;
 pub use scope::looks_namespaced;
-pub use setup::Setup;
+pub use setup::{Setup, Tools};

@@ -7,12 +7,21 @@ use std::{
 
 use fleetward_model::{
     Cause, Command, Exit, GroupKind, ObjectRef,
-    artifact::{Fetched, Location},
+    artifact::{Fetched, Request},
+    chart::{Render, Rendered},
 };
 use jiff::Timestamp;
 
 use super::inputs::SharedInputs;
 use crate::Health;
+
+/// The work that needs no cluster, and that a worker does in the background.
+pub trait Tools {
+    /// Fetches an artifact.
+    fn fetch(&self, request: &Request) -> Fetched;
+    /// Renders a chart.
+    fn render(&self, render: &Render) -> Rendered;
+}
 
 /// What a driver meets in an [`InMemoryCluster`](crate::InMemoryCluster). It can change between reconciles.
 #[derive(Default)]
@@ -25,8 +34,8 @@ pub struct Setup {
     pub skips_waits: bool,
     /// Objects to read, besides those that were provided. Amendments stay within the cluster.
     pub shared_inputs: Arc<SharedInputs>,
-    /// What fetching gives. Any other fetch fails.
-    pub artifacts: BTreeMap<Location, Fetched>,
+    /// What fetches and renders. Without it, both fail.
+    pub tools: Option<Arc<dyn Tools>>,
     /// The kinds that the cluster lacks. It serves every other.
     pub unserved: BTreeSet<GroupKind>,
     /// How commands in pods end. By default they succeed and print nothing.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use fleetward_model::{
-    ApiError, Command, Exit, GroupKind, Object, ObjectRef, Resource, artifact::Fetched,
+    ApiError, Command, Exit, GroupKind, Object, ObjectRef, Resource,
+    artifact::Fetched,
+    chart::{Render, Rendered},
 };
 use serde_json::{Value, json};
 
@@ -12,7 +14,7 @@ use crate::{
     action::Action,
     halt::Need,
     marks::RECORD,
-    snapshot::{Asked, Prepared, Snapshot, WantedArtifact},
+    snapshot::{Asked, Lookup, Prepared, Snapshot, WantedArtifact},
 };
 
 /// What a reconcile has read.
@@ -59,6 +61,10 @@ pub enum Loaded {
     Preparation(String, Prepared),
     /// How a fetch has ended, if it has.
     Artifact(WantedArtifact, Option<Fetched>),
+    /// How a render has ended, if it has.
+    Render(Render, Option<Rendered>),
+    /// What was read past the cache.
+    Lookup(Lookup, Arc<[Object]>),
     /// The objects that a metadata query finds.
     Metadata(MetadataQuery, Arc<MetadataMatches>),
     /// Whether a kind has namespaces, if it is served, and other kinds that are known to be.

@@ -147,7 +147,10 @@ impl<Io: ClusterIo> Reconcile<Io> {
                         .filter(|it| it.kind.group == "apps")
                         .all(is_seen)
                     {
-                        changes.version = running::version(instance, snapshot);
+                        let live = snapshot.children.values().flatten();
+                        let held = live.filter(|it| it.is_held_by(instance) && !it.terminating);
+                        changes.version =
+                            running::version(held.filter_map(|it| it.running.as_ref()));
                     }
                     break 'decided desired.readiness;
                 }
@@ -161,7 +164,8 @@ impl<Io: ClusterIo> Reconcile<Io> {
     }
 
     async fn ask_driver(&mut self) -> Result<Result<Box<Desired>, Halt>, Interrupt> {
-        let (kind, now, seed) = (self.kind.clone(), self.now, self.seed);
+        let (kind, now, seed, secrets) =
+            (self.kind.clone(), self.now, self.seed, self.secrets.clone());
         let (instance, record) = (self.known.instance.clone(), self.known.record.clone());
         let snapshot = std::mem::take(&mut self.known.snapshot);
         let work = move || {
@@ -172,6 +176,7 @@ impl<Io: ClusterIo> Reconcile<Io> {
                 observe: &|child_kind, child| kind.driver.observe(child_kind, child),
                 snapshot: &snapshot,
                 seed,
+                secrets: &secrets,
                 asked: RefCell::default(),
             };
             let answer = guarded(|| context.decide(&kind))
@@ -237,6 +242,8 @@ impl<Io: ClusterIo> Reconcile<Io> {
             Loaded::Metadata(query, found) => snapshot.add_metadata_query(query, found),
             Loaded::Preparation(name, state) => drop(snapshot.prepared.insert(name, state)),
             Loaded::Artifact(wanted, fetched) => drop(snapshot.artifacts.insert(wanted, fetched)),
+            Loaded::Render(render, rendered) => drop(snapshot.renders.insert(render, rendered)),
+            Loaded::Lookup(lookup, objects) => drop(snapshot.lookups.insert(lookup, objects)),
             Loaded::Scope(kind, namespaced, served) => {
                 snapshot.scopes.insert(kind, namespaced);
                 for it in served {
@@ -405,6 +412,7 @@ impl<Io: ClusterIo> Reconcile<Io> {
             match result {
                 Ok(written) => {
                     snapshot.applied.insert(target.clone());
+                    snapshot.note_write(action);
                     match written {
                         Written::Child(live) => {
                             drop(snapshot.children.insert(target.clone(), live));

@@ -13,7 +13,11 @@ use fleetward_driver::{
     MetadataMatches, MetadataQuery, Observed, Query,
     snapshot::{Asked, Prepared, Snapshot, WantedArtifact},
 };
-use fleetward_model::{ApiError, GroupKind, InstanceKey, Object, artifact::Fetched};
+use fleetward_model::{
+    ApiError, GroupKind, InstanceKey, Object,
+    artifact::Fetched,
+    chart::{Render, Rendered},
+};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -67,6 +71,7 @@ pub(crate) struct Cache {
     pub metadata: Metadata,
     pub preparations: Preparations<String, OnceLock<Prepared>>,
     pub artifacts: Preparations<WantedArtifact, watch::Sender<Option<Fetched>>>,
+    pub renders: Preparations<Render, watch::Sender<Option<Rendered>>>,
 }
 
 impl Cache {
@@ -134,6 +139,7 @@ impl Cache {
         self.inputs.retain(reader, &wanted.queries);
         self.preparations.retain(reader, &wanted.preparations);
         self.artifacts.retain(reader, &wanted.artifacts);
+        self.renders.retain(reader, &wanted.renders);
         for unread in self.metadata.retain(reader, &wanted.metadata_queries) {
             self.watches.remove(&WatchKey::Metadata(unread));
         }

@@ -85,6 +85,12 @@ impl Location {
             Self::Url(url) | Self::Oci(OciReference { registry: url, .. }) => host_of(url),
         }
     }
+
+    /// Whether it names the machine itself.
+    pub fn is_loopback(&self) -> bool {
+        let (Self::Url(url) | Self::Oci(OciReference { registry: url, .. })) = self;
+        is_loopback(url)
+    }
 }
 
 /// The host of `url`, with its port unless that is the scheme's own.

@@ -3,8 +3,9 @@
 mod location;
 mod login;
 mod prefix;
+mod query;
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{cmp::Ordering, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use sha2::Digest;
@@ -14,6 +15,7 @@ pub use self::{
     location::{Location, OciReference, is_loopback},
     login::Login,
     prefix::{Prefix, Reach},
+    query::{ChartQuery, Versions},
 };
 
 /// What to fetch, and under which rules.
@@ -25,16 +27,38 @@ pub struct Request {
     pub digest: Option<Sha256>,
     /// What to log in with, and whom to trust.
     pub login: Login,
+    /// The chart to find at `location`, which is then a Helm repository's index, or has no tag.
+    pub chart: Option<ChartQuery>,
 }
 
-/// What was fetched.
-#[derive(Debug, PartialEq, Eq)]
+/// What was fetched. Two with the same digest are the same.
+#[derive(Debug)]
 pub struct Artifact {
     /// The digest by which it can be fetched again.
     pub digest: Sha256,
     /// Its files, with archives unpacked.
     pub files: Vec<File>,
 }
+
+impl Ord for Artifact {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.digest.cmp(&other.digest)
+    }
+}
+
+impl PartialOrd for Artifact {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Artifact {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for Artifact {}
 
 /// One file of an artifact.
 #[derive(PartialEq, Eq)]

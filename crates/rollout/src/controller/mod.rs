@@ -3,6 +3,7 @@
 mod deliver;
 mod error;
 mod inputs;
+mod inquiries;
 mod observe;
 mod preview;
 mod publish;

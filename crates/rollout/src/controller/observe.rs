@@ -16,7 +16,7 @@ use super::session::Members;
 use crate::{
     member::{Access, Cluster, Report},
     plan::Memory,
-    state::{Stage, State, Version},
+    state::{Assignment, Stage, State, Version},
     template::Templates,
 };
 
@@ -52,18 +52,7 @@ impl Confirmations {
             let (Some(assignment), Some(set)) = (assignment, &mut cluster.set) else {
                 continue;
             };
-            let Ok(rendering) = memory.render(state, templates, &assignment.given) else {
-                continue;
-            };
-            let keys = rendering.inventory.instances.iter().map(|it| {
-                InstanceKey::new(
-                    cluster.name.clone(),
-                    &it.kind.kind,
-                    it.namespace.as_deref().unwrap_or_default(),
-                    &it.name,
-                )
-            });
-            let keys: Vec<_> = keys.collect();
+            let keys = listed_instances(&cluster.name, assignment, state, templates, memory);
             interest.extend(keys.iter().map(|it| (it.kind.clone(), it.name.clone())));
             for key in &keys {
                 set.report = in_view_of(set.report.clone(), key, members);
@@ -111,6 +100,28 @@ impl Confirmations {
                 .extend(is_confirmed.then_some((name, (version, true))));
         }
     }
+}
+
+/// The instances that the set of `cluster` lists.
+pub(super) fn listed_instances(
+    cluster: &ClusterName,
+    assignment: &Assignment,
+    state: &State,
+    templates: &Templates,
+    memory: &mut Memory,
+) -> Vec<InstanceKey> {
+    let rendering = memory.render(state, templates, &assignment.given);
+    let instances = rendering.iter().flat_map(|it| &it.inventory.instances);
+    instances
+        .map(|it| {
+            InstanceKey::new(
+                cluster.clone(),
+                &it.kind.kind,
+                it.namespace.as_deref().unwrap_or_default(),
+                &it.name,
+            )
+        })
+        .collect()
 }
 
 /// What a set's `report` comes to, given the listed instance `key`.

@@ -94,7 +94,7 @@ impl Preview {
             }
             None => State::new(String::new(), resolved.policy, revision),
         };
-        let clusters = session.clusters(&tenancy, key, template.has_only_secrets());
+        let clusters = session.clusters(&tenancy, key);
         let known = clusters.iter().filter_map(|it| {
             let is_home = it.identity.as_deref() == Some(&session.identity);
             Some((it.name.clone(), (it.labels.clone().ok()?, is_home)))

@@ -130,6 +130,7 @@ impl Resolver {
                                 location,
                                 digest: given,
                                 login,
+                                chart: None,
                             },
                         )
                         .await?;
@@ -238,6 +239,7 @@ async fn read(
         .flat_map(BTreeMap::values)
         .map(|it| it.len() / 4 * 3)
         .sum::<usize>()
+        * content.declared.secret_namespaces.len().max(1)
         > MAX_INPUT_BYTES
     {
         let problem = format!(

@@ -96,13 +96,10 @@ impl Session {
         tenancy.tenant_at_home(self.member.as_ref(), &key.namespace)
     }
 
-    /// The clusters that the rollout's tenant has. `has_only_secrets` leaves the home out.
-    pub fn clusters(&self, tenancy: &Tenancy, key: &Key, has_only_secrets: bool) -> Vec<Cluster> {
+    /// The clusters that the rollout's tenant has.
+    pub fn clusters(&self, tenancy: &Tenancy, key: &Key) -> Vec<Cluster> {
         let (tenant, mut clusters) = (self.tenant(tenancy, key), self.members.clusters(key));
-        clusters.retain(|it| {
-            tenant.is_in(&it.name)
-                && !(has_only_secrets && it.identity.as_deref() == Some(&self.identity))
-        });
+        clusters.retain(|it| tenant.is_in(&it.name));
         for cluster in clusters
             .iter_mut()
             .filter(|it| !matches!(it.access, Access::Untrusted(_)))

@@ -118,14 +118,13 @@ impl Planner<'_> {
             return false;
         }
         self.has_work = true;
+        // An undo needs nothing of the spec, which may be the very trouble.
+        let is_open = self.is_open() || (cause == Cause::Undo && self.state.pause.is_none());
         let changing = self.changing + usize::from(!self.holds_place(member));
         let has_room = changing <= self.state.policy.max_concurrent.of(self.selected);
         // Rollbacks take places beyond the limit, and must not keep out a revision that may mend them.
         let has_place = has_room || (changing == self.changing && cause == Cause::Wave);
-        if (cause.is_forward() && self.awaits_drops(member, &given))
-            || !self.is_open()
-            || !has_place
-        {
+        if (cause.is_forward() && self.awaits_drops(member, &given)) || !is_open || !has_place {
             return false;
         }
         self.changing = changing;

@@ -82,7 +82,7 @@ impl<'a> Planner<'a> {
                     && !adopts =>
                 {
                     return held(
-                        "it has a ManifestSet of this name that no rollout wrote; delete that, or set spec.adopt",
+                        "it has a ManifestSet of this name that no rollout wrote; set spec.adopt to take that over",
                     );
                 }
                 _ => {}

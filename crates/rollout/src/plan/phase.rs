@@ -14,6 +14,9 @@ impl Planner<'_> {
     pub fn sum_up(&self, view: &View) -> Summary {
         let wave = view.waves.iter().find(|it| it.state != WaveState::Passed);
         match (self.what_holds_it(view), wave) {
+            (Some((phase, reason, why)), _) if self.input.is_deleted => {
+                (phase, reason, format!("it is being deleted; {why}"))
+            }
             (Some(held), _) => held,
             _ if self.input.is_deleted || (self.has_work && self.selected == 0) => {
                 (Phase::Progressing, Reason::Deleting, removing(view))
@@ -32,6 +35,16 @@ impl Planner<'_> {
     fn what_holds_it(&self, view: &View) -> Option<Summary> {
         let (latest, hold) = (self.state.latest(), self.input.hold);
         let failure = hold.filter(|it| it.state == State::Failed);
+        if let (Some(act), Some(why)) = (
+            latest.withdrawal.as_ref().filter(|_| latest.is_undone),
+            hold.filter(|it| it.reason != Reason::Queued),
+        ) {
+            return Some((
+                Phase::Halted,
+                Reason::Withdrawn,
+                format!("{}; {}", self.withdrawal(act, view), why.message),
+            ));
+        }
         if let Some(why) = failure.or(self.refusal.as_ref()) {
             return Some((Phase::Halted, why.reason, why.message.clone()));
         }

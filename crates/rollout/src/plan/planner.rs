@@ -34,6 +34,8 @@ pub struct Plan {
     pub view: View,
     pub pending: Pending,
     pub writes: Vec<Write>,
+    /// The clusters whose workers are to be asked afresh how they are doing.
+    pub inquiries: Vec<ClusterName>,
     /// What the new state makes true, for logs and traces.
     pub events: Vec<String>,
     /// When to plan again, even if nothing is reported.
@@ -118,6 +120,7 @@ pub(super) struct Planner<'a> {
     pub drops: BTreeSet<String>,
     pub pending: Pending,
     pub writes: Vec<Write>,
+    pub inquiries: Vec<ClusterName>,
     pub events: Vec<String>,
     pub wake_at: Option<Timestamp>,
 }
@@ -144,6 +147,7 @@ impl<'a> Planner<'a> {
             drops: BTreeSet::new(),
             pending: Pending::default(),
             writes: Vec::new(),
+            inquiries: Vec::new(),
             events: Vec::new(),
             wake_at: None,
         }

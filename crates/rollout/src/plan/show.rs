@@ -50,6 +50,7 @@ impl Planner<'_> {
             view,
             pending: self.pending,
             writes: self.writes,
+            inquiries: self.inquiries,
             events: self.events,
             wake_at: self.wake_at,
         }

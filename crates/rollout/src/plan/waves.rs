@@ -208,7 +208,15 @@ impl Planner<'_> {
             soak.since = earlier.since;
         }
         let ends_at = soak.since + wave.soak.0;
-        if now >= ends_at && self.is_open() {
+        if now >= ends_at && !wave.soak.0.is_zero() {
+            // Silence may only mean that a worker, or this hub, has been frozen for a moment.
+            let unconfirmed = healthy
+                .iter()
+                .map(|it| self.members[*it].cluster)
+                .filter(|it| it.confirmed_at < Some(ends_at));
+            self.inquiries.extend(unconfirmed.map(|it| it.name.clone()));
+        }
+        if now >= ends_at && self.is_open() && self.inquiries.is_empty() {
             self.state.latest_mut().passed.insert(wave.name.clone());
             self.events.push(format!(
                 "wave {} has passed with revision {number}",

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{
     rules::Witness,
-    world::{Authored, Condition, Home, Member},
+    world::{Authored, Condition, Home, Member, Quality},
 };
 use crate::{
     member::Cluster,
@@ -22,6 +22,8 @@ pub struct Hub {
     /// For each member: what its watch has shown, what a worker has sent, and whether it has answered.
     heard: Vec<(Member, Summary, bool)>,
     pub pending: Pending,
+    /// For each member: when an inquiry last found it healthy.
+    confirmed: Vec<Option<Timestamp>>,
     pub witness: Witness,
 }
 
@@ -40,6 +42,7 @@ impl Hub {
             memory: Memory::default(),
             heard: members.iter().map(heard).collect(),
             pending: Pending::default(),
+            confirmed: vec![None; members.len()],
             witness: Witness::default(),
         }
     }
@@ -53,13 +56,29 @@ impl Hub {
         self.heard[index].1 = member.summary.clone();
     }
 
+    /// A forced reconcile sees how things really are.
+    pub fn inquire(
+        &mut self,
+        index: usize,
+        member: &Member,
+        qualities: &[Quality],
+        now: Timestamp,
+    ) {
+        if member.condition == Condition::Well && member.is_healthy(qualities, now) {
+            self.confirmed[index] = Some(now);
+        }
+    }
+
     pub fn clusters(&self) -> Vec<Cluster> {
         let seen =
             self.heard
                 .iter()
                 .enumerate()
                 .filter_map(|(index, (it, summary, is_identified))| {
-                    it.seen(index, summary, *is_identified)
+                    Some(Cluster {
+                        confirmed_at: self.confirmed[index],
+                        ..it.seen(index, summary, *is_identified)?
+                    })
                 });
         let mut clusters: Vec<_> = seen.collect();
         clusters.sort_by(|a, b| a.name.cmp(&b.name));

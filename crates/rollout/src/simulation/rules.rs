@@ -230,6 +230,14 @@ impl<'a> Decision<'a> {
                             "{} has been ready only since {since}",
                             cluster.name
                         );
+                        let is_fresh = wave.soak.0.is_zero()
+                            || cluster.confirmed_at >= Some(*since + wave.soak.0);
+                        rule!(
+                            "soak",
+                            is_fresh,
+                            "{} has not been asked since the end of the soak",
+                            cluster.name
+                        );
                         proven += 1;
                     }
                     None => {

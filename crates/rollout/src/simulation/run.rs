@@ -342,6 +342,13 @@ impl Run {
         if is_current {
             decision.check(&mut hub.witness, &mut self.history)?;
         }
+        for cluster in clusters
+            .iter()
+            .filter(|it| plan.inquiries.contains(&it.name))
+        {
+            let index = cluster.identity.as_ref().unwrap().parse().unwrap();
+            hub.inquire(index, &self.members[index], &self.qualities, now);
+        }
         for write in &plan.writes {
             if self.flights.iter().all(|it| it.0 != *write) {
                 self.flights

@@ -282,6 +282,7 @@ impl Member {
             }),
             access,
             write_error: None,
+            confirmed_at: None,
         })
     }
 }

@@ -13,11 +13,14 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_driver::Invalid;
 use fleetward_manifests::{
+    kinds::CHART_RELEASE,
     objects::Objects,
-    spec::{self, MAX_INLINE_BYTES, OnDelete, Source},
+    spec::{self, MAX_INLINE_BYTES, OnDelete, Source, stored_size},
 };
 use fleetward_model::{
-    ObjectRef, Resource, digest,
+    ObjectRef, Resource,
+    artifact::Versions,
+    digest,
     labels::{Labels, NAME_LABEL},
 };
 use serde::{Deserialize, Serialize};
@@ -106,7 +109,7 @@ impl Template {
             .collect();
         Ok(Self {
             digest: digest(json!(content).to_string()),
-            inline_bytes: json!(declared.resources).to_string().len(),
+            inline_bytes: declared.resources.iter().map(stored_size).sum(),
             content,
             setting,
             references,
@@ -142,11 +145,6 @@ impl Template {
         values_for(&self.content.declared, labels)
     }
 
-    /// Whether the home, which has the Secrets already, would get nothing.
-    pub fn has_only_secrets(&self) -> bool {
-        self.content.declared.resources.is_empty() && self.content.declared.sources.is_empty()
-    }
-
     fn bind(&self, labels: &Labels) -> Result<Bindings<'_>, Invalid> {
         let (values, mut bindings, mut bytes) =
             (self.values(labels), Bindings::new(), self.inline_bytes);
@@ -166,7 +164,7 @@ impl Template {
                 ));
             }
             // Before anything is built, since a few bytes can ask for gigabytes.
-            bytes += value.to_string().len() * uses.count;
+            bytes += stored_size(&value) * uses.count;
             if bytes > MAX_INLINE_BYTES {
                 return Err(Invalid::new(
                     &uses.field,
@@ -193,6 +191,24 @@ impl Template {
                 &bindings,
             )
         };
+        for (index, resource) in declared
+            .resources
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it["kind"] == *CHART_RELEASE.kind.kind)
+        {
+            let chart = substitute(&resource["spec"]["chart"], &bindings);
+            let versions = chart["version"]
+                .as_str()
+                .and_then(|it| it.parse::<Versions>().ok());
+            if versions.is_some_and(|it| !it.is_exact()) && chart["sha256"].is_null() {
+                let problem = "must be one version, since a range could give a later wave what no earlier one has tried";
+                return Err(Invalid::new(
+                    format!("spec.resources[{index}].spec.chart.version"),
+                    problem,
+                ));
+            }
+        }
         let mut inline = Objects::default();
         inline.add_inline(declared.resources.iter().map(head).collect())?;
         let all = inline.references.iter().chain(listed.iter().flatten());
@@ -215,8 +231,8 @@ impl Template {
         })
     }
 
-    /// What a cluster with `labels` gets. The home is given none of `spec.secrets`, since the originals
-    /// have their names.
+    /// What a cluster with `labels` gets. The home is given none of `spec.secrets` where
+    /// the originals are.
     pub fn deliver(&self, labels: &Labels, is_home: bool) -> Result<Delivery, Invalid> {
         let (
             bindings,
@@ -247,24 +263,44 @@ impl Template {
                 login.name = of_secret(&login.name).map(&mut copy).unwrap_or_default();
             }
         }
+        let mut namespaces = declared.secret_namespaces.clone();
+        namespaces.extend(
+            namespaces
+                .is_empty()
+                .then(|| self.setting.namespace.clone()),
+        );
+        namespaces.retain(|it| !is_home || *it != self.setting.namespace);
         for (name, (kind, data)) in secrets
             .iter()
-            .filter(|(name, _)| !is_home && declared.secrets.contains(name))
+            .filter(|(name, _)| !namespaces.is_empty() && declared.secrets.contains(name))
         {
-            let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": name }, "type": kind, "data": data });
-            let entries =
-                Entries::from([("secret.json".into(), STANDARD.encode(secret.to_string()))]);
+            let entry = |namespace: &String| {
+                let metadata = json!({ "namespace": namespace, "name": name });
+                let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": kind, "data": data });
+                (
+                    format!("{namespace}.json"),
+                    STANDARD.encode(secret.to_string()),
+                )
+            };
             sources.push(Source {
-                secret: Some(copy(&entries)),
+                secret: Some(copy(&namespaces.iter().map(entry).collect())),
                 ..Source::default()
             });
         }
+        let mut resources: Vec<_> = declared
+            .resources
+            .iter()
+            .map(|it| substitute(it, &bindings))
+            .collect();
+        // A set cannot be empty, and the home needs one all the same, to prune what it had.
+        if resources.is_empty() && sources.is_empty() {
+            let name = format!("fleetward-rollout-{}", digest(&self.setting.name));
+            resources.push(
+                json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name } }),
+            );
+        }
         let spec = spec::Spec {
-            resources: declared
-                .resources
-                .iter()
-                .map(|it| substitute(it, &bindings))
-                .collect(),
+            resources,
             sources,
             rules: declared.rules.clone(),
             // So the workloads stay if someone deletes the set. The hub changes this to remove them.

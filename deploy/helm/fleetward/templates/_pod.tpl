@@ -53,6 +53,11 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: status.podIP
+        {{- if eq $part "worker" }}
+        {{- /* Where helm finds the chart that it renders. Values never reach a file. */}}
+        - name: TMPDIR
+          value: /run/fleetward
+        {{- end }}
         {{- with concat $values.env $own.env }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -87,6 +92,9 @@ spec:
         - name: clusters
           mountPath: /etc/fleetward/clusters
           readOnly: true
+        {{- else }}
+        - name: charts
+          mountPath: /run/fleetward
         {{- end }}
         {{- with $own.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
@@ -131,6 +139,9 @@ spec:
               optional: true
           {{- else }} []
           {{- end }}
+    {{- else }}
+    - name: charts
+      emptyDir: {}
     {{- end }}
     {{- with $own.extraVolumes }}
     {{- toYaml . | nindent 4 }}

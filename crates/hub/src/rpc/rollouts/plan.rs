@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use fleetward_api::{access::Principal, v1};
+use fleetward_driver::encode_string_data;
 use fleetward_model::{ClusterName, InstanceKey, State};
-use fleetward_rollout::{Draft, Key, Preview, SET, view::ClusterState};
+use fleetward_rollout::{CHART_RELEASE, Draft, Key, Preview, view::ClusterState};
 use futures::{Stream, StreamExt, stream};
+use serde_json::Value;
 use tonic::Status;
 
 use super::{Call, convert};
@@ -86,16 +88,64 @@ async fn complete(
     if !plan.error.is_empty() {
         return Ok(());
     }
-    let draft = serde_json::Value::from(objects).to_string();
-    if draft.len() > MAX_DRAFT_BYTES {
-        return Err("the set is too large for a dry run".into());
+    let releases = releases_in(&objects[0], &key.namespace);
+    // A release is tried only once its set has passed, so its namespace is within the tenant's bounds.
+    for objects in [objects].into_iter().chain(releases) {
+        let text = |field: &str| {
+            objects[0]
+                .pointer(field)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
+        let instance = InstanceKey::new(
+            cluster.clone(),
+            text("/kind"),
+            text("/metadata/namespace"),
+            text("/metadata/name"),
+        );
+        let draft = Value::from(objects).to_string();
+        if draft.len() > MAX_DRAFT_BYTES {
+            return Err("the set is too large for a dry run".into());
+        }
+        let diff = inspect::diff(leader, &instance, Some(draft)).await;
+        let state = State::from(diff.state());
+        plan.changes.extend(diff.changes);
+        match state {
+            State::Failed => plan.failure = diff.message,
+            _ => plan.error = diff.error,
+        }
+        if !plan.failure.is_empty() || !plan.error.is_empty() || state == State::Paused {
+            break;
+        }
     }
-    let set = InstanceKey::new(cluster, &SET.kind.kind, &key.namespace, &key.name);
-    let diff = inspect::diff(leader, &set, Some(draft)).await;
-    match State::from(diff.state()) {
-        State::Failed => plan.failure = diff.message,
-        _ => plan.error = diff.error,
-    }
-    plan.changes = diff.changes;
     Ok(())
+}
+
+/// Each ChartRelease that `set` lists, followed by the Secrets and ConfigMaps that it lists.
+fn releases_in(set: &Value, namespace: &str) -> Vec<Vec<Value>> {
+    let of_kinds = |kinds: &[&str]| {
+        let listed = set["spec"]["resources"].as_array().into_iter().flatten();
+        let mut objects: Vec<_> = listed
+            .filter(|it| kinds.iter().any(|kind| it["kind"] == *kind))
+            .cloned()
+            .collect();
+        for object in &mut objects {
+            encode_string_data(object);
+            if object["metadata"]["namespace"].is_null() {
+                object["metadata"]["namespace"] = namespace.into();
+            }
+        }
+        objects
+    };
+    let mut releases = of_kinds(&[&CHART_RELEASE.kind.kind]);
+    releases.retain(|it| it["apiVersion"] == CHART_RELEASE.api_version());
+    let inputs = if releases.is_empty() {
+        Vec::new()
+    } else {
+        of_kinds(&["Secret", "ConfigMap"])
+    };
+    releases
+        .into_iter()
+        .map(|it| [vec![it], inputs.clone()].concat())
+        .collect()
 }

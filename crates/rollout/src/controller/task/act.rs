@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use fleetward_driver::Readiness;
-use fleetward_model::{Reason, State as Health};
+use fleetward_manifests::kinds::SET;
+use fleetward_model::{InstanceKey, Reason, State as Health};
 use fleetward_telemetry::TraceParent;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::{task::spawn_blocking, time::Instant};
 
 use crate::{
-    controller::error::Error,
+    controller::{error::Error, observe::listed_instances},
     plan::{Input, Plan, plan},
     spec::{OnRemoval, Spec},
-    view::{Phase, View, some_of},
+    view::{Phase, View, WaveState, some_of},
 };
 
 use super::{FINALIZER, Following, Known, QUIET_RESOLVING, Task};
@@ -45,7 +46,19 @@ impl Task<'_> {
         let counts = self.session.tenant(&self.tenancy, &self.key).rollouts;
         let (view, wake_at) = if counts && self.known.state.is_some() {
             let plan = self.plan(hold).await;
-            self.save().await?;
+            // The wave's next report may be its last, and must not find the task waiting for the home.
+            let is_in_mid_wave = plan.events.is_empty()
+                && plan
+                    .view
+                    .waves
+                    .iter()
+                    .any(|it| it.state == WaveState::Active);
+            let states = self.known.state.as_ref().zip(self.stored.as_ref());
+            if !(is_in_mid_wave
+                && states.is_some_and(|(state, stored)| state.has_only_progressed_from(stored)))
+            {
+                self.save().await?;
+            }
             if plan.is_finished {
                 return self.finish().await;
             }
@@ -89,12 +102,9 @@ impl Task<'_> {
                 Err(_) => state.policy.on_removal = OnRemoval::Keep,
             }
         }
-        let has_only_secrets = known
-            .templates
-            .get(&state.latest().digest)
-            .is_some_and(|it| it.has_only_secrets());
-        let mut clusters = session.clusters(&self.tenancy, &self.key, has_only_secrets);
+        let mut clusters = session.clusters(&self.tenancy, &self.key);
         self.deliveries.note_errors(&mut clusters);
+        let key = self.key.clone();
         // A new revision is rendered for every cluster, which can take a while.
         let planning = spawn_blocking(move || {
             let Known {
@@ -102,7 +112,9 @@ impl Task<'_> {
                 templates,
                 memory,
                 confirmations,
+                inquiries,
             } = &mut known;
+            inquiries.tell(&mut clusters);
             let state = state.as_mut().expect("it was there above");
             let interest =
                 confirmations.complete(&*session.members, &mut clusters, state, templates, memory);
@@ -113,7 +125,19 @@ impl Task<'_> {
                 is_deleted,
                 now: Timestamp::now(),
             };
-            (plan(&input, state, memory), interest, known)
+            let plan = plan(&input, state, memory);
+            inquiries.start(&*session.members, &plan.inquiries, |name| {
+                let cluster = clusters
+                    .binary_search_by(|it| it.name.cmp(name))
+                    .ok()
+                    .map(|it| &clusters[it]);
+                let assignment = cluster.and_then(|it| state.clusters.get(it.identity.as_ref()?));
+                let listed =
+                    assignment.map(|it| listed_instances(name, it, state, templates, memory));
+                let set = InstanceKey::new(name.clone(), &SET.kind.kind, &key.namespace, &key.name);
+                listed.into_iter().flatten().chain([set]).collect()
+            });
+            (plan, interest, known)
         });
         let (plan, interest, known) = planning
             .await

@@ -27,6 +27,7 @@ use super::{
     store::Store,
 };
 use crate::{
+    controller::inquiries::Inquiries,
     plan::Memory,
     state::{Act, State},
     steer::{Command, Pending},
@@ -73,6 +74,7 @@ struct Known {
     templates: Templates,
     memory: Memory,
     confirmations: Confirmations,
+    inquiries: Inquiries,
 }
 
 pub(super) struct Task<'a> {
@@ -297,6 +299,7 @@ impl<'a> Task<'a> {
             () = news => {}
             () = self.deliveries.next(&self.key) => {}
             () = self.known.confirmations.next() => {}
+            () = self.known.inquiries.next() => {}
             () = sleep_until(wake_at.unwrap_or(not_before)), if wake_at.is_some() => {}
             Ok(()) = self.seen.changed() => self.is_stale |= *self.seen.borrow() != self.object.resource_version(),
             resolved = following => match resolved {
