@@ -149,3 +149,36 @@ impl Memory {
         self.history.iter().find(|it| it.number == number)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn version_1_opens_whole() {
+        let digest = "ab".repeat(32);
+        let receipt = json!({ "digest": digest, "parts": 1 });
+        let chart =
+            json!({ "name": "app", "version": "1.0.0", "appVersion": "2", "digest": digest });
+        let revision = json!({
+            "number": 2, "digest": "a", "chart": chart, "source": "b", "values": "c",
+            "hasSecretValues": true, "renderedAs": 1, "wasDeployed": false,
+        });
+        let progress = json!({
+            "event": "pre-upgrade", "names": ["Job/a"], "done": 0,
+            "hasStarted": true, "failure": "it failed", "isTidied": true,
+        });
+        let run = json!({
+            "revision": revision, "operation": "Upgrade", "extras": receipt, "hooks": [progress],
+            "attempt": 1, "leftovers": ["apps/Deployment/shop/old"], "notes": "Hello",
+        });
+        let stored = json!({
+            "pin": { "generation": 3, "chart": chart }, "staged": run, "current": run,
+            "serving": [1, receipt], "history": [revision], "stored": [1, 2], "deployed": 1,
+            "wasAdopted": true, "retry": "1", "jobs": { "batch/Job/shop/once": "d" },
+        });
+        assert_eq!(json!(Memory::deserialize(&stored).unwrap()), stored);
+    }
+}
