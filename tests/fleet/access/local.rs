@@ -9,12 +9,14 @@ use tonic::Code;
 use super::wire::{self, Wire};
 use crate::support::{Fleet, Member, admin_token, command, run, until};
 
-const OPEN_TO_ANYONE: [&str; 9] = [
+const OPEN_TO_ANYONE: [&str; 11] = [
     "Fleet/DescribeInstance",
     "Fleet/GetInstance",
+    "Fleet/GetRollout",
     "Fleet/GetStatus",
     "Fleet/ListClusters",
     "Fleet/ListInstances",
+    "Fleet/ListRollouts",
     "Fleet/ListWorkers",
     "Fleet/Resync",
     "Fleet/StreamResync",

@@ -43,8 +43,16 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
         system.apply(crd).await;
     }
     let crds_applied = Timestamp::now();
-    // These values name another fleet, which `east` would refuse.
+    // These values name another fleet, which `east` and the home would refuse.
     system.delete("Secret", "fleetward-clusters").await;
+    let unclaimed = json!({ "metadata": { "annotations": { "fleetward.io/home-of": null } } });
+    system
+        .edit(
+            "CustomResourceDefinition",
+            "fleetrollouts.fleetward.io",
+            &unclaimed,
+        )
+        .await;
     let mut values = everything();
     deploy(&helm, &home, &values).await;
     let upgraded = secrets(&home).await;
