@@ -45,12 +45,13 @@ async fn a_release_runs_a_fleet_keeps_its_secrets_through_upgrades_and_leaves_wo
     let crds_applied = Timestamp::now();
     // These values name another fleet, which `east` and the home would refuse.
     system.delete("Secret", "fleetward-clusters").await;
-    let unclaimed = json!({ "metadata": { "annotations": { "fleetward.io/home-of": null } } });
+    let claim =
+        json!({ "metadata": { "annotations": { "fleetward.io/home-of": everything()["fleet"] } } });
     system
         .edit(
             "CustomResourceDefinition",
             "fleetrollouts.fleetward.io",
-            &unclaimed,
+            &claim,
         )
         .await;
     let mut values = everything();
