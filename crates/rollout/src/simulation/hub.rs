@@ -95,6 +95,8 @@ impl Hub {
         let (mut next, (policy, template)) = (self.home.clone(), authored.resolve());
         let revision = Revision {
             digest: template.digest.clone(),
+            // It names no Secret and no tag, so only an edit makes a revision.
+            written: template.digest.clone(),
             created_at: now,
             ..Revision::default()
         };
