@@ -52,11 +52,10 @@ fn every_rule_holds_at_every_step_and_the_fleet_settles() {
         "a rollback",
         "a skipped cluster",
         "a timeout",
+        "a tolerated failure",
         "a wave",
         "an undo",
     ];
-    // The default seeds do not come to a wave that passes with a tolerated failure.
-    met.remove("a tolerated failure");
     assert_eq!(met, expected.into());
 }
 

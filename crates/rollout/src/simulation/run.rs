@@ -251,7 +251,7 @@ impl Run {
     }
 
     fn edit(&mut self) {
-        use Quality::{Bad, BadInProd, FailsLate, Good};
+        use Quality::{Bad, BadInOneCluster, BadInProd, FailsLate, Good};
         match self.random.random_range(0..40) {
             _ if self.authored.is_deleted => return,
             0 => self.authored.is_deleted = self.home.state.is_some(),
@@ -260,7 +260,7 @@ impl Run {
             10..14 => self.authored.has_instance ^= true,
             14..16 => self.authored.uses_size ^= true,
             _ => {
-                let quality = *[Good, Good, Good, Bad, BadInProd, FailsLate]
+                let quality = *[Good, Good, Good, Bad, BadInProd, BadInOneCluster, FailsLate]
                     .choose(&mut self.random)
                     .unwrap();
                 self.release(quality);

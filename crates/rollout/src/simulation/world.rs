@@ -24,6 +24,8 @@ pub enum Quality {
     Good,
     Bad,
     BadInProd,
+    /// What `maxFailures` is there to tolerate.
+    BadInOneCluster,
     FailsLate,
 }
 
@@ -236,6 +238,7 @@ impl Member {
                 Quality::Good => true,
                 Quality::Bad => false,
                 Quality::BadInProd => self.env != "prod",
+                Quality::BadInOneCluster => !self.name.as_str().starts_with("c7"),
                 Quality::FailsLate => now < *since + FUSE,
             })
     }
