@@ -172,7 +172,7 @@ async fn launch(fleet: &Fleet, bundles: Bundles) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_scoped_owner_keeps_children_anywhere_and_cleans_up_what_the_collector_would_miss()
  {
-    let fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let fleet = Fleet::over(vec![Member::pooled("east").await]);
     launch(&fleet, Bundles::default()).await;
     let (one, two) = (
         fleet.members[0].namespace("one").await,
@@ -217,7 +217,7 @@ async fn a_cluster_scoped_owner_keeps_children_anywhere_and_cleans_up_what_the_c
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_panic_or_a_kind_that_is_not_served_yet_fails_one_instance_and_only_for_as_long() {
-    let fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let fleet = Fleet::over(vec![Member::pooled("east").await]);
     launch(&fleet, Bundles::default()).await;
     let space = fleet.members[0].namespace("late").await;
     let widget = json!({ "apiVersion": "example.test/v1", "kind": "Widget", "metadata": { "namespace": space.namespace, "name": "w" }, "spec": { "size": { "x": 1 } } });
@@ -260,7 +260,7 @@ async fn a_panic_or_a_kind_that_is_not_served_yet_fails_one_instance_and_only_fo
 
 #[tokio::test(flavor = "multi_thread")]
 async fn other_kinds_work_while_a_crd_is_missing_and_its_own_starts_by_itself() {
-    let fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let fleet = Fleet::over(vec![Member::pooled("east").await]);
     let proxy = ApiProxy::start(&fleet.members[0]).await.unwrap();
     fleet.route(0, proxy.address());
     let refusing = proxy.answer(
@@ -288,7 +288,7 @@ async fn other_kinds_work_while_a_crd_is_missing_and_its_own_starts_by_itself() 
 /// The runtime has one thread, which the worker and this test share.
 #[tokio::test]
 async fn a_slow_decision_holds_up_no_other_instance() {
-    let fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let fleet = Fleet::over(vec![Member::pooled("east").await]);
     let gate = Arc::new(AtomicBool::new(false));
     launch(
         &fleet,

@@ -19,7 +19,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 async fn fleet() -> &'static Fleet {
     static FLEET: OnceCell<Fleet> = OnceCell::const_new();
     let start = async || {
-        let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+        let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
         fleet.launch(&[], 1).await;
         fleet
     };
@@ -64,7 +64,7 @@ async fn install_cluster_admin(space: &Space) {
 
 #[tokio::test]
 async fn nobody_becomes_an_admin_until_the_lines_in_the_refusal_are_added() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     fleet.launch(&[], 1).await;
     let (shop, lookalike) = (
         fleet.members[0].namespace("shop").await,

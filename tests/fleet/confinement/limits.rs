@@ -39,7 +39,7 @@ async fn an_instance_with_too_many_children_gets_none() {
 
 #[tokio::test]
 async fn a_tenant_whose_requests_hang_leaves_room_for_the_others() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     let file = fleet
         .write_tenants("tenants: [{ name: slow, namespaces: [slow-*], serviceAccount: held }]");
     fleet.launch(&["--tenants", &file], 1).await;

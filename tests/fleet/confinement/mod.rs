@@ -33,7 +33,7 @@ tenants:
 async fn fleet() -> &'static Fleet {
     static FLEET: OnceCell<Fleet> = OnceCell::const_new();
     let start = async || {
-        let member = Member::dedicated("east").await;
+        let member = Member::pooled("east").await;
         for api in OPERATORS {
             api.install(&member).await;
         }

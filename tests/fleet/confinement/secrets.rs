@@ -159,7 +159,7 @@ async fn replies(fleet: &Fleet) -> String {
 #[tokio::test]
 async fn no_log_span_event_status_or_reply_shows_a_secret() {
     let collector = Collector::start().await;
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     fleet.env = collector.env();
     fleet
         .env

@@ -30,7 +30,7 @@ fn grant_to_all_accounts(kind_of_binding: &str, role: &str) -> Value {
 
 #[tokio::test]
 async fn writes_that_a_webhook_holds_across_a_failover_never_replace_the_successors() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     fleet.launch(&[], 2).await;
     let (space, member) = (settled(&fleet, &["w1", "w2"]).await, &fleet.members[0]);
     let owned: Vec<String> = fleet
@@ -95,7 +95,7 @@ async fn writes_that_a_webhook_holds_across_a_failover_never_replace_the_success
 
 #[tokio::test]
 async fn an_owner_whose_writes_wait_on_a_webhook_gets_time_to_finish_when_a_worker_joins() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     fleet.launch(&[], 1).await;
     let space = settled(&fleet, &["w1"]).await;
     let account = account_of(&fleet.members[0], "w1").await;
@@ -156,7 +156,7 @@ async fn an_owner_that_goes_silent_before_it_has_released_is_fenced() {
 
 #[tokio::test]
 async fn under_a_grant_to_all_accounts_slots_move_only_once_the_token_is_refused() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     let link = fleetward_sandbox::TcpProxy::start(fleet.hub_address())
         .await
         .unwrap();

@@ -12,7 +12,7 @@ use crate::support::{Fleet, Member, Space, until};
 
 #[tokio::test]
 async fn credentials_rotate_in_the_kubeconfig_or_its_token_file_and_nothing_moves() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     fleet.launch(&[], 2).await;
     let (space, member) = (settled(&fleet, &["w1", "w2"]).await, &fleet.members[0]);
     let before = Fleet::ledger(member).await;
@@ -63,7 +63,7 @@ async fn extended_rules(space: &Space) -> Value {
 
 #[tokio::test]
 async fn a_kubeconfig_that_lacks_a_permission_gets_a_status_that_names_it() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     let space = fleet.members[0].namespace("limited").await;
     let role = |rules: Value| json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": { "name": "limited" }, "rules": rules });
     let all_of =

@@ -120,7 +120,7 @@ fn elasticsearch_schema() -> Value {
 
 /// A hub and the worker `w1`, over a new cluster that serves `apis`.
 pub async fn fleet_with(apis: &[Api]) -> Fleet {
-    let member = Member::dedicated("east").await;
+    let member = Member::pooled("east").await;
     for api in apis {
         api.install(&member).await;
     }

@@ -9,7 +9,7 @@ use crate::{
 
 #[tokio::test]
 async fn pods_get_the_clusters_proxy_and_never_the_workers() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     // It is never asked, since all that the fleet talks to is on loopback.
     fleet
         .env

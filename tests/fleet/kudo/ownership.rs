@@ -19,7 +19,7 @@ use crate::support::{
 
 #[tokio::test]
 async fn a_plan_goes_on_when_its_worker_is_killed_and_each_job_runs_once() {
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     fleet.launch(&[], 2).await;
     let (member, space) = (
         &fleet.members[0],
@@ -113,7 +113,7 @@ async fn a_parent_awaits_its_child_instance_on_another_worker() {
 #[tokio::test]
 async fn an_operator_version_wakes_only_the_instances_that_refer_to_it() {
     let collector = Collector::start().await;
-    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     fleet.env = collector.env();
     fleet.unconfine();
     fleet.launch(&[], 1).await;

@@ -13,7 +13,7 @@ use crate::support::{
 #[tokio::test]
 async fn a_confined_set_stays_in_its_namespace_and_among_its_tenants_sources() {
     let (mut fleet, server) = (
-        Fleet::over(vec![Member::dedicated("east").await]),
+        Fleet::over(vec![Member::pooled("east").await]),
         FileServer::start(None).await,
     );
     let tenants = fleet.write_tenants(&format!(

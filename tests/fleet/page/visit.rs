@@ -16,7 +16,7 @@ const FILTERS: &str = "Object.fromEntries(new URLSearchParams(location.search))"
 
 #[tokio::test]
 async fn a_visitor_finds_what_is_wrong_and_acts_on_it() {
-    let mut fleet = Fleet::over(vec![Member::dedicated(CLUSTER).await]);
+    let mut fleet = Fleet::over(vec![Member::pooled(CLUSTER).await]);
     fleet.launch(&[], 2).await;
     let space = fleet.members[0].namespace("page").await;
     let (mut browser, page) = (Browser::start().await, page_of(&fleet, "hub").await);

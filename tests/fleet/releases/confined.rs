@@ -12,7 +12,7 @@ use crate::support::{
 #[tokio::test]
 async fn a_tenants_chart_reads_and_writes_only_within_its_bounds() {
     let (mut fleet, repository) = (
-        Fleet::over(vec![Member::dedicated("east").await]),
+        Fleet::over(vec![Member::pooled("east").await]),
         Repository::start().await,
     );
     let tenant = format!(

@@ -68,7 +68,7 @@ async fn kill_until_ready(
 #[tokio::test]
 async fn no_death_changes_a_password_runs_a_hook_twice_or_leaves_a_release_pending() {
     let (mut fleet, repository) = (
-        Fleet::over(vec![Member::dedicated("east").await]),
+        Fleet::over(vec![Member::pooled("east").await]),
         Repository::start().await,
     );
     let proxy = ApiProxy::start(&fleet.members[0]).await.unwrap();

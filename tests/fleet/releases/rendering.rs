@@ -140,7 +140,7 @@ async fn a_chart_that_does_not_render_fails_alone_and_what_runs_is_still_repaire
 #[tokio::test]
 async fn without_helm_a_release_and_check_say_so_and_other_drivers_work() {
     let (mut fleet, repository) = (
-        Fleet::over(vec![Member::dedicated("east").await]),
+        Fleet::over(vec![Member::pooled("east").await]),
         Repository::start().await,
     );
     fleet.unconfine();

@@ -52,10 +52,10 @@ pub async fn apply_all(member: &Member, manifest: &str) {
 }
 
 impl Rig {
-    /// New clusters with [`LABELS`], and the settings for a hub. Nothing runs yet.
+    /// Clusters with [`LABELS`], and the settings for a hub. Nothing runs yet.
     pub async fn over(names: &[&str]) -> Self {
         let mut rig = Self(Fleet::over(
-            join_all(names.iter().map(|it| Member::dedicated(it))).await,
+            join_all(names.iter().map(|it| Member::pooled(it))).await,
         ));
         for member in &rig.members {
             apply_all(member, HUB_ACCESS).await;

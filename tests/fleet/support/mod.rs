@@ -11,6 +11,7 @@ pub mod http;
 mod member;
 pub mod objects;
 pub mod policy;
+mod pool;
 mod process;
 pub mod registry;
 mod shared;

@@ -11,18 +11,6 @@ use serde_json::{Value, json};
 
 use super::{Member, eventually, jaeger, until};
 
-pub const KINDS_OF_CHILDREN: [&str; 9] = [
-    "ServiceAccount",
-    "ConfigMap",
-    "Service",
-    "Deployment",
-    "DaemonSet",
-    "Ingress",
-    "HorizontalPodAutoscaler",
-    "Job",
-    "CronJob",
-];
-
 /// A kind's API group, with its version unless that is `v1`, and whether it is namespaced.
 fn describe(kind: &str) -> (&'static str, bool) {
     match kind {

@@ -43,7 +43,7 @@ async fn a_restored_set_takes_back_its_children_and_runs_no_job_again() {
 
 #[tokio::test]
 async fn a_set_of_the_most_children_with_long_names_installs_and_is_pruned() {
-    let mut fleet = Fleet::over(vec![crate::support::Member::dedicated("east").await]);
+    let mut fleet = Fleet::over(vec![crate::support::Member::pooled("east").await]);
     fleet.launch(&[], 1).await;
     let space = fleet.members[0].namespace("many").await;
     let set = Set::new(&space, "set");

@@ -67,6 +67,10 @@ impl Kubelet {
         })
     }
 
+    pub(super) fn remove_files(&self) {
+        self.files.lock().clear();
+    }
+
     pub(super) fn put_file(&self, pod: Option<Key>, path: &str, contents: &[u8]) {
         let place = (pod, path.to_owned());
         self.files.lock().insert(place, contents.into());

@@ -105,6 +105,12 @@ impl Node {
             .send_if_modified(|rules| rules.remove(&key).is_some());
     }
 
+    /// Forgets every rule and every file.
+    pub fn reset(&self) {
+        self.rules.send_replace(Rules::new());
+        self.kubelet.remove_files();
+    }
+
     fn set(&self, namespace: &str, name: &str, outcome: Outcome) {
         let key = (namespace.into(), name.into());
         self.rules
