@@ -7,7 +7,7 @@ use std::{
 };
 
 use fleetward_model::{
-    Reason,
+    ApiError, Reason,
     chart::{Render, Rendered, Rendering},
 };
 use serde_json::json;
@@ -177,7 +177,8 @@ impl Helm {
             .expect("parsing does not panic")
             .map_err(|why| (Reason::RenderFailed, why))?;
 
-        let stand_in = Arc::new(StandIn::new(cluster.clone(), render, defined));
+        let stand_in = StandIn::new(cluster.clone(), render, &defined).await;
+        let stand_in = Arc::new(stand_in.map_err(|it| unanswered(&it))?);
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(no_room)?;
         let port = listener.local_addr().map_err(no_room)?.port();
         let url = stand_in.url(port);
@@ -202,12 +203,20 @@ impl Helm {
         *secrets = log.secrets;
         match (outcome, log.refusal, log.failure) {
             (Err(_), Some(refusal), _) => Err((Reason::Confined, refusal)),
-            (_, _, Some(error)) if error.is_outage() => Err((Reason::Retrying, error.to_string())),
-            (_, _, Some(error)) => Err((Reason::RenderFailed, error.to_string())),
+            (_, _, Some(error)) => Err(unanswered(&error)),
             (Err((reason, why)), ..) => Err((reason, why.replace(&url, ""))),
             (Ok(release), ..) => Ok(Rendering { release, crds }),
         }
     }
+}
+
+fn unanswered(error: &ApiError) -> Failure {
+    let reason = if error.is_outage() {
+        Reason::Retrying
+    } else {
+        Reason::RenderFailed
+    };
+    (reason, error.to_string())
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "it is passed to map_err")]

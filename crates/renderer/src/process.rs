@@ -16,6 +16,9 @@ const DEADLINE: Duration = Duration::from_mins(1);
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 const MAX_ERROR_CHARS: usize = 1500;
 
+/// A short run ends before Go needs to collect anything. A long one stays well within its memory.
+const GARBAGE_COLLECTION: [(&str, &str); 2] = [("GOGC", "800"), ("GOMEMLIMIT", "256MiB")];
+
 pub type Failure = (Reason, String);
 
 /// What `helm` prints for `args`, with `input` on stdin. With `must_be_confined`, it does not run where
@@ -72,6 +75,7 @@ fn spawn(bounds: &Bounds<'_>, must_be_confined: bool, args: &[&str]) -> io::Resu
         .args(args)
         .current_dir(bounds.folder)
         .env_clear()
+        .envs(GARBAGE_COLLECTION)
         .kill_on_drop(true);
     command
         .stdin(Stdio::piped())

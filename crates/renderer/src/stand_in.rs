@@ -3,10 +3,10 @@
 //! It answers discovery, the release's history and reads of objects, and nothing else. Its URL has
 //! a secret path, since any process on the machine can reach loopback.
 
-use std::{collections::BTreeMap, convert::Infallible, io, sync::Arc};
+use std::{convert::Infallible, io, sync::Arc};
 
 use fleetward_cluster::ApiServer;
-use fleetward_model::{ApiError, Cause, GroupKind, Object, Resource, chart::Render, release};
+use fleetward_model::{ApiError, GroupKind, Object, Resource, chart::Render, release};
 use http_body_util::Full;
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -21,7 +21,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use crate::discovery;
+use crate::discovery::{self, AGGREGATED, Discovery};
 
 /// A template can ask in a loop.
 const MAX_READS: usize = 5000;
@@ -60,8 +60,8 @@ pub struct StandIn {
     secret: String,
     /// Stands for the release's history, so that a stored one cannot steer the render.
     history: Value,
-    defined: Vec<Resource>,
-    documents: Mutex<BTreeMap<String, Option<Value>>>,
+    version: Value,
+    discovery: Discovery,
     pub log: Mutex<Log>,
 }
 
@@ -69,19 +69,26 @@ type Answer = Result<String, (StatusCode, String)>;
 
 impl StandIn {
     /// For `render`, whose chart defines the kinds `defined`.
-    pub fn new(cluster: Arc<dyn Cluster>, render: &Render, defined: Vec<Resource>) -> Self {
+    pub async fn new(
+        cluster: Arc<dyn Cluster>,
+        render: &Render,
+        defined: &[Resource],
+    ) -> Result<Self, ApiError> {
+        let api = cluster.facts();
+        let (version, discovery) =
+            tokio::try_join!(api.document(&["version"]), Discovery::read(api, defined))?;
         let earlier = render.upgrade_to.map(|revision| {
             let chart = json!({ "metadata": { "name": render.name } });
             release::secret(&json!({ "name": render.name, "namespace": render.namespace, "version": revision - 1, "info": { "status": "deployed" }, "chart": chart }))
         });
-        Self {
+        Ok(Self {
             cluster,
             secret: format!("{:032x}", rand::random::<u128>()),
             history: json!({ "apiVersion": "v1", "kind": "SecretList", "items": Vec::from_iter(earlier) }),
-            defined,
-            documents: Mutex::default(),
+            version: version.unwrap_or_default(),
+            discovery,
             log: Mutex::default(),
-        }
+        })
     }
 
     pub fn url(&self, port: u16) -> String {
@@ -131,74 +138,40 @@ impl StandIn {
             |(code, message)| (code, json!({ "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "message": message }).to_string()),
             |body| (StatusCode::OK, body),
         );
+        let content_type = match segments[..] {
+            [_, "api" | "apis"] if code.is_success() => AGGREGATED,
+            _ => "application/json",
+        };
         let response = Response::builder()
             .status(code)
-            .header(CONTENT_TYPE, "application/json");
+            .header(CONTENT_TYPE, content_type);
         Ok(response.body(body.into()).expect("its headers are valid"))
     }
 
     async fn answer(&self, path: &[&str]) -> Answer {
-        let (root, rest) = match path {
-            ["version" | "api" | "apis"] => (path, &[][..]),
-            ["api", _, ..] => path.split_at(2),
-            ["apis", _, _, ..] => path.split_at(3),
+        let (group, version, rest) = match *path {
+            ["version"] => return Ok(self.version.to_string()),
+            ["api"] => return Ok(self.discovery.core.to_string()),
+            ["apis"] => return Ok(self.discovery.groups.to_string()),
+            ["api", version, ref rest @ ..] => ("", version, rest),
+            ["apis", group, version, ref rest @ ..] => (group, version, rest),
             _ => return Err(not_found()),
         };
-        let document = self.document(root).await?;
+        let served = self
+            .discovery
+            .resources(group, version)
+            .ok_or_else(not_found)?;
         let (namespace, plural, name) = match *rest {
-            [] => return Ok(document.to_string()),
+            [] => return Ok(discovery::resource_list(&path[1..].join("/"), &served).to_string()),
             [plural] => (None, plural, None),
             [plural, name] => (None, plural, Some(name)),
             ["namespaces", namespace, plural] => (Some(namespace), plural, None),
             ["namespaces", namespace, plural, name] => (Some(namespace), plural, Some(name)),
             _ => return Err(not_found()),
         };
-        let mut served = document["resources"].as_array().into_iter().flatten();
-        let served = served
-            .find(|it| it["name"] == plural)
-            .ok_or_else(not_found)?;
-        let resource = Resource {
-            kind: GroupKind::from_api_version(
-                &root[1..].join("/"),
-                served["kind"].as_str().unwrap_or_default(),
-            ),
-            version: root[root.len() - 1].to_owned().into(),
-            plural: plural.to_owned().into(),
-            namespaced: served["namespaced"] == true,
-        };
-        self.read(&resource, namespace, name).await
-    }
-
-    async fn document(&self, path: &[&str]) -> Result<Value, (StatusCode, String)> {
-        let key = path.join("/");
-        if let Some(known) = self.documents.lock().get(&key) {
-            return known.clone().ok_or_else(not_found);
-        }
-        let served = match self.cluster.facts().document(path).await {
-            // An aggregated API that is down, as a chart's own is before its pods run, stops no render.
-            Err(error)
-                if path.len() == 3
-                    && matches!(error.cause, Cause::Unavailable { .. })
-                    && self.is_aggregated(path).await =>
-            {
-                None
-            }
-            served => served.map_err(|it| self.fail(it))?,
-        };
-        let document = discovery::with(&self.defined, path, served);
-        self.documents.lock().insert(key, document.clone());
-        document.ok_or_else(not_found)
-    }
-
-    /// Whether another server than Kubernetes' own has the API at `path`.
-    async fn is_aggregated(&self, path: &[&str]) -> bool {
-        let name = format!("{}.{}", path[2], path[1]);
-        let service = self
-            .cluster
-            .facts()
-            .document::<Value>(&["apis", "apiregistration.k8s.io", "v1", "apiservices", &name])
-            .await;
-        service.is_ok_and(|it| it.is_some_and(|it| it["spec"]["service"].is_object()))
+        let resource = served.iter().find(|it| it.plural == plural);
+        self.read(resource.ok_or_else(not_found)?, namespace, name)
+            .await
     }
 
     async fn read(

@@ -275,8 +275,20 @@ impl ApiServer {
     ) -> Result<Option<T>, ApiError> {
         let failed = |cause| ApiError::new(format!("get /{}", segments.join("/")), cause);
         let path = path_of(segments).map_err(failed)?;
-        let answer = self.send("get", "discovery", &path, "", None).await;
+        let answer = self.send("get", "discovery", (&path, ""), JSON, None).await;
         optional(answer.map_err(failed))
+    }
+
+    /// Every resource of every group under `root`, which is `api` or `apis`, in one document.
+    pub async fn aggregated_discovery(&self, root: &str) -> Result<Value, ApiError> {
+        // Before Kubernetes 1.30, the same has the second name.
+        const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                              application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
+        let path = format!("/{root}");
+        let answer = self
+            .send("get", "discovery", (&path, ""), ACCEPT, None)
+            .await;
+        answer.map_err(|cause| ApiError::new(format!("get {path}"), cause))
     }
 
     /// The same server, for a request that must not queue behind the others.

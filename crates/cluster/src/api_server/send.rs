@@ -26,17 +26,16 @@ impl ApiServer {
         let body = call.body.take();
         let failed = |cause| ApiError::new(call.describe(), cause);
         let path = call.path().map_err(failed)?;
-        let answer = self.send(call.verb, &target, &path, &call.query, body);
+        let answer = self.send(call.verb, &target, (&path, &call.query), JSON, body);
         answer.await.map_err(failed)
     }
 
     pub(super) async fn send<T: DeserializeOwned>(
         &self,
         verb: &'static str,
-
         target: &str,
-        path: &str,
-        query: &str,
+        (path, query): (&str, &str),
+        accept: &str,
         body: Option<(&str, Vec<u8>)>,
     ) -> Result<T, Cause> {
         let method = method_of(verb);
@@ -58,7 +57,7 @@ impl ApiServer {
         let mut request = http::Request::builder()
             .method(method)
             .uri(format!("{path}?{query}"))
-            .header(header::ACCEPT, JSON)
+            .header(header::ACCEPT, accept)
             .header(header::USER_AGENT, USER_AGENT);
         if let Some(user) = self.user() {
             request = request.header(IMPERSONATE_USER, user);
