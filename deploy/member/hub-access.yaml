@@ -66,6 +66,12 @@ rules:
       - operators.kudo.dev
       - operatorversions.kudo.dev
       - tektoninstallersets.operator.tekton.dev
+      - tektonpipelines.operator.tekton.dev
+      - tektontriggers.operator.tekton.dev
+      - tektondashboards.operator.tekton.dev
+      - tektonchains.operator.tekton.dev
+      - tektonresults.operator.tekton.dev
+      - tektonconfigs.operator.tekton.dev
       - manifestsets.fleetward.io
       - chartreleases.fleetward.io
     verbs: [get, create, patch]
@@ -77,7 +83,14 @@ rules:
     resources: [instances]
     verbs: [list, watch, get, patch]
   - apiGroups: [operator.tekton.dev]
-    resources: [tektoninstallersets]
+    resources:
+      - tektoninstallersets
+      - tektonpipelines
+      - tektontriggers
+      - tektondashboards
+      - tektonchains
+      - tektonresults
+      - tektonconfigs
     verbs: [list, watch, get, patch]
   - apiGroups: [fleetward.io]
     resources: [chartreleases]

@@ -141,6 +141,7 @@ async fn launch(fleet: &Fleet, bundles: Bundles) {
         version: version.clone(),
         sources: Source::Directory(fleet.path("kubeconfigs").into()).into(),
         drivers: drivers.clone(),
+        driver_settings: fleetward_driver::DriverSettings::default(),
         manage_existing: false,
         join_token: "token".into(),
         security: fleetward_api::Security::default(),

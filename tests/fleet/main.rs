@@ -38,5 +38,6 @@ mod soak;
 mod sources;
 mod takeover;
 mod tekton;
+mod tekton_config;
 mod tenants;
 mod traces;

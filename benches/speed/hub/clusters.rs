@@ -39,12 +39,11 @@ const FLEETWARD_API: &str = "apis/fleetward.io/v1alpha1/";
 const BINDINGS: &str = "apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
 const WATCH_TIME: Duration = Duration::from_secs(30);
 const PAGE_SIZE: usize = 250;
-const LISTS: [&str; 5] = [
+const LISTS: [&str; 4] = [
     "clusterrolebindings",
     "instances",
     "rolebindings",
     "serviceaccounts",
-    "tektoninstallersets",
 ];
 
 pub fn name(cluster: usize) -> String {
@@ -238,7 +237,7 @@ impl Cluster {
     fn answer_other(&mut self, request: &Parts, path: &str, body: Value) -> Option<Value> {
         match (request.method.as_str(), path.rsplit('/').next()?) {
             ("GET", "jaegers") => Some(self.page_of_jaegers(parameter(request, "continue"))),
-            ("GET", last) if LISTS.contains(&last) => {
+            ("GET", last) if LISTS.contains(&last) || path.contains("operator.tekton.dev/") => {
                 let within = self.objects.iter().filter(|(key, _)| key.starts_with(path));
                 let items: Vec<_> = within.map(|(_, object)| object).collect();
                 Some(json!({ "metadata": { "resourceVersion": "1" }, "items": items }))

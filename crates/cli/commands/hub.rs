@@ -70,6 +70,9 @@ pub struct Hub {
     trusted_secrets_namespace: Vec<String>,
 
     #[command(flatten)]
+    driver_settings: drivers::Settings,
+
+    #[command(flatten)]
     clusters: Clusters,
 
     #[command(flatten)]
@@ -119,6 +122,7 @@ impl Hub {
             version: VERSION.into(),
             sources,
             drivers: drivers::chosen(&self.drivers),
+            driver_settings: self.driver_settings.into(),
             manage_existing: self.manage_existing,
             tenants,
             security,

@@ -94,6 +94,11 @@ fn any_installer_set_settles_or_is_refused() {
 }
 
 #[test]
+fn any_tekton_config_settles_or_is_refused() {
+    fuzz_specs(bolero::check!(), 100, "TektonConfig");
+}
+
+#[test]
 fn any_manifest_set_settles_or_is_refused() {
     fuzz_specs(bolero::check!(), 100, "ManifestSet");
 }

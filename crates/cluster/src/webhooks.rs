@@ -14,6 +14,8 @@ pub struct Webhook {
     pub name: String,
     /// Whether the writes that it sees are refused while it is down.
     pub fails_closed: bool,
+    /// Whether a rule names the group. If not, it is only named after it.
+    pub has_rule: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,10 +41,10 @@ struct Rule {
 /// The webhooks that name the API group `group` in a rule, or are named after it. That leaves out
 /// policy engines, which match every group.
 pub async fn of_group(api: &ApiServer, group: &str) -> Result<Vec<Webhook>, ApiError> {
-    let concerns_group = |entry: &Entry| {
-        let mut groups = entry.rules.iter().flat_map(|rule| &rule.api_groups);
-        entry.name.ends_with(group) || groups.any(|named| named == group)
+    let has_rule = |entry: &Entry| {
+        (entry.rules.iter().flat_map(|rule| &rule.api_groups)).any(|named| named == group)
     };
+    let concerns_group = |entry: &Entry| entry.name.ends_with(group) || has_rule(entry);
     let mut found = Vec::new();
     for resource in WEBHOOK_CONFIGURATIONS {
         for object in api.list(&resource, None, "").await? {
@@ -50,6 +52,7 @@ pub async fn of_group(api: &ApiServer, group: &str) -> Result<Vec<Webhook>, ApiE
             let entries = configuration.webhooks.into_iter().filter(concerns_group);
             found.extend(entries.map(|entry| Webhook {
                 configuration: resource.kind.clone().object(None, object.name()),
+                has_rule: has_rule(&entry),
                 name: entry.name,
                 fails_closed: entry.failure_policy != "Ignore",
             }));

@@ -62,8 +62,11 @@ impl<'a> Context<'a> {
 
     /// Reads these children from the API server, unless they are known to exist. Only that finds one
     /// without Fleetward's label, such as another controller's. Those that are this instance's and
-    /// are not wanted get pruned.
-    pub fn look_for(&self, children: impl IntoIterator<Item = ObjectRef>) -> Result<(), Halt> {
+    /// are not wanted get pruned. It opens no watch, so drivers have [`locate`](Self::locate).
+    pub(crate) fn look_for(
+        &self,
+        children: impl IntoIterator<Item = ObjectRef>,
+    ) -> Result<(), Halt> {
         let is_unread = |child: &ObjectRef| !self.snapshot.children.contains_key(child);
         require(children.into_iter().filter(is_unread).map(Need::Read))
     }
@@ -196,6 +199,11 @@ impl<'a> Context<'a> {
         make: impl FnOnce() -> T,
     ) -> std::sync::Arc<T> {
         self.snapshot.memo.get_or_make(key, make)
+    }
+
+    /// The value that a flag of the hub has given to the setting `name`.
+    pub fn setting(&self, name: &str) -> Option<&'a str> {
+        self.snapshot.settings.get(name).map(String::as_str)
     }
 
     /// Whether nothing that is written will ever run.

@@ -33,6 +33,8 @@ pub struct Desired {
     pub continues: bool,
     /// How the instance is doing. It counts once no write is due.
     pub readiness: Readiness,
+    /// The version that it runs, if it has no workloads of its own whose images would tell.
+    pub version: Option<String>,
     pub(crate) blockers: Vec<Blocker>,
     pub(crate) unwanted: Vec<ObjectRef>,
     pub(crate) actions: Vec<Action>,
@@ -69,6 +71,7 @@ impl Desired {
             events: Vec::new(),
             continues: false,
             readiness,
+            version: None,
             blockers: Vec::new(),
             unwanted: Vec::new(),
             actions: Vec::new(),

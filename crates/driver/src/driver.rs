@@ -112,6 +112,9 @@ pub enum Operator {
         /// The label by which such controllers divide instances among themselves, and our value.
         claim: Option<(&'static str, &'static str)>,
     },
+    /// It may go, or stay for this kind while Fleetward runs another of its kinds. So only
+    /// `fleetward adopt` takes these instances, and never `--manage-existing`.
+    MayStay,
     /// It stays for its other kinds.
     Stays,
 }

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use fleetward_model::{
     GroupKind, Resource,
+    control::Control,
     crd::{CRDS, as_installed},
     rule,
     tenancy::Tenancy,
@@ -12,6 +13,9 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use crate::{Driver, Health, Instance, KindInfo, Observer, Operator, Record, marks::Owner};
+
+/// What the hub's flags tell drivers, by names that the drivers choose.
+pub type DriverSettings = Arc<BTreeMap<String, String>>;
 
 /// One kind of instance.
 pub struct Kind {
@@ -24,6 +28,16 @@ impl Kind {
     /// Names it.
     pub fn resource(&self) -> Resource {
         self.info.resource.clone()
+    }
+
+    /// Who runs its instances, if its CRD says `control`, in a fleet that may have `--manage-existing`.
+    pub fn control(&self, control: Control, manages_existing: bool) -> Control {
+        match control {
+            Control::Foreign if manages_existing && self.info.operator != Operator::MayStay => {
+                Control::Managed
+            }
+            control => control,
+        }
     }
 
     /// The labels that make an instance Fleetward's, where operators go by one.
@@ -51,7 +65,7 @@ impl Kind {
     fn claim_label(&self) -> Option<(&'static str, &'static str)> {
         match self.info.operator {
             Operator::Replaced { claim } => claim,
-            Operator::Stays => None,
+            Operator::MayStay | Operator::Stays => None,
         }
     }
 }
@@ -61,7 +75,7 @@ impl Kind {
 pub struct Drivers(Vec<Arc<Kind>>);
 
 impl Drivers {
-    /// Adds a kind. Those of one driver must be added one after another.
+    /// Adds a kind. Those of one driver must be added one after another, each after those that it makes.
     #[must_use]
     pub fn with(mut self, driver: impl Driver) -> Self {
         let (info, driver) = (driver.info(), Box::new(driver));

@@ -63,12 +63,12 @@ pub use confinement::{Allowances, EDITABLE_KINDS, EDITORS_RIGHTS, MAX_CHILDREN, 
 pub use context::{Amendment, Context};
 pub use desired::{Desired, Prune};
 pub use driver::{Driver, KindInfo, Operator, PlanProgress, Unfinished, Upgrades};
-pub use drivers::{Drivers, Kind};
+pub use drivers::{DriverSettings, Drivers, Kind};
 pub use environment::is_same_environment;
 pub use fleetward_model::{
-    Cause, Command, Exit, FIELD_MANAGER, GroupKind, Object, ObjectRef, Propagation, Reason,
-    Resource, State, artifact, chart, control, crd, digest, gzip, manifests, release, rule, text,
-    yaml,
+    Cause, Command, Exit, FIELD_MANAGER, GroupKind, NAMESPACE, Object, ObjectRef, Propagation,
+    Reason, Resource, State, artifact, chart, control, crd, decode, digest, gzip, labels,
+    manifests, release, rule, text, to_json, yaml,
 };
 pub use halt::Halt;
 pub use health::Health;

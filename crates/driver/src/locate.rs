@@ -8,7 +8,8 @@ use crate::{
 };
 
 impl<'a> Context<'a> {
-    /// Finds out, for all of `objects` at once, whether they exist and whose they are.
+    /// Finds out, for all of `objects` at once, whether they exist and whose they are. Those that
+    /// are this instance's and are not wanted get pruned.
     pub fn locate<'r>(&self, objects: impl IntoIterator<Item = &'r ObjectRef>) -> Result<(), Halt> {
         let (seen, unseen): (Vec<_>, Vec<_>) = objects
             .into_iter()

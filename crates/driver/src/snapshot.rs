@@ -12,7 +12,7 @@ use fleetward_model::{
 };
 
 use crate::{
-    MetadataMatches, MetadataQuery, Observed, Query, Readiness, action::Action,
+    DriverSettings, MetadataMatches, MetadataQuery, Observed, Query, Readiness, action::Action,
     confinement::Confinement, memo::Memo,
 };
 
@@ -58,6 +58,8 @@ impl Lookup {
 /// All that one reconcile has learnt of the cluster.
 #[derive(Debug, Default)]
 pub struct Snapshot {
+    /// The hub's settings for drivers.
+    pub settings: DriverSettings,
     /// The kinds whose watch has put all of the instance's children into `children`.
     pub watched: BTreeSet<GroupKind>,
     /// `None` is an object that was read and not found.

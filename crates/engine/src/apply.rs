@@ -3,7 +3,7 @@
 use fleetward_cluster::ApiServer;
 use fleetward_driver::{
     Child, Instance, MetadataMatches, Observed, Precondition, Takeover, Update, Validation,
-    adoption, fields, is_volume, marks::KEEP, patch, reclaim, unsupported_fields,
+    adoption, fields, patch, reclaim, unsupported_fields,
 };
 use fleetward_model::{
     ApiError, Cause, FIELD_MANAGER, Object, ObjectRef, Patch, Propagation, Resource,
@@ -83,11 +83,10 @@ impl Target<'_> {
         peers: Option<&MetadataMatches>,
         manifest: &mut Value,
     ) -> Result<(), ApiError> {
-        // A kept child is never deleted, so it can have any controller.
-        let is_kept = manifest["metadata"]["annotations"][KEEP].is_string();
-        let parent = (live.controller())
-            .filter(|uid| self.instance.has_owner(uid))
-            .filter(|_| !is_kept || is_volume(&self.reference.kind));
+        let wanted = manifest["metadata"]["ownerReferences"].as_array();
+        let is_wanted = |uid: &str| wanted.is_some_and(|it| it.iter().any(|it| it["uid"] == uid));
+        let parent =
+            (live.controller()).filter(|uid| self.instance.has_owner(uid) && !is_wanted(uid));
         if (parent.is_none() && live.predecessor().is_none()) || self.is_dry_run {
             return Ok(());
         }

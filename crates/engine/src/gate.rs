@@ -44,7 +44,8 @@ pub(crate) async fn reason_to_observe(
 
 pub(crate) fn control(run: &Reconcile<impl LiveIo>) -> Control {
     let Live { shared, job, .. } = run.io.live();
-    (job.definition.control).in_fleet(shared.settings.manage_existing)
+    run.kind
+        .control(job.definition.control, shared.settings.manage_existing)
 }
 
 fn pause(run: &Reconcile<Live>) -> Option<Readiness> {

@@ -263,6 +263,7 @@ pub(crate) fn begin<Io: LiveIo>(io: Io) -> Reconcile<Io> {
         instance,
         record: Record::default(),
         snapshot: Snapshot {
+            settings: live.shared.settings.driver_settings.clone(),
             confinement: live.access.confinement.clone(),
             ..Snapshot::default()
         },

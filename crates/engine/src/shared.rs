@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fleetward_cluster::{ApiServer, Change, Discovery};
-use fleetward_driver::Drivers;
+use fleetward_driver::{DriverSettings, Drivers};
 use fleetward_model::{ApiError, Cause, ClusterName, GroupKind, Resource, Scope, WorkerName};
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use parking_lot::Mutex;
@@ -27,6 +27,8 @@ pub struct Settings {
     pub api: ApiServer,
     /// The drivers to run.
     pub drivers: Drivers,
+    /// What the hub's flags tell them.
+    pub driver_settings: DriverSettings,
     /// Whether to manage instances whose CRD someone else installed.
     pub manage_existing: bool,
     /// Where they decide. A worker's engines share one.

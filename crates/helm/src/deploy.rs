@@ -36,7 +36,7 @@ pub fn load(
 ) -> Result<Result<Loaded, Readiness>, Halt> {
     let (release, extras) = match (
         history::read(context, target, revision)?,
-        Stored::<Extras>::read(context, extras)?,
+        Stored::<Extras>::read_shared(context, extras)?,
     ) {
         (Ok(release), Some(extras)) => (release, extras),
         (Err(why), _) => return Ok(Err(why)),
@@ -48,7 +48,7 @@ pub fn load(
     };
     let store = Stage::new("store", extras.secrets(context));
     Ok(Ok(Loaded {
-        parts: Parts::of(context, target, &release, extras.contents)?,
+        parts: Parts::of(context, target, &release, extras.contents.clone())?,
         release,
         store,
     }))

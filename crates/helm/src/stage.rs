@@ -37,11 +37,13 @@ pub fn follow_spec(
     let retry = context.instance.annotation(RETRY).map(String::from);
     let is_retried = retry.is_some() && retry != memory.retry;
     let earlier = match &memory.current {
-        Some(run) => Stored::<Extras>::read(context, run.extras)?.map(|it| it.contents.crds),
+        Some(run) => Stored::<Extras>::read_shared(context, run.extras)?,
         None => None,
     };
     let extras = |crds: Option<_>| Extras {
-        crds: crds.or(earlier).unwrap_or_default(),
+        crds: crds
+            .or_else(|| Some(earlier?.contents.crds.clone()))
+            .unwrap_or_default(),
         patches: wanted.spec.patches.clone(),
         rules: wanted.spec.rules.clone(),
     };

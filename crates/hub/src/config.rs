@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleetward_api::{Security, client::Address};
 use fleetward_cluster::{kubeconfig::ContextRef, sources::Sources};
-use fleetward_driver::Drivers;
+use fleetward_driver::{DriverSettings, Drivers};
 use fleetward_model::FleetName;
 use fleetward_rollout::Home;
 use secrecy::SecretString;
@@ -21,6 +21,8 @@ pub struct Config {
     pub sources: Sources,
     /// The drivers that workers are to run.
     pub drivers: Drivers,
+    /// What its flags tell them.
+    pub driver_settings: DriverSettings,
     /// Whether to manage instances whose CRD someone else installed.
     pub manage_existing: bool,
     /// The tenants and callers. Their file is followed as it changes.

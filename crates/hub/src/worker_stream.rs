@@ -145,6 +145,11 @@ impl WorkerStream {
             }),
             token: delivery.token.clone(),
             drivers: config.drivers.names(),
+            driver_settings: config
+                .driver_settings
+                .iter()
+                .map(|(name, it)| (name.clone(), it.clone()))
+                .collect(),
             manage_existing: config.manage_existing,
             precautions: Some(delivery.precautions.clone().into()),
             ..(&delivery.assignment).into()

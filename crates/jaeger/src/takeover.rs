@@ -47,7 +47,7 @@ impl Takeover {
         let wanted = || stages.iter().flat_map(|stage| &stage.children);
         // The strategy may have changed since the operator last ran.
         let others = DEPLOYMENT_SUFFIXES.map(|suffix| named(kinds::DEPLOYMENT, suffix));
-        context.look_for(wanted().map(Child::reference).cloned().chain(others))?;
+        context.locate(wanted().map(Child::reference).chain(&others))?;
 
         let pinned = |image: &str| spark::without_default_tag(image).to_owned();
         let (mut under_way, mut images) = (was_under_way, Vec::new());

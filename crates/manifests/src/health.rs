@@ -3,7 +3,7 @@
 use fleetward_driver::{
     GroupKind, Health,
     conditions::{self, explanation},
-    control::{PAUSED, RELEASED},
+    control::{PAUSED, RELEASED, VERSIONS},
 };
 use serde_json::Value;
 
@@ -24,7 +24,7 @@ pub fn of(kind: &GroupKind, object: &Value, is_instance: bool) -> Health {
             "it is paused or released, so its status may be out of date".into(),
         );
     }
-    if is_behind(object, status) {
+    if is_behind(object, status) || (is_instance && lags_in_versions(object)) {
         return behind();
     }
     if let Some(rule) = rule {
@@ -101,6 +101,15 @@ fn is_behind(object: &Value, part: &Value) -> bool {
         .as_i64()
         .zip(object["metadata"]["generation"].as_i64());
     generations.is_some_and(|(observed, latest)| observed < latest)
+}
+
+/// Whether its status is about other releases than its annotation chooses.
+fn lags_in_versions(object: &Value) -> bool {
+    let follows_it = object["apiVersion"]
+        .as_str()
+        .is_some_and(|it| it.starts_with("operator.tekton.dev/"));
+    follows_it
+        && object["metadata"]["annotations"][VERSIONS] != object["status"]["annotations"][VERSIONS]
 }
 
 fn behind() -> Health {

@@ -3,12 +3,12 @@
 //! A set's objects are gathered once for each change (`gather`), and stored in Secrets (`store`), from
 //! which they are applied in order (`stages`) and repaired. So repair needs no network, and a source
 //! that breaks changes nothing. The public modules are what a rollout needs in order to write sets,
-//! and what the driver for charts shares with this one.
+//! and what the drivers for charts and for Tekton share with this one.
 
 pub mod children;
 mod driver;
 mod gather;
-mod health;
+pub mod health;
 mod ignore;
 pub mod inputs;
 pub mod instances;

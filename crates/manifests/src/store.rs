@@ -1,7 +1,11 @@
 //! Keeps what an instance last applied in Secrets: JSON with a format version, in gzip, cut into parts.
 
+use std::sync::Arc;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
-use fleetward_driver::{Child, Context, Halt, ObjectRef, Observed, artifact::Sha256, digest, gzip};
+use fleetward_driver::{
+    Child, Context, Halt, NAMESPACE, ObjectRef, Observed, artifact::Sha256, digest, gzip,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -66,25 +70,30 @@ impl<C: Serialize + DeserializeOwned> Stored<C> {
 
     /// What `receipt` stands for, unless a part is missing or has been changed.
     pub fn read(context: &Context<'_>, receipt: Receipt) -> Result<Option<Self>, Halt> {
-        let mut parts = Vec::new();
-        for name in receipt.names(context) {
-            let entries = context.read(&name)?.map(|it| it.entries(&SECRETS.kind));
-            parts.extend(entries.and_then(|mut it| it.remove(KEY)));
-        }
-        let compressed = parts.concat();
-        let decode = || {
-            let is_whole = Sha256::of(&compressed) == receipt.digest;
-            let json = is_whole
-                .then(|| gzip::expand(&compressed, MAX_JSON_BYTES))?
-                .ok()?;
-            let Versioned { contents, .. } = serde_json::from_slice(&json).ok()?;
-            Some(Self {
-                contents,
-                receipt,
-                parts: parts.iter().map(|it| STANDARD.encode(it)).collect(),
-            })
-        };
-        Ok(decode())
+        Ok(Self::decode(receipt, &receipt.read_parts(context)?))
+    }
+
+    /// As [`read`](Self::read), but a reconcile decodes it once for all its decisions.
+    pub fn read_shared(context: &Context<'_>, receipt: Receipt) -> Result<Option<Arc<Self>>, Halt>
+    where
+        C: Send + Sync + 'static,
+    {
+        let parts = receipt.read_parts(context)?;
+        let decode = || Self::decode(receipt, &parts).map(Arc::new);
+        Ok(Option::clone(
+            &context.memoize(format!("stored {receipt:?}"), decode),
+        ))
+    }
+
+    fn decode(receipt: Receipt, parts: &[Vec<u8>]) -> Option<Self> {
+        let compressed = Some(parts.concat()).filter(|it| Sha256::of(it) == receipt.digest)?;
+        let json = gzip::expand(&compressed, MAX_JSON_BYTES).ok()?;
+        let Versioned { contents, .. } = serde_json::from_slice(&json).ok()?;
+        Some(Self {
+            contents,
+            receipt,
+            parts: parts.iter().map(|it| STANDARD.encode(it)).collect(),
+        })
     }
 
     /// Whether the cluster has it.
@@ -126,14 +135,25 @@ impl<C: Serialize + DeserializeOwned> Stored<C> {
 }
 
 impl Receipt {
+    /// Those that exist.
+    fn read_parts(&self, context: &Context<'_>) -> Result<Vec<Vec<u8>>, Halt> {
+        let mut parts = Vec::new();
+        for name in self.names(context) {
+            let entries = context.read(&name)?.map(|it| it.entries(&SECRETS.kind));
+            parts.extend(entries.and_then(|mut it| it.remove(KEY)));
+        }
+        Ok(parts)
+    }
+
     /// Of its Secrets. New contents have new names, so the earlier ones stay whole until they are pruned.
     pub fn names(&self, context: &Context<'_>) -> Vec<ObjectRef> {
         let owner = context.instance;
         let stem = digest(format!("{}/{}/{}", owner.kind(), owner.name(), self.digest));
         let name = |part| {
-            SECRETS
-                .kind
-                .object(owner.namespace(), &format!("{NAME_PREFIX}{stem}-{part}"))
+            SECRETS.kind.object(
+                owner.namespace().or(Some(NAMESPACE)),
+                &format!("{NAME_PREFIX}{stem}-{part}"),
+            )
         };
         // The record can be edited.
         (0..self.parts.min(MAX_JSON_BYTES / PART_BYTES + 1))

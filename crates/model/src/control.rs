@@ -18,6 +18,10 @@ pub const FORMAT: &str = "v1";
 pub const PAUSED: &str = "fleetward.io/paused";
 const MAX_NOTE_CHARS: usize = 500;
 
+/// Chooses the releases that an instance runs. A change of it makes no new generation, so the instance
+/// repeats the value that its status is about in `status.annotations`.
+pub const VERSIONS: &str = "fleetward.io/versions";
+
 /// What starts the name of a finalizer that is ours whoever wrote it, as after a restore.
 const OUR_FINALIZERS: &str = "fleetward.io/";
 
@@ -42,15 +46,6 @@ impl Control {
             Self::Managed
         } else {
             Self::Foreign
-        }
-    }
-
-    /// The same in a fleet that may have been started with `--manage-existing`.
-    #[must_use]
-    pub fn in_fleet(self, manages_existing: bool) -> Self {
-        match self {
-            Self::Foreign if manages_existing => Self::Managed,
-            control => control,
         }
     }
 }

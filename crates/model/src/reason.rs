@@ -224,9 +224,15 @@ reasons! {
         Withdrawn: "The revision failed in more clusters than `maxFailures`, or was undone."
             => "Change the spec, or run `fleetward rollout retry`.",
     }
-    "TektonInstallerSet" {
+    "Tekton" {
+        NotSupported: "The spec asks for something that Fleetward does not install, or does not know. The rest is installed, except on OpenShift."
+            => "Remove the setting, or install that part in another way.",
+        NotPruned: "A namespace's old runs are not deleted, because of its annotations or its schedule."
+            => "Correct what the message names.",
+        SecretLost: "A Secret that was generated once is gone, or empty. What is running stays."
+            => "Restore it, or create one of your own.",
         SecretRotated: "A Secret keeps values that someone set in place of the listed ones.",
-        Error: "In the set's own conditions: the step has failed, or waits."
+        Error: "In a set's own conditions: the step has failed, or waits."
             => "Read the condition's message.",
     }
 }

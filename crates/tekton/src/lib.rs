@@ -1,24 +1,24 @@
-//! Fleetward's driver for the Tekton operator's `TektonInstallerSet` resources.
+//! Fleetward's driver for the Tekton operator's resources.
 //!
-//! A set lists complete objects. They are read, given their owners and the little else
-//! that the operator adds (`children`), and installed in a fixed order (`step`, `stages`), each
-//! step of which has a condition (`status`).
+//! They form three layers. A `TektonConfig` makes components (`config`). A component, such as a
+//! `TektonPipeline`, fetches a release, fits it to its spec (`spec`, `render`), and lists the result in
+//! sets (`component`). A `TektonInstallerSet` applies and repairs what it lists (`set`).
 
-mod children;
-mod driver;
-mod environment;
-mod filled_in;
-mod hash;
+mod component;
+mod config;
 mod kinds;
+mod parent;
+mod render;
+mod set;
+mod spec;
 
-mod memory;
+use fleetward_driver::Drivers;
+use strum::IntoEnumIterator;
 
-mod placeholders;
-mod replacement;
-mod replicas;
-mod stages;
-mod status;
-mod step;
-mod workload;
+pub use self::component::{DEFAULT_RELEASES, REGISTRY, RELEASES};
 
-pub use driver::Tekton;
+/// `drivers` with Tekton's kinds, each after those that it makes.
+pub fn add_to(drivers: Drivers) -> Drivers {
+    let components = kinds::Component::iter().map(component::ComponentDriver);
+    (components.fold(drivers.with(set::SetDriver), Drivers::with)).with(config::ConfigDriver)
+}

@@ -8,7 +8,7 @@ use std::{
 
 use fleetward_api::v1::{self, join_request::Message};
 use fleetward_cluster::{ApiServer, ConnectError, Endpoint, Token};
-use fleetward_driver::Drivers;
+use fleetward_driver::{DriverSettings, Drivers};
 use fleetward_engine::{Engine, Pool, Settings};
 use fleetward_model::{
     Account, ClusterName, InstanceKey, Row, Slot, SlotSet, Summary, WorkerName,
@@ -58,6 +58,7 @@ struct ClusterEngine {
 struct EngineConfig {
     endpoint: Endpoint,
     drivers: Vec<String>,
+    driver_settings: DriverSettings,
     manage_existing: bool,
 }
 
@@ -75,6 +76,7 @@ impl From<&v1::Orders> for EngineConfig {
         Self {
             endpoint,
             drivers: orders.drivers.clone(),
+            driver_settings: Arc::new(orders.driver_settings.clone().into_iter().collect()),
             manage_existing: orders.manage_existing,
         }
     }
@@ -294,6 +296,7 @@ impl ClusterEngines {
                 api,
                 drivers: self.drivers.only(&config.drivers),
                 pool: self.pool.clone(),
+                driver_settings: config.driver_settings.clone(),
                 manage_existing: config.manage_existing,
                 news: self.news.clone(),
             };

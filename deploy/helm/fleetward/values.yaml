@@ -21,6 +21,11 @@ fleet: default
 drivers: [jaeger, kudo, tekton, manifests, helm]
 # Manage instances whose CRD someone else installed. Stop their old controller first.
 manageExisting: false
+tekton:
+  # A mirror of Tekton's bucket of releases.
+  releases: ""
+  # A registry for Tekton's images, such as registry.example.com/tekton.
+  registry: ""
 # How long a worker may be silent before it is fenced. Default: the hub's own.
 workerTimeout: ""
 

@@ -61,6 +61,7 @@ async fn a_page_has_its_visitors_rights_on_a_standby_and_once_that_leads() {
         version: env!("CARGO_PKG_VERSION").into(),
         sources: Source::Directory(fleet.path("kubeconfigs").into()).into(),
         drivers: Drivers::default(),
+        driver_settings: fleetward_driver::DriverSettings::default(),
         manage_existing: false,
         tenants: Tenants::open(tenants.into()).unwrap(),
         security: security.clone(),

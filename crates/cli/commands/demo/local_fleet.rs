@@ -49,6 +49,7 @@ impl LocalFleet {
                 ..files.into()
             },
             drivers: drivers::all(),
+            driver_settings: fleetward_driver::DriverSettings::default(),
             manage_existing: false,
             join_token: token::read_or_generate(&self.join_token_file)?,
             worker_timeout: parse_duration(DEFAULT_WORKER_TIMEOUT)?,

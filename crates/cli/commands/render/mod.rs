@@ -7,7 +7,9 @@ use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use fleetward_cluster::text;
-use fleetward_driver::{Child, Drivers, InMemoryCluster, SharedInputs, State, looks_namespaced};
+use fleetward_driver::{
+    Child, DriverSettings, Drivers, InMemoryCluster, SharedInputs, State, looks_namespaced,
+};
 use fleetward_model::manifests::{self, Manifest};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -49,6 +51,9 @@ pub struct Render {
 
     #[command(flatten)]
     capabilities: Capabilities,
+
+    #[command(flatten)]
+    settings: drivers::Settings,
 }
 
 /// What the imagined cluster serves besides Kubernetes' own APIs.
@@ -129,7 +134,10 @@ impl Render {
             manifests.extend(manifests::parse(&file, &text)?);
             files.push(file);
         }
-        let renderer = Renderer::new(drivers::all(), self.capabilities, manifests)?;
+        let renderer = Renderer {
+            settings: self.settings.into(),
+            ..Renderer::new(drivers::all(), self.capabilities, manifests)?
+        };
         let kinds = renderer.drivers.iter().map(|it| it.resource().kind.kind);
         ensure!(
             !renderer.instances.is_empty(),
@@ -145,6 +153,7 @@ impl Render {
 struct Renderer {
     drivers: Drivers,
     capabilities: Capabilities,
+    settings: DriverSettings,
     spellings: Spellings,
     instances: Vec<Manifest>,
     inputs: Arc<SharedInputs>,
@@ -178,6 +187,7 @@ impl Renderer {
         Ok(Self {
             drivers,
             capabilities,
+            settings: DriverSettings::default(),
             spellings,
             instances,
             inputs: inputs.into(),
@@ -223,6 +233,7 @@ impl Renderer {
         cluster.setup.skips_waits = true;
         cluster.forget_history();
         cluster.setup.shared_inputs = self.inputs.clone();
+        cluster.setup.settings = self.settings.clone();
         cluster.setup.tools = Some(self.tools.clone());
         for (group, version) in self.capabilities.served() {
             cluster.serve(group, version);

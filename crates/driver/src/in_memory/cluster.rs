@@ -211,6 +211,7 @@ impl InMemoryCluster {
         let children = self.children.iter().map(Child::reference);
         Snapshot {
             applied_before: self.record().children,
+            settings: self.setup.settings.clone(),
             skips_waits: self.setup.skips_waits,
             confinement: self.confinement.clone(),
             left_behind: children.cloned().collect(),

@@ -13,7 +13,7 @@ use fleetward_model::{
 use jiff::Timestamp;
 
 use super::inputs::SharedInputs;
-use crate::Health;
+use crate::{DriverSettings, Health};
 
 /// The work that needs no cluster, and that a worker does in the background.
 pub trait Tools {
@@ -34,6 +34,8 @@ pub struct Setup {
     pub skips_waits: bool,
     /// Objects to read, besides those that were provided. Amendments stay within the cluster.
     pub shared_inputs: Arc<SharedInputs>,
+    /// The hub's settings for drivers.
+    pub settings: DriverSettings,
     /// What fetches and renders. Without it, both fail.
     pub tools: Option<Arc<dyn Tools>>,
     /// The kinds that the cluster lacks. It serves every other.

@@ -141,7 +141,9 @@ impl<Io: ClusterIo> Reconcile<Io> {
                     let is_seen = |it: &ObjectRef| {
                         snapshot.children.contains_key(it) || snapshot.watched.contains(&it.kind)
                     };
-                    if record
+                    if desired.version.is_some() {
+                        changes.version = desired.version;
+                    } else if record
                         .children
                         .iter()
                         .filter(|it| it.kind.group == "apps")

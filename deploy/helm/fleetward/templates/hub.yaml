@@ -29,6 +29,12 @@
 {{- with .Values.workerTimeout }}
 - --worker-timeout={{ . }}
 {{- end }}
+{{- /* With --reuse-values, an earlier release's values lack this. */}}
+{{- range $name, $value := .Values.tekton | default dict }}
+{{- if $value }}
+- {{ print "--tekton-" $name "=" $value | quote }}
+{{- end }}
+{{- end }}
 {{- if .Values.manageExisting }}
 - --manage-existing
 {{- end }}

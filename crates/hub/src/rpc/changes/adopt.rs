@@ -16,7 +16,7 @@ use tonic::Status;
 
 use super::{
     confirm::{selected, warning},
-    scope::{ChangeCall, Scope, in_each},
+    scope::{ChangeCall, Scope, in_each, in_turn},
 };
 use crate::{leader::Leader, rpc::inspect};
 
@@ -33,7 +33,8 @@ pub(crate) async fn adopt(
     selected(call, &results)?;
     let (failures, unchecked) = foresee_failures(call.leader, &results).await;
     if !dry_run {
-        results = in_each(&call.scopes(false)?, Scope::adopt).await;
+        // Children come before their parents, which then find them served.
+        results = in_turn(&call.scopes(false)?, Scope::adopt).await;
     }
 
     let mut warnings = Vec::new();
@@ -46,7 +47,14 @@ pub(crate) async fn adopt(
     }
     let text = "no owner has checked what adoption leads to for";
     warnings.extend(warning(text, &unchecked));
-    let of_webhooks = join_all(planning.iter().map(Scope::webhook_warnings)).await;
+    // An operator's webhooks are for its whole API group, so one of its kinds speaks for all.
+    let mut replaced: Vec<_> = planning
+        .iter()
+        .filter(|it| it.driver.info.operator != Operator::Stays)
+        .rev()
+        .collect();
+    replaced.dedup_by(|a, b| a.has_driver_of(b));
+    let of_webhooks = join_all(replaced.into_iter().rev().map(Scope::webhook_warnings)).await;
     warnings.extend(of_webhooks.concat());
     Ok(v1::AdoptResponse { results, warnings })
 }
@@ -113,8 +121,7 @@ impl Scope<'_> {
     }
 
     async fn webhook_warnings(&self) -> Vec<String> {
-        let is_due =
-            self.driver.info.operator != Operator::Stays && self.call.principal.is_fleet_wide();
+        let is_due = self.call.principal.is_fleet_wide();
         let Some(api) = self.api.as_ref().filter(|_| is_due) else {
             return Vec::new();
         };
@@ -131,8 +138,11 @@ impl Scope<'_> {
                  remove the webhook"
             )
         };
+        // An operator that may stay also installs webhooks for other purposes, which go on running.
+        let is_obsolete =
+            |it: &Webhook| it.has_rule || self.driver.info.operator != Operator::MayStay;
         match webhooks::of_group(api, &kind.group).await {
-            Ok(found) => found.into_iter().map(warning).collect(),
+            Ok(found) => found.into_iter().filter(is_obsolete).map(warning).collect(),
             Err(error) => vec![format!(
                 "{cluster}: the old operator may have left webhooks: {error}"
             )],

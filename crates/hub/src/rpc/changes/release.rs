@@ -11,15 +11,19 @@ use tonic::Status;
 
 use super::{
     confirm::{selected, settle, warning},
-    scope::{ChangeCall, Scope, in_each},
+    scope::{ChangeCall, Scope, in_turn},
 };
 
 pub(crate) async fn release(
     call: &ChangeCall<'_>,
     dry_run: bool,
 ) -> Result<v1::ReleaseResponse, Status> {
-    let scopes = call.scopes(dry_run)?;
-    let results = in_each(&scopes, Scope::release).await;
+    // Parents go before their children, so that none waits for a child that nobody serves.
+    let mut scopes = call.scopes(dry_run)?;
+    for kinds in scopes.chunk_by_mut(|a, b| a.has_driver_of(b)) {
+        kinds.reverse();
+    }
+    let results = in_turn(&scopes, Scope::release).await;
     let mut keys = selected(call, &results)?;
     if dry_run {
         keys.clear();

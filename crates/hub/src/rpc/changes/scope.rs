@@ -58,6 +58,29 @@ pub(super) async fn in_each<'a, 'b, F: Future<Output = Result<Vec<ChangeResult>,
         .collect()
 }
 
+/// As [`in_each`], but within a cluster one driver's kinds change in the order of `scopes`.
+pub(super) async fn in_turn<'a, 'b, F: Future<Output = Result<Vec<ChangeResult>, ApiError>>>(
+    scopes: &'a [Scope<'b>],
+    change: impl Fn(&'a Scope<'b>) -> F,
+) -> Vec<ChangeResult> {
+    let change_all = async |kinds: &'a [Scope<'b>]| {
+        let mut results = Vec::new();
+        for scope in kinds {
+            results.extend(in_each(std::slice::from_ref(scope), &change).await);
+            // Going on would leave a parent with another controller than its children have.
+            if results
+                .iter()
+                .any(|it| it.outcome() == ChangeOutcome::Failed)
+            {
+                break;
+            }
+        }
+        results
+    };
+    let drivers = scopes.chunk_by(Scope::has_driver_of);
+    join_all(drivers.map(change_all)).await.concat()
+}
+
 impl ChangeCall<'_> {
     /// Whether the selection would also cover any instance that is created later.
     pub(super) fn is_whole_kind(&self) -> bool {
@@ -77,7 +100,11 @@ impl ChangeCall<'_> {
         let mut scopes = Vec::new();
         for (name, cluster) in &statuses {
             for driver in leader.config.drivers.iter() {
-                if selector.covers(name, &driver.resource().kind.kind) && has_tenant(name) {
+                let resource = driver.resource();
+                // An account from before a kind has no say in it, which the cluster's status tells.
+                let is_denied = cluster.standing.denied.contains(&resource.qualified_name())
+                    && selector.kind.is_empty();
+                if selector.covers(name, &resource.kind.kind) && has_tenant(name) && !is_denied {
                     scopes.push(Scope {
                         call: self,
                         tenancy: tenancy.clone(),
@@ -98,13 +125,19 @@ impl ChangeCall<'_> {
 }
 
 impl Scope<'_> {
+    /// Whether `other` is in the same cluster, and of a kind of the same driver.
+    pub fn has_driver_of(&self, other: &Self) -> bool {
+        self.cluster == other.cluster && self.driver.info.driver == other.driver.info.driver
+    }
+
     pub async fn crd(&self) -> Result<Option<Object>, ApiError> {
         let name = self.driver.resource().qualified_name();
         self.api()?.get(&CRDS, None, &name).await
     }
 
     pub fn control(&self, crd: &Object) -> Control {
-        Control::of(crd).in_fleet(self.call.leader.config.manage_existing)
+        self.driver
+            .control(Control::of(crd), self.call.leader.config.manage_existing)
     }
 
     /// Changes the whole kind, by the annotations of its CRD.

@@ -9,22 +9,23 @@ use fleetward_driver::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{
+use super::{
     children::{self, Builder},
-    filled_in, kinds,
+    filled_in,
     memory::{Dropped, Memory},
-    replacement, stages, status,
+    protocol, replacement, stages, status,
     step::Step,
     workload::{self, Facts},
 };
+use crate::kinds;
 
 const FINALIZER: &str = "tektoninstallersets.operator.tekton.dev";
 
 /// The driver for `tektoninstallersets.operator.tekton.dev`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tekton;
+pub struct SetDriver;
 
-impl Driver for Tekton {
+impl Driver for SetDriver {
     fn info(&self) -> KindInfo {
         // A set may list anything, including roles that grant more than these.
         let verbs = ["get", "list", "watch", "create", "patch", "delete"];
@@ -38,9 +39,7 @@ impl Driver for Tekton {
             rule("*", &["*/finalizers"], &["update"]),
         ];
         let crds = || {
-            vec![
-                serde_saphyr::from_str(include_str!("../crd.yaml")).expect("the CRD is valid YAML"),
-            ]
+            vec![serde_saphyr::from_str(include_str!("crd.yaml")).expect("the CRD is valid YAML")]
         };
         KindInfo {
             finalizer: Some(FINALIZER),
@@ -151,6 +150,9 @@ fn prune(
         // A deletion that was refused is tried again with backoff, and with no further grace.
         let was_refused = (desired.blockers().iter()).any(|it| it.readiness.stage.is_none());
         return Ok(earlier.filter(|_| was_refused));
+    }
+    if protocol::holds_pruning(context.instance) {
+        return Ok(None);
     }
     if let Some(workload) = stages::rolling_out(context, entries)? {
         let why = format!("pruning waits for the rollout of {workload}");

@@ -11,7 +11,8 @@ use fleetward_driver::{
 };
 use serde_json::Value;
 
-use crate::{kinds, stages};
+use super::stages;
+use crate::kinds;
 
 /// Makes the set an owner of the `ReplicaSets` of `deployments`, and adds those to `outgoing`.
 /// Returns what is desired until that is so: none of these Deployments may be deleted before.

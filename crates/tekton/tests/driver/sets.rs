@@ -1,11 +1,8 @@
-//! The driver in an imaginary cluster.
-
-#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+//! A set in an imaginary cluster.
 
 use fleetward_driver::{
     Cause, Child, Drivers, GroupKind, Health, InMemoryCluster, Reason, State, action::Action,
 };
-use fleetward_tekton::Tekton;
 use jiff::Timestamp;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
@@ -20,7 +17,7 @@ fn set(name: &str, manifests: &[Value]) -> Value {
 }
 
 fn installed(manifests: &[Value]) -> InMemoryCluster {
-    let drivers = Drivers::default().with(Tekton);
+    let drivers = fleetward_tekton::add_to(Drivers::default());
     let mut cluster = InMemoryCluster::new(&drivers, set("main", manifests)).unwrap();
     cluster.reconcile().unwrap();
     cluster
@@ -184,7 +181,8 @@ fn conditions_are_sorted_and_those_that_are_not_reached_keep_their_value_and_tim
 fn a_failed_job_has_no_condition_and_a_finished_one_is_not_run_again() {
     let job = GroupKind::new("batch", "Job").object(Some("ci"), "migrate");
     let manifest = set("main", &[object("batch/v1", "Job", "migrate")]);
-    let mut cluster = InMemoryCluster::new(&Drivers::default().with(Tekton), manifest).unwrap();
+    let mut cluster =
+        InMemoryCluster::new(&fleetward_tekton::add_to(Drivers::default()), manifest).unwrap();
     cluster.set_health(job.clone(), Health::Failed("it failed".into()));
     cluster.reconcile().unwrap();
     assert_eq!(cluster.readiness().state, State::Failed);

@@ -1,4 +1,4 @@
-//! A set's conditions, as the operator writes them. Parents read only `Ready`.
+//! A set's conditions, as the operator writes them. Its parents read only `Ready`.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
-use crate::step::Step;
+use super::{protocol, step::Step};
 
 const READY: &str = "Ready";
 
@@ -19,7 +19,8 @@ pub fn after(instance: &Instance, readiness: &Readiness, now: Timestamp) -> Valu
         let unknown = || json!({ "type": kind, "status": "Unknown" });
         conditions.0.entry(kind.into()).or_insert_with(unknown);
     }
-    match readiness.stage.and_then(|name| name.parse().ok()) {
+    let step = readiness.stage.and_then(|name| name.parse().ok());
+    match step {
         Some(step) => conditions.reach(step, readiness),
         None if readiness.state == State::Ready => conditions.reach(Step::Prune, readiness),
         // The spec as a whole is at fault, and no step was tried.
@@ -28,7 +29,31 @@ pub fn after(instance: &Instance, readiness: &Readiness, now: Timestamp) -> Valu
         }
         None => {}
     }
-    json!({ "conditions": conditions.stamped(&before, now) })
+    let mut status = json!({});
+    if protocol::has_our_parent(instance) {
+        // A request that has failed before the first step says nothing of this generation.
+        status["observedGeneration"] = if step.is_none() && readiness.state == State::Progressing {
+            instance.status()["observedGeneration"]
+                .as_i64()
+                .unwrap_or(0)
+                .into()
+        } else {
+            conditions.set(protocol::ROLLED_OUT, rolled_out(step, readiness));
+            instance.generation().into()
+        };
+    } else {
+        conditions.0.remove(protocol::ROLLED_OUT);
+    }
+    status["conditions"] = conditions.stamped(&before, now).into();
+    status
+}
+
+fn rolled_out(step: Option<Step>, readiness: &Readiness) -> Value {
+    match readiness.state {
+        state if state == State::Ready || step == Some(Step::Prune) => json!({ "status": "True" }),
+        State::Failed => json!({ "status": "False", "message": readiness.message }),
+        _ => json!({ "status": "Unknown", "message": readiness.message }),
+    }
 }
 
 /// The types of the steps' conditions, in the steps' order.

@@ -9,7 +9,8 @@ use data_encoding::BASE64;
 use fleetward_driver::{GroupKind, Instance, Observed, fields};
 use serde_json::{Value, json};
 
-use crate::{hash, kinds};
+use super::hash;
+use crate::kinds;
 
 /// Whether a child of `set` with this kind has such entries. A set that someone wrote by hand says
 /// what they want, and is followed to the letter.

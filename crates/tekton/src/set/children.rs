@@ -3,21 +3,20 @@
 use std::collections::BTreeMap;
 
 use fleetward_driver::{
-    Child, Context, Halt, Health, Link, ObjectRef, Observed, Ownership, Policy, Propagation,
-    Removal, Update, Validation, is_volume,
+    Child, Context, Halt, Health, Link, MetadataQuery, ObjectRef, Observed, Ownership, Policy,
+    Propagation, Removal, Update, Validation, is_volume,
     listing::{Entry, SET_BY_THE_SERVER},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{
-    environment, filled_in, hash, kinds,
+use super::{
+    environment, filled_in, hash,
     memory::{Memory, Replacement},
-    placeholders, replicas,
+    placeholders, protocol, replicas,
     workload::Facts,
 };
-
-const TARGET_NAMESPACE: &str = "operator.tekton.dev/target-namespace";
+use crate::kinds;
 
 /// Makes the children of one set.
 pub struct Builder<'a> {
@@ -96,6 +95,9 @@ impl<'a> Builder<'a> {
             manifest["metadata"]["annotations"][hash::ANNOTATION] = hash::of(&manifest).into();
         }
 
+        if self.yields(reference)? {
+            policy.update = Update::Never;
+        }
         placeholders::remove(kind, &mut manifest);
         if filled_in::applies_to(self.context.instance, kind)
             && let Some(live) = live(self.context, reference)?
@@ -117,10 +119,25 @@ impl<'a> Builder<'a> {
         Ok(Child::new(manifest)?.with_policy(policy))
     }
 
+    /// Whether another component's set has its way with `child`. Either content works for both.
+    fn yields(&self, child: &ObjectRef) -> Result<bool, Halt> {
+        let set = self.context.instance;
+        if child.name != kinds::LOGGING || !filled_in::applies_to(set, &child.kind) {
+            return Ok(false);
+        }
+        let writer = self.context.existing(child)?.and_then(Observed::owner_uid);
+        let peers = self.context.metadata_query(MetadataQuery::of_peers(set))?;
+        Ok(writer.is_some_and(|uid| uid != set.uid() && peers.values().any(|it| it.uid == uid)))
+    }
+
     /// The owner references that the operator puts in place of the manifest's, if any.
     fn owners(&self, child: &ObjectRef) -> Result<Option<Value>, Halt> {
         let set = self.context.instance;
         if [kinds::CRD, kinds::NAMESPACE].contains(&child.kind) {
+            // With an owner, they would go with the component, and take users' runs along.
+            if protocol::has_our_parent(set) {
+                return Ok(None);
+            }
             let parents = set.owners();
             let controller = self.context.existing(child)?.and_then(Observed::controller);
             // There can be only one, and deleting the parent must not delete someone else's data.
@@ -140,7 +157,7 @@ impl<'a> Builder<'a> {
             kinds::MUTATING_WEBHOOKS.object(None, "proxy.operator.tekton.dev"),
             kinds::VALIDATING_WEBHOOKS.object(None, "namespace.operator.tekton.dev"),
         ];
-        let target = set.annotation(TARGET_NAMESPACE);
+        let target = set.annotation(protocol::TARGET_NAMESPACE);
         let Some(target) = target.filter(|name| !name.is_empty() && operators_own.contains(child))
         else {
             return Ok(None);

@@ -27,7 +27,7 @@ const INSTALLED_EARLY: &[&str] = &[
     "VolumeAttachment",
 ];
 
-/// The first six apply objects, the next four await them, and the last removes what is left over.
+/// The first six apply objects, the next five await them, and the last removes what is left over.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter, EnumString, IntoStaticStr,
 )]
@@ -43,6 +43,7 @@ pub enum Step {
     ControllersReady,
     JobsComplete,
     DeploymentsReady,
+    RolledOut,
     Prune,
 }
 
@@ -87,7 +88,7 @@ impl Step {
             Self::WebhooksReady => "WebhooksReady",
             Self::ControllersReady => "ControllersReady",
             Self::DeploymentsReady => "AllDeploymentsReady",
-            Self::JobsComplete | Self::Prune => return None,
+            Self::JobsComplete | Self::RolledOut | Self::Prune => return None,
         })
     }
 

@@ -5,12 +5,13 @@ use fleetward_driver::{
 };
 use strum::IntoEnumIterator;
 
-use crate::{
+use super::{
     children::{Builder, live},
-    kinds,
+    protocol,
     step::Step,
     workload::Facts,
 };
+use crate::kinds;
 
 pub fn build(
     context: &Context<'_>,
@@ -58,6 +59,10 @@ fn awaited(context: &Context<'_>, step: Step, entry: &Entry) -> Result<Option<Re
     let (kind, name) = (&reference.kind, &reference.name);
     if let Some(unserved) = &entry.unserved {
         return Ok((Step::applying(kind) == step).then(|| unserved.clone()));
+    }
+    if step == Step::RolledOut && protocol::has_our_parent(context.instance) {
+        let workload = rolling_out(context, std::slice::from_ref(entry))?;
+        return Ok(workload.map(|it| Readiness::waiting(format!("{it} is rolling out"))));
     }
     let message = match step {
         Step::StatefulSets if *kind == kinds::STATEFUL_SET => {

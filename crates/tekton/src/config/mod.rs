@@ -1,0 +1,8 @@
+//! `TektonConfig`.
+
+mod components;
+mod driver;
+mod lacking;
+mod pruner;
+
+pub use driver::ConfigDriver;

@@ -1,0 +1,21 @@
+//! The fields of each kind. One table gives their schema, their checks and their values.
+
+pub mod chain;
+mod common;
+pub mod config;
+mod crd;
+pub mod dashboard;
+mod field;
+mod kinds;
+pub mod pipeline;
+pub mod result;
+pub mod trigger;
+mod versions;
+
+pub use self::{
+    common::{LEADER_ELECTION, PERFORMANCE_FLAGS},
+    crd::crd,
+    field::{given, values},
+    kinds::Spec,
+    versions::{Version, Versions},
+};
