@@ -81,7 +81,7 @@ impl Upgrade {
             let due = groups.filter(|group| turn(&group[0]) != Turn::Never);
             self.roll_out(due.collect()).await;
         }
-        let nothing = "Every selected instance has the current defaults.";
+        let nothing = "Every selected instance has the current defaults, or names its own version.";
         changes::report(client, &reply, &reply.results, nothing)
     }
 

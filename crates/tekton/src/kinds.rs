@@ -120,6 +120,13 @@ impl Parent {
 /// A ConfigMap that the releases of Pipelines and Chains both have, each with content of its own.
 pub const LOGGING: &str = "config-logging";
 
+/// Chains' key.
+pub const SIGNING: &str = "signing-secrets";
+/// Results' login to its database.
+pub const DATABASE: &str = "tekton-results-postgres";
+/// Results' certificate.
+pub const CERTIFICATE: &str = "tekton-results-tls";
+
 /// The label that says which program an object is part of.
 pub const OPERAND: &str = "operator.tekton.dev/operand-name";
 

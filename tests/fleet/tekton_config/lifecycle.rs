@@ -80,22 +80,19 @@ async fn all_is_installed_repaired_without_the_mirror_and_deleted_but_for_what_h
     ] {
         space.delete_and_await_repair(kind, name).await;
     }
-    space
-        .edit(
-            CONFIG,
-            "config",
-            &json!({ "spec": { "pipeline": { "coschedule": "disabled" } } }),
-        )
-        .await;
+    edit(
+        &space,
+        CONFIG,
+        json!({ "pipeline": { "coschedule": "disabled" } }),
+    )
+    .await;
     space
         .until("ConfigMap", "feature-flags", |it| {
             it["data"]["coschedule"] == "disabled"
         })
         .await;
 
-    space
-        .edit(CONFIG, "config", &json!({ "spec": { "profile": "lite" } }))
-        .await;
+    edit(&space, CONFIG, json!({ "profile": "lite" })).await;
     space
         .until_gone("Deployment", "tekton-chains-controller")
         .await;
@@ -163,21 +160,19 @@ async fn a_component_waits_for_pipelines_and_keeps_the_keys_that_it_finds() {
     until_reason(&space, "TektonChain", "SecretLost").await;
 
     // An empty one is made for the pod to mount, and is filled on request.
-    space
-        .edit(
-            "TektonChain",
-            "chain",
-            &json!({ "spec": { "generateSigningSecret": false } }),
-        )
-        .await;
+    edit(
+        &space,
+        "TektonChain",
+        json!({ "generateSigningSecret": false }),
+    )
+    .await;
     assert!(space.until("Secret", GENERATED[0], |_| true).await["data"].is_null());
-    space
-        .edit(
-            "TektonChain",
-            "chain",
-            &json!({ "spec": { "generateSigningSecret": true } }),
-        )
-        .await;
+    edit(
+        &space,
+        "TektonChain",
+        json!({ "generateSigningSecret": true }),
+    )
+    .await;
     let filled = space
         .until("Secret", GENERATED[0], |it| {
             it["data"]["cosign.key"].is_string()
@@ -190,13 +185,12 @@ async fn a_component_waits_for_pipelines_and_keeps_the_keys_that_it_finds() {
             .contains(filled["data"]["cosign.password"].as_str().unwrap())
     );
 
-    space
-        .edit(
-            "TektonChain",
-            "chain",
-            &json!({ "spec": { "targetNamespace": "elsewhere" } }),
-        )
-        .await;
+    edit(
+        &space,
+        "TektonChain",
+        json!({ "targetNamespace": "elsewhere" }),
+    )
+    .await;
     assert!(
         until_reason(&space, "TektonChain", "InvalidSpec")
             .await
@@ -206,7 +200,7 @@ async fn a_component_waits_for_pipelines_and_keeps_the_keys_that_it_finds() {
 }
 
 #[tokio::test]
-async fn a_namespace_changes_its_pruning_at_once_even_while_a_component_fails() {
+async fn a_namespace_changes_its_pruning_at_once_even_while_a_component_or_the_spec_fails() {
     let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
     let _mirror = mirror(&mut fleet, &[]).await;
     fleet.launch(&[], 1).await;
@@ -240,11 +234,21 @@ async fn a_namespace_changes_its_pruning_at_once_even_while_a_component_fails() 
     annotate("schedule", "whenever").await;
     space
         .until(CONFIG, "config", |it| {
-            it["status"].to_string().contains("whenever")
+            it["status"]
+                .to_string()
+                .contains("prune.schedule must be a schedule")
         })
         .await;
     annotate("schedule", "@daily").await;
     crate::support::until("it is pruned", &schedules, |it| *it == ["@daily"]).await;
+    edit(
+        &space,
+        CONFIG,
+        json!({ "pruner": { "schedule": "61 3 * * *" } }),
+    )
+    .await;
+    until_reason(&space, CONFIG, "InvalidSpec").await;
+    assert_eq!(schedules().await, ["@daily"]);
     annotate("skip", "true").await;
     crate::support::until("it is not", &schedules, Vec::is_empty).await;
 }

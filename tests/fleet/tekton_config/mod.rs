@@ -7,6 +7,7 @@ mod takeover;
 mod versions;
 
 use fleetward_api::v1::{Instance, State};
+use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use crate::support::{Fleet, Space, file_server::FileServer};
@@ -43,6 +44,42 @@ fn instance(kind: &str, versions: &str, mut spec: Value) -> Value {
         spec["targetNamespace"] = NAMESPACE.into();
     }
     json!({ "apiVersion": "operator.tekton.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec })
+}
+
+/// Merges `changes` into the spec of the instance of `kind`.
+async fn edit(space: &Space, kind: &str, changes: Value) {
+    let name = kind.trim_start_matches("Tekton").to_lowercase();
+    space.edit(kind, &name, &json!({ "spec": changes })).await;
+}
+
+/// Sets the annotation on the instance of `kind`.
+async fn choose(space: &Space, kind: &str, versions: Option<&str>) {
+    let name = kind.trim_start_matches("Tekton").to_lowercase();
+    let annotations = json!({ "fleetward.io/versions": versions });
+    space
+        .edit(
+            kind,
+            &name,
+            &json!({ "metadata": { "annotations": annotations } }),
+        )
+        .await;
+}
+
+/// As `kubectl replace`, which drops the record.
+async fn replace(space: &Space, mut instance: Value) {
+    let [kind, name] = [&instance["kind"], &instance["metadata"]["name"]]
+        .map(|it| it.as_str().unwrap().to_owned());
+    instance["metadata"]["resourceVersion"] =
+        space.get(&kind, &name).await.unwrap()["metadata"]["resourceVersion"].take();
+    let (params, object) = (
+        PostParams::default(),
+        serde_json::from_value(instance).unwrap(),
+    );
+    space
+        .api(&kind)
+        .replace(&name, &params, &object)
+        .await
+        .unwrap();
 }
 
 /// Waits until the instance of `kind` has `reason`, for its spec and its annotation. Returns the message.

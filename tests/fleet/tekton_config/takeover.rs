@@ -1,7 +1,6 @@
 //! An installation that the operator has made.
 
 use fleetward_driver::Drivers;
-use kube::api::PostParams;
 
 use super::*;
 use crate::support::Member;
@@ -144,6 +143,46 @@ async fn pods(space: &Space) -> Vec<Value> {
     found
 }
 
+async fn until_data_has_no_owner(space: &Space) {
+    for (kind, name) in [
+        (CRD, RUNS),
+        ("Namespace", NAMESPACE),
+        ("Secret", "signing-secrets"),
+    ] {
+        space
+            .until(kind, name, |it| it["metadata"]["ownerReferences"].is_null())
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn what_holds_data_loses_its_owners_even_if_the_takeover_is_held_up() {
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
+    let mirror = mirror(&mut fleet, &[]).await;
+    let space = fleet.members[0].space(NAMESPACE);
+    as_the_operator(&space).await;
+    choose(&space, CONFIG, Some("typo")).await;
+    let before = pods(&space).await;
+    fleet.launch(&[], 1).await;
+    crate::support::until(
+        "all are seen",
+        async || fleet.instances().await,
+        |it| it.len() == 7,
+    )
+    .await;
+    fleet.cli(&["adopt", "--cluster", "east", "--yes"]).await;
+    until_reason(&space, PIPELINE, "SourceFailed").await;
+    until_data_has_no_owner(&space).await;
+
+    for (path, text) in releases::files("1.0.0") {
+        mirror.put(&path, text);
+    }
+    choose(&space, CONFIG, None).await;
+    until_settled(&fleet).await;
+    assert_eq!(pods(&space).await, before);
+    until_data_has_no_owner(&space).await;
+}
+
 #[tokio::test]
 async fn only_adopt_takes_the_parents_and_it_restarts_no_pod_and_keeps_the_key() {
     let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
@@ -201,24 +240,14 @@ async fn only_adopt_takes_the_parents_and_it_restarts_no_pod_and_keeps_the_key()
         space.get("Secret", "signing-secrets").await.unwrap()["data"],
         json!({ "cosign.key": "a2V5" })
     );
-    for (kind, name) in [
-        (CRD, RUNS),
-        ("Namespace", NAMESPACE),
-        ("Secret", "signing-secrets"),
-    ] {
-        assert!(
-            space.get(kind, name).await.unwrap()["metadata"]["ownerReferences"].is_null(),
-            "{name}"
-        );
-    }
+    until_data_has_no_owner(&space).await;
 
-    space
-        .edit(
-            CONFIG,
-            "config",
-            &json!({ "spec": { "pipeline": { "coschedule": "disabled" } } }),
-        )
-        .await;
+    edit(
+        &space,
+        CONFIG,
+        json!({ "pipeline": { "coschedule": "disabled" } }),
+    )
+    .await;
     space
         .until("ConfigMap", "feature-flags", |it| {
             it["data"]["coschedule"] == "disabled"
@@ -226,14 +255,7 @@ async fn only_adopt_takes_the_parents_and_it_restarts_no_pod_and_keeps_the_key()
         .await;
     until_reason(&space, CONFIG, "Ready").await;
     assert_eq!(pods(&space).await, before);
-    let annotations = json!({ "fleetward.io/versions": "pipeline=1.1.0" });
-    space
-        .edit(
-            CONFIG,
-            "config",
-            &json!({ "metadata": { "annotations": annotations } }),
-        )
-        .await;
+    choose(&space, CONFIG, Some("pipeline=1.1.0")).await;
     space
         .until("Deployment", CONTROLLER, |it| image(it).ends_with("1.1.0"))
         .await;

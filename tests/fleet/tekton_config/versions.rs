@@ -1,21 +1,9 @@
 //! Moving from one release to another.
 
 use fleetward_api::v1::RolloutPhase;
-use kube::api::PostParams;
 
 use super::*;
 use crate::{rollouts::rig::Rig, support::Member};
-
-async fn choose(space: &Space, versions: Option<&str>) {
-    let annotations = json!({ "fleetward.io/versions": versions });
-    space
-        .edit(
-            PIPELINE,
-            "pipeline",
-            &json!({ "metadata": { "annotations": annotations } }),
-        )
-        .await;
-}
 
 async fn until_version(space: &Space, version: &str) {
     space
@@ -39,14 +27,14 @@ async fn an_upgrade_is_in_place_and_the_old_goes_only_once_the_new_has_rolled_ou
     until_version(&space, "1.0.0").await;
     let before = space.get("Deployment", CONTROLLER).await.unwrap();
 
-    choose(&space, Some("pipeline=9.9.9")).await;
+    choose(&space, PIPELINE, Some("pipeline=9.9.9")).await;
     assert!(
         until_reason(&space, PIPELINE, "SourceFailed")
             .await
             .starts_with("Tekton Pipelines 9.9.9: ")
     );
     node.hold(NAMESPACE, CONTROLLER);
-    choose(&space, Some("pipeline=1.1.0")).await;
+    choose(&space, PIPELINE, Some("pipeline=1.1.0")).await;
     let during = space
         .until("Deployment", CONTROLLER, |it| image(it).ends_with("1.1.0"))
         .await;
@@ -79,15 +67,7 @@ async fn an_upgrade_is_in_place_and_the_old_goes_only_once_the_new_has_rolled_ou
     let (path, text) = releases::files("1.0.0").remove(0);
     mirror.put(&path, text.replace("images.test", "evil.test"));
     fleet.stop("w1").await;
-    let mut replaced = instance(PIPELINE, "", json!({}));
-    replaced["metadata"]["resourceVersion"] =
-        space.get(PIPELINE, "pipeline").await.unwrap()["metadata"]["resourceVersion"].take();
-    let replaced = serde_json::from_value(replaced).unwrap();
-    space
-        .api(PIPELINE)
-        .replace("pipeline", &PostParams::default(), &replaced)
-        .await
-        .unwrap();
+    replace(&space, instance(PIPELINE, "", json!({}))).await;
     fleet.start_worker("w2");
     assert!(
         until_reason(&space, PIPELINE, "SourceFailed")
@@ -111,7 +91,7 @@ async fn upgrade_moves_a_component_to_the_default_version_and_back_if_that_fails
     let upgrade = async || fleet.cli(&["upgrade", "--all", "--yes"]).await;
     assert!(upgrade().await.stdout.contains("has the current defaults"));
 
-    choose(&space, None).await;
+    choose(&space, PIPELINE, None).await;
     until_version(&space, "1.0.0").await;
     let failed = upgrade().await;
     assert!(
@@ -161,4 +141,62 @@ async fn a_rollout_of_a_bad_version_stops_in_its_first_wave_and_is_undone() {
         .await;
     until_reason(&stage, CONFIG, "Ready").await;
     assert_eq!(rig.set_writes("prod-a", "tekton", since), []);
+}
+
+#[tokio::test]
+async fn a_config_keeps_its_namespace_and_hands_versions_and_keys_on_to_new_components() {
+    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
+    let _mirror = mirror(&mut fleet, &["1.0.0", "1.1.0"]).await;
+    fleet.launch(&[], 1).await;
+    let space = fleet.members[0].space(NAMESPACE);
+    let result = json!({ "options": { "deployments": { "typo": {} } } });
+    let spec = json!({ "trigger": { "disabled": true }, "chain": { "generateSigningSecret": true }, "result": result });
+    space
+        .apply(instance(CONFIG, ALL_AT_1_0, spec.clone()))
+        .await;
+    assert!(
+        until_reason(&space, CONFIG, "Ready")
+            .await
+            .starts_with("TektonResult result: spec.options.deployments.typo")
+    );
+
+    // The database's selector has the version.
+    choose(&space, CONFIG, Some("result=1.1.0")).await;
+    space
+        .until("TektonResult", "result", |it| {
+            it["status"]["version"] == "v1.1.0"
+        })
+        .await;
+    assert!(
+        image(
+            &space
+                .get("StatefulSet", "tekton-results-postgres")
+                .await
+                .unwrap()
+        )
+        .ends_with("1.1.0")
+    );
+    until_settled(&fleet).await;
+
+    fleet.stop("w1").await;
+    let mut moved = instance(CONFIG, "", spec);
+    moved["spec"]["targetNamespace"] = "elsewhere".into();
+    replace(&space, moved).await;
+    fleet.start_worker("w2");
+    assert!(
+        until_reason(&space, CONFIG, "InvalidSpec")
+            .await
+            .contains("must stay ci")
+    );
+    edit(&space, CONFIG, json!({ "targetNamespace": NAMESPACE })).await;
+    until_reason(&space, CONFIG, "Ready").await;
+
+    space.delete("Secret", "signing-secrets").await;
+    space.delete_and_await_repair("TektonChain", "chain").await;
+    until_reason(&space, "TektonChain", "SecretLost").await;
+    assert_eq!(
+        space.get("TektonChain", "chain").await.unwrap()["status"]["version"],
+        "v1.0.0"
+    );
+    assert_eq!(space.get("Secret", "signing-secrets").await, None);
 }

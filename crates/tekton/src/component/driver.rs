@@ -3,19 +3,18 @@
 use fleetward_driver::{
     Context, Desired, Driver, GroupKind, Halt, Health, Instance, KindInfo, Readiness, Record,
 };
-use fleetward_manifests::inputs::Obstacle;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
     install::{self, install},
     layout,
-    memory::{BACKUP, Memory},
+    memory::Memory,
     secrets, upgrade,
 };
 use crate::{
     kinds::{self, Component, Parent},
-    parent::{self, removal, sets::Existing, status},
+    parent::{self, backup, removal, sets::Existing, status},
     spec::crd,
 };
 
@@ -44,11 +43,10 @@ impl Driver for ComponentDriver {
         let mut desired = match install(context, self.0, &sets, &mut memory) {
             Ok(desired) => desired,
             // The sets go on repairing what they list.
-            Err(Obstacle::Held(why)) => {
+            Err(obstacle) => {
                 memory = before;
-                Desired::unchanged(context, why)
+                parent::held_up(context, obstacle, |it| sets.announce_takeover(context, it))?
             }
-            Err(Obstacle::Halt(halt)) => return Err(halt),
         };
         if memory.namespace.is_some() {
             desired.finalizer = Some(true);
@@ -89,7 +87,7 @@ impl Driver for ComponentDriver {
         let memory: Memory = record.state();
         if let Some(version) = &memory.running {
             status["version"] = format!("v{version}").into();
-            status::annotate(&mut status, BACKUP, Some(&record.state.to_string()));
+            backup::write(&mut status, record);
         }
         status
     }

@@ -18,9 +18,9 @@ pub struct Inherited {
     namespace: String,
     /// The operator's pod templates, each by the digest of ours that it stands in for.
     templates: BTreeMap<String, Value>,
-    /// The operator's own webhook, which gives runs' pods a proxy, with its NetworkPolicies.
+    /// The operator's own webhook, which gives runs' pods a proxy, with its `NetworkPolicies`.
     proxy_webhook: Vec<Value>,
-    /// The operator was from before NetworkPolicies. Ours could cut off what works.
+    /// The operator was from before `NetworkPolicies`. Ours could cut off what works.
     pub lacks_policies: bool,
 }
 
@@ -133,7 +133,7 @@ mod tests {
     fn format_1_opens_whole_and_finds_its_templates() {
         let workload = json!({ "kind": "Deployment", "metadata": { "name": "a" }, "spec": { "template": { "spec": {} } } });
         let stored = json!({
-            "namespace": "ci", "templates": { "KEY": { "spec": { "hostname": "kept" } } },
+            "namespace": "ci", "templates": { "3f6f7b5d756ce45fb59684992b50d6fe": { "spec": { "hostname": "kept" } } },
             "proxyWebhook": [{ "kind": "Service" }], "lacksPolicies": true,
         });
         let inherited = Inherited::deserialize(&stored).unwrap();

@@ -233,10 +233,7 @@ impl Installer<'_> {
             if self.is_beside_pipelines() {
                 rendered.leave_logging_to_pipelines(&spec.fields);
             }
-            let unused = rendered.unused_options.iter();
-            let mut warnings: Vec<_> = unused
-                .map(|it| format!("spec.options.{it} names nothing that this component installs"))
-                .collect();
+            let mut warnings = rendered.warnings.clone();
             if inherited.has_proxy_webhook(&spec.namespace) {
                 warnings.push(
                     "the operator's proxy webhook is kept as it was, and is never upgraded".into(),
@@ -369,9 +366,9 @@ impl Installer<'_> {
         {
             warnings.push("runs' pods get the cluster's proxy only from the operator's webhook; put it into spec.default-pod-template".into());
         }
-        warnings
-            .into_iter()
-            .for_each(|it| readiness.warn(Reason::NotSupported, it));
+        for warning in warnings {
+            readiness.warn(Reason::NotSupported, warning);
+        }
         parent::warn_of_unknown(readiness, &self.spec);
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::{
     render::{Rendered, is_workload, name_of},
 };
 
-/// The values of the label `type` that its sets can have. That of its NetworkPolicies is the last.
+/// The values of the label `type` that its sets can have. That of its `NetworkPolicies` is the last.
 pub fn types(component: Component) -> &'static [&'static str] {
     match component {
         Component::Pipeline => &["main", "custom-pipeline-network-policies"],

@@ -7,10 +7,7 @@ use fleetward_manifests::store::Receipt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{kinds::Component, spec::Version};
-
-/// The entry of `status.annotations` with a copy of the state, since `kubectl replace` drops the record.
-pub const BACKUP: &str = "fleetward.io/state";
+use crate::{kinds::Component, parent::backup, spec::Version};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -57,14 +54,11 @@ pub struct KnownRelease {
 impl Memory {
     /// If the operator has had the instance in between, the copy in its status is out of date.
     pub fn recall(context: &Context<'_>, is_inherited: bool) -> Self {
-        if !context.record.state.is_null() || is_inherited {
-            return context.record.state();
+        if is_inherited {
+            context.record.state()
+        } else {
+            backup::recall(context)
         }
-        let status = context.instance.status();
-        let backup = status["annotations"][BACKUP].as_str();
-        backup
-            .and_then(|it| serde_json::from_str(it).ok())
-            .unwrap_or_default()
     }
 
     pub fn store(&self, record: &mut Record) {

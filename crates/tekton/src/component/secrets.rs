@@ -14,14 +14,10 @@ use serde_json::{Value, json};
 
 use super::keys::{self, Entries};
 use crate::{
-    kinds::{Component, SECRET, SET},
+    kinds::{CERTIFICATE, Component, DATABASE, SECRET, SET, SIGNING},
     parent::removal::{drop_owners, is_operators},
     spec::Spec,
 };
-
-const SIGNING: &str = "signing-secrets";
-const DATABASE: &str = "tekton-results-postgres";
-const CERTIFICATE: &str = "tekton-results-tls";
 
 pub fn names(component: Component) -> &'static [&'static str] {
     match component {
@@ -74,7 +70,7 @@ impl Planner<'_> {
             self.ensure(&mut secrets, CERTIFICATE, Some(&|| self.certificate()))?;
             match spec["db_secret_name"].as_str().filter(|it| !it.is_empty()) {
                 None if spec["is_external_db"] != true => {
-                    self.ensure(&mut secrets, DATABASE, Some(&|| Ok(Some(self.login()))))?
+                    self.ensure(&mut secrets, DATABASE, Some(&|| Ok(Some(self.login()))))?;
                 }
                 own => {
                     let secret = self.named(own.unwrap_or(DATABASE));

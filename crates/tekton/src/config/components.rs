@@ -1,12 +1,16 @@
 //! The components that a `TektonConfig` asks for.
 
-use fleetward_driver::{Child, Link, Ownership, Policy, Update, Validation, control::VERSIONS};
+use std::collections::BTreeMap;
+
+use fleetward_driver::{
+    Child, Context, Halt, Link, Observed, Ownership, Policy, Update, Validation, control::VERSIONS,
+};
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use crate::{
     kinds::{Component, Parent},
-    parent::section,
+    parent::{Report, backup, section},
     spec::Versions,
 };
 
@@ -17,7 +21,24 @@ pub fn profile(spec: &Value) -> &str {
         .unwrap_or("basic")
 }
 
-pub fn children(spec: &Value, versions: &Versions) -> Vec<Child> {
+/// Of those that exist. The operator's have no label of ours, and are to go if they are not wanted.
+pub fn reports(context: &Context<'_>) -> Result<BTreeMap<Component, Report>, Halt> {
+    let instances: Vec<_> = Component::iter().map(Component::instance).collect();
+    context.locate(&instances)?;
+    let mut reports = BTreeMap::new();
+    for (component, instance) in Component::iter().zip(&instances) {
+        let report = context.existing(instance)?.and_then(Observed::facts);
+        reports.extend(report.map(|it| (component, it)));
+    }
+    Ok(reports)
+}
+
+/// `handed_on` gives the state that a component is to start with, if any.
+pub fn children<'a>(
+    spec: &Value,
+    versions: &Versions,
+    handed_on: impl Fn(Component) -> Option<&'a String>,
+) -> Vec<Child> {
     let is_wanted = |component: &Component| match component {
         Component::Pipeline => true,
         Component::Dashboard => profile(spec) == "all",
@@ -25,16 +46,24 @@ pub fn children(spec: &Value, versions: &Versions) -> Vec<Child> {
     };
     Component::iter()
         .filter(is_wanted)
-        .map(|it| child(it, spec, versions))
+        .map(|it| child(it, spec, versions, handed_on(it)))
         .collect()
 }
 
-fn child(component: Component, config: &Value, Versions(versions): &Versions) -> Child {
+fn child(
+    component: Component,
+    config: &Value,
+    Versions(versions): &Versions,
+    state: Option<&String>,
+) -> Child {
     let (resource, name) = (Parent::Component(component).resource(), component.name());
     let spec = section(component, config);
     let mut manifest = json!({ "apiVersion": resource.api_version(), "kind": resource.kind.kind, "metadata": { "name": name }, "spec": spec });
     if let Some(version) = versions.get(&component) {
         manifest["metadata"]["annotations"][VERSIONS] = format!("{name}={version}").into();
+    }
+    if let Some(state) = state {
+        manifest["metadata"]["annotations"][backup::STATE] = state.clone().into();
     }
     Child::new(manifest)
         .expect("it is named")

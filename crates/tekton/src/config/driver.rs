@@ -1,24 +1,22 @@
 //! The [`Driver`] itself.
 
 use fleetward_driver::{
-    Child, Completion, Context, Desired, Driver, GroupKind, Halt, Health, Instance, Invalid,
-    KindInfo, Observed, Propagation, Readiness, Reason, Record, Stage,
+    Completion, Context, Desired, Driver, GroupKind, Halt, Health, Instance, Invalid, KindInfo,
+    ObjectRef, Readiness, Reason, Record, Stage,
 };
 use fleetward_manifests::inputs::Obstacle;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use strum::IntoEnumIterator;
 
-use super::{components, lacking, pruner};
+use super::{components, lacking, memory::Memory, pruner};
 use crate::{
     kinds::{Component, NAMESPACE, Parent},
     parent::{
-        self, namespace, removal,
+        self, backup, namespace, removal,
         sets::{self, Existing},
         status,
     },
-    spec::{Spec, Versions, crd},
+    spec::{Spec, Versions, crd, is_dns_label},
 };
 
 const PREPARATION: &str = "PreInstall";
@@ -31,35 +29,20 @@ const STEPS: [&str; 5] = [PREPARATION, "PreUpgrade", COMPONENTS, PRUNER, "PostUp
 /// The driver for `tektonconfigs.operator.tekton.dev`.
 pub struct ConfigDriver;
 
-/// The driver's state in the record.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Memory {
-    namespace: Option<String>,
-    /// What the `TektonPipeline` reports.
-    version: Option<String>,
-}
-
 impl Driver for ConfigDriver {
     fn info(&self) -> KindInfo {
         parent::info(Parent::Config, || vec![crd(Parent::Config)])
     }
 
     fn reconcile(&self, context: &Context<'_>) -> Result<Desired, Halt> {
-        match install(context) {
-            Ok(desired) => Ok(desired),
-            Err(Obstacle::Held(why)) => Ok(Desired::unchanged(context, why)),
-            Err(Obstacle::Halt(halt)) => Err(halt),
-        }
+        let memory = backup::recall(context);
+        install(context, &memory).or_else(|obstacle| {
+            parent::held_up(context, obstacle, |it| protect(context, &memory, it))
+        })
     }
 
     fn finalize(&self, context: &Context<'_>) -> Result<Desired, Halt> {
-        let spec = context.instance.spec::<Value>()?;
-        let namespace = spec["targetNamespace"]
-            .as_str()
-            .filter(|it| !it.is_empty())
-            .map(|it| NAMESPACE.object(None, it));
-        removal::finalize(context, None, Vec::from_iter(namespace))
+        removal::finalize(context, None, Vec::from_iter(target(context)?))
     }
 
     fn observe(&self, kind: &GroupKind, child: &Value) -> (Health, Value) {
@@ -78,20 +61,43 @@ impl Driver for ConfigDriver {
         if let Some(version) = record.state::<Memory>().version {
             status["version"] = version.into();
         }
+        if !record.state.is_null() {
+            backup::write(&mut status, record);
+        }
         status
     }
 }
 
-fn install(context: &Context<'_>) -> Result<Desired, Obstacle> {
-    let (spec, versions) = (
-        Spec::of(Parent::Config, context.instance)?,
-        Versions::of(context.instance)?,
-    );
-    if let Some(earlier) = context
-        .record
-        .state::<Memory>()
+/// The namespace in the spec, however wrong the rest is.
+fn target(context: &Context<'_>) -> Result<Option<ObjectRef>, Invalid> {
+    let spec = context.instance.spec::<Value>()?;
+    let name = spec["targetNamespace"]
+        .as_str()
+        .filter(|it| is_dns_label(it));
+    Ok(name.map(|it| NAMESPACE.object(None, it)))
+}
+
+/// The pruner follows the namespaces' annotations, and the operator's namespace loses its owner.
+fn protect(context: &Context<'_>, memory: &Memory, desired: &mut Desired) -> Result<(), Halt> {
+    removal::let_go(context, None, Vec::from_iter(target(context)?), desired)?;
+    let Some(namespace) = &memory.namespace else {
+        return Ok(());
+    };
+    let pruner = pruner::plan(context, namespace, &memory.pruning)?;
+    for cron_job in &pruner.cron_jobs {
+        desired.want(context, cron_job)?;
+        desired.record.children.insert(cron_job.reference().clone());
+    }
+    pruner.delete_outdated(context, desired)
+}
+
+fn install(context: &Context<'_>, before: &Memory) -> Result<Desired, Obstacle> {
+    let spec = Spec::of(Parent::Config, context.instance)?;
+    let versions = Versions::of(context.instance)?;
+    if let Some(earlier) = before
         .namespace
-        .filter(|it| *it != spec.namespace)
+        .as_ref()
+        .filter(|it| **it != spec.namespace)
     {
         let problem = format!(
             "must stay {earlier}; to move Tekton, delete the TektonConfig and create it again"
@@ -100,77 +106,74 @@ fn install(context: &Context<'_>) -> Result<Desired, Obstacle> {
     }
     parent::check_platform(context)?;
     let sets = Existing::find(context, &[pruner::SET_TYPE])?;
-    let mut cron_jobs = pruner::existing(context)?;
-    // The operator's have no label of ours, and are to go if they are not wanted.
-    let components: Vec<_> = Component::iter().map(Component::instance).collect();
-    context.locate(components.iter().chain(&cron_jobs))?;
+    let pruning = json!({ "pruner": spec.fields["pruner"], "config": spec.fields["config"] });
+    let pruner = pruner::plan(context, &spec.namespace, &pruning)?;
+    let reports = components::reports(context)?;
+    let mut states = before.components.clone();
+    states.extend(
+        reports
+            .iter()
+            .filter_map(|(it, report)| Some((*it, report.state.clone()?))),
+    );
+    let handed_on = |it| {
+        states
+            .get(&it)
+            .filter(|_| reports.get(&it).is_none_or(|it| it.state.is_none()))
+    };
 
-    let namespace = namespace::want(
-        context,
-        &spec.namespace,
-        &spec.fields["targetNamespaceMetadata"],
-    )?;
-    let pruner = pruner::plan(context, &spec)?;
-    let rights = pruner
-        .rights
-        .map(|it| sets.child(context, it, &spec.namespace, false));
+    let metadata = &spec.fields["targetNamespaceMetadata"];
+    let namespace = namespace::want(context, &spec.namespace, metadata)?;
+    let rights = (pruner.rights.clone()).map(|it| sets.child(context, it, &spec.namespace, false));
     let awaited = rights
         .as_ref()
         .map(|it| sets::awaiting_rollout(context, it.reference()));
-    cron_jobs.retain(|name| {
-        pruner
-            .cron_jobs
-            .iter()
-            .map(Child::reference)
-            .all(|it| it != name)
-    });
     let stages = vec![
         Stage::new(PREPARATION, namespace.children),
         Stage {
             completion: Completion::AppliedInOrder,
             ..Stage::new(PREPARATION, Vec::from_iter(rights))
         },
-        // One namespace's bad schedule must not hold up Tekton.
+        // A CronJob that is refused must not hold up Tekton.
         Stage {
             completion: Completion::BestEffort(Reason::NotPruned),
-            ..Stage::new(PREPARATION, pruner.cron_jobs)
+            ..Stage::new(PREPARATION, pruner.cron_jobs.clone())
         },
-        Stage::new(COMPONENTS, components::children(&spec.fields, &versions)),
+        Stage::new(
+            COMPONENTS,
+            components::children(&spec.fields, &versions, handed_on),
+        ),
         Stage::new(PRUNER, Vec::new()).awaiting(awaited.transpose()?.flatten()),
     ];
 
     let mut desired = Desired::in_stages(context, stages)?;
     removal::prune(context, &mut desired);
-    // These would go on deleting runs, so they do not wait for the components.
-    for cron_job in &cron_jobs {
-        if context
-            .existing(cron_job)?
-            .is_some_and(|it| it.belongs_to(context.instance))
-        {
-            desired.want_gone(context, cron_job, Propagation::Background)?;
-        }
+    pruner.delete_outdated(context, &mut desired)?;
+    if let Some(amendment) = namespace.amendment {
+        desired.want_amended(amendment);
     }
-    namespace
-        .amendment
+    let passed_on = reports.iter().filter_map(|(it, report)| {
+        Some(format!("{}: {}", it.instance(), report.warning.as_ref()?))
+    });
+    for warning in lacking::asked_for(&spec.fields)
         .into_iter()
-        .for_each(|it| desired.want_amended(it));
-    for (reason, warnings) in [
-        (Reason::NotSupported, lacking::asked_for(&spec.fields)),
-        (Reason::NotPruned, pruner.warnings),
-    ] {
-        warnings
-            .into_iter()
-            .for_each(|it| desired.readiness.warn(reason, it));
+        .chain(passed_on)
+    {
+        desired.readiness.warn(Reason::NotSupported, warning);
+    }
+    for warning in pruner.warnings {
+        desired.readiness.warn(Reason::NotPruned, warning);
     }
     parent::warn_of_unknown(&mut desired.readiness, &spec);
 
-    let version: Option<String> = context
-        .existing(&Component::Pipeline.instance())?
-        .and_then(Observed::facts);
+    let version = reports
+        .get(&Component::Pipeline)
+        .and_then(|it| it.version.clone());
     desired.version = version.as_ref().map(|it| it.trim_start_matches('v').into());
     desired.record.state = json!(Memory {
         namespace: Some(spec.namespace),
-        version
+        version,
+        pruning,
+        components: states,
     });
     desired.finalizer = Some(true);
     Ok(desired)

@@ -3,6 +3,7 @@
 mod components;
 mod driver;
 mod lacking;
+mod memory;
 mod pruner;
 
 pub use driver::ConfigDriver;

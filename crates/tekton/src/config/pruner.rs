@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleetward_driver::{Child, Context, Halt, MetadataMatch, MetadataQuery, ObjectRef, digest};
+use fleetward_driver::{
+    Child, Context, Desired, Halt, MetadataMatch, MetadataQuery, ObjectRef, Propagation, digest,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,7 +12,7 @@ use crate::{
     kinds::{CRON_JOB, NAMESPACE, OPERAND},
     parent::sets::Wanted,
     render::{from_registry, place},
-    spec::{Spec, config::run_kind},
+    spec::{config::run_kind, is_schedule},
 };
 
 /// The label `type` of the set with its rights.
@@ -38,14 +40,33 @@ pub struct Pruner {
     pub warnings: Vec<String>,
 }
 
-/// The CronJobs that the operator or Fleetward has made.
-pub fn existing(context: &Context<'_>) -> Result<Vec<ObjectRef>, Halt> {
-    let query = MetadataQuery::of(CRON_JOB).labelled(IS_PRUNER, "true");
-    Ok(context.metadata_query(query)?.keys().cloned().collect())
+impl Pruner {
+    /// The others would go on deleting runs, so they wait for nothing.
+    pub fn delete_outdated(
+        &self,
+        context: &Context<'_>,
+        desired: &mut Desired,
+    ) -> Result<(), Halt> {
+        let existing =
+            context.metadata_query(MetadataQuery::of(CRON_JOB).labelled(IS_PRUNER, "true"))?;
+        // The operator's have no label of ours.
+        context.locate(existing.keys())?;
+        for name in existing.keys() {
+            if self.cron_jobs.iter().all(|it| it.reference() != name)
+                && context
+                    .existing(name)?
+                    .is_some_and(|it| it.belongs_to(context.instance))
+            {
+                desired.want_gone(context, name, Propagation::Background)?;
+            }
+        }
+        Ok(())
+    }
 }
 
-pub fn plan(context: &Context<'_>, spec: &Spec) -> Result<Pruner, Halt> {
-    let (settings, mut pruner) = (&spec.fields["pruner"], Pruner::default());
+/// For a `TektonConfig` in `target`, from the fields `pruner` and `config` of its `spec`.
+pub fn plan(context: &Context<'_>, target: &str, spec: &Value) -> Result<Pruner, Halt> {
+    let (settings, mut pruner) = (&spec["pruner"], Pruner::default());
     if settings["disabled"] == true {
         return Ok(pruner);
     }
@@ -72,6 +93,9 @@ pub fn plan(context: &Context<'_>, spec: &Spec) -> Result<Pruner, Halt> {
             && schedule != default
             && !schedules.contains_key(&schedule);
         match argument(name, namespace, settings) {
+            Ok(_) if !is_schedule(&schedule) => pruner.warnings.push(format!(
+                "the namespace {name} is not pruned: {SCHEDULE} must be a schedule such as 0 3 * * *"
+            )),
             Ok(_) if is_full => pruner.warnings.push(format!(
                 "the namespace {name} is not pruned: there are {MAX_SCHEDULES} schedules already"
             )),
@@ -85,14 +109,14 @@ pub fn plan(context: &Context<'_>, spec: &Spec) -> Result<Pruner, Halt> {
         .setting(REGISTRY)
         .map_or_else(|| IMAGE.into(), |it| from_registry(IMAGE, it));
     for (schedule, arguments) in schedules {
-        pruner
-            .cron_jobs
-            .push(Child::new(cron_job(spec, &image, &schedule, arguments))?);
+        pruner.cron_jobs.push(Child::new(cron_job(
+            target, spec, &image, &schedule, arguments,
+        ))?);
     }
     pruner.rights = Some(Wanted::new(
         SET_TYPE,
         &format!("{SET_TYPE}-"),
-        rights(&spec.namespace),
+        rights(target),
     ));
     Ok(pruner)
 }
@@ -135,7 +159,7 @@ fn argument(name: &str, namespace: &MetadataMatch, settings: &Value) -> Result<S
     // With no flag, every run would go.
     if flags.is_empty() {
         return Err(format!(
-            "{STRATEGY} must be keep or keep-since, and one that has a value"
+            "{STRATEGY} must be keep or keep-since, and the namespace or spec.pruner must give that number"
         ));
     }
     let kinds: Option<BTreeSet<_>> = match (
@@ -164,7 +188,13 @@ fn argument(name: &str, namespace: &MetadataMatch, settings: &Value) -> Result<S
     ))
 }
 
-fn cron_job(spec: &Spec, image: &str, schedule: &str, arguments: Vec<String>) -> Value {
+fn cron_job(
+    target: &str,
+    spec: &Value,
+    image: &str,
+    schedule: &str,
+    arguments: Vec<String>,
+) -> Value {
     let mut pod = json!({
         "serviceAccountName": NAME,
         "restartPolicy": "Never",
@@ -178,12 +208,12 @@ fn cron_job(spec: &Spec, image: &str, schedule: &str, arguments: Vec<String>) ->
         }],
     });
     pod["containers"][0]["args"] = arguments.into();
-    place(&mut pod, &spec.fields["config"]);
+    place(&mut pod, &spec["config"]);
     let labels = json!({ "operator.tekton.dev/created-by": SET_TYPE, IS_PRUNER: "true" });
     let mut cron_job = json!({
         "apiVersion": "batch/v1",
         "kind": "CronJob",
-        "metadata": { "namespace": spec.namespace, "name": format!("{NAME}-{}", &digest(schedule)[..10]), "labels": labels },
+        "metadata": { "namespace": target, "name": format!("{NAME}-{}", &digest(schedule)[..10]), "labels": labels },
         "spec": {
             "schedule": schedule,
             "concurrencyPolicy": "Forbid",
@@ -192,7 +222,7 @@ fn cron_job(spec: &Spec, image: &str, schedule: &str, arguments: Vec<String>) ->
             "jobTemplate": { "spec": { "backoffLimit": 1, "ttlSecondsAfterFinished": 3600, "template": { "spec": pod } } },
         },
     });
-    if let Some(seconds) = spec.fields["pruner"]["startingDeadlineSeconds"].as_u64() {
+    if let Some(seconds) = spec["pruner"]["startingDeadlineSeconds"].as_u64() {
         cron_job["spec"]["startingDeadlineSeconds"] = seconds.into();
     }
     cron_job

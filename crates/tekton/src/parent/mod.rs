@@ -1,5 +1,6 @@
 //! What a `TektonConfig` and the components have in common.
 
+pub mod backup;
 mod facts;
 pub mod namespace;
 pub mod removal;
@@ -8,6 +9,6 @@ pub mod sets;
 pub mod status;
 
 pub use self::{
-    facts::{check_platform, info, observe, warn_of_unknown},
+    facts::{Report, check_platform, held_up, info, observe, warn_of_unknown},
     section::section,
 };

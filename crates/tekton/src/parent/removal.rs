@@ -39,13 +39,14 @@ pub fn is_operators(owner: &Value) -> bool {
     GroupKind::from_api_version(api_version, "").group == kinds::SET.kind.group
 }
 
-/// For a parent that is being deleted. Garbage collection must not take along the CRDs with the label
-/// `operand`, nor the objects `kept`. They have an owner only if the deletion came soon after a takeover.
-pub fn finalize(
+/// Takes this parent off the owners of the CRDs with the label `operand`, and of the objects `kept`.
+/// They have one only soon after a takeover.
+pub fn let_go(
     context: &Context<'_>,
     operand: Option<&str>,
     kept: Vec<ObjectRef>,
-) -> Result<Desired, Halt> {
+    desired: &mut Desired,
+) -> Result<(), Halt> {
     let mut found = Vec::new();
     if let Some(operand) = operand {
         let crds =
@@ -58,14 +59,9 @@ pub fn finalize(
     for reference in kept {
         found.extend(context.read(&reference)?.map(|it| (reference, it)));
     }
-    let why = "it first lets go of what holds data";
-    let mut desired = Desired::unchanged(
-        context,
-        Readiness::new(State::Progressing, Reason::Deleting, why),
-    );
     for (reference, object) in found {
         if let Some(failure) = context.failure(&reference) {
-            return Ok(Desired::unchanged(context, failure.clone()));
+            desired.readiness = failure.clone();
         }
         let live = json!({ "metadata": object.metadata });
         let mut wanted = live.clone();
@@ -77,7 +73,22 @@ pub fn finalize(
             desired.want_amended(amendment);
         }
     }
-    if desired.has_work() {
+    Ok(())
+}
+
+/// For a parent that is being deleted. It first [lets go](let_go) of what garbage collection must not take.
+pub fn finalize(
+    context: &Context<'_>,
+    operand: Option<&str>,
+    kept: Vec<ObjectRef>,
+) -> Result<Desired, Halt> {
+    let why = "it first lets go of what holds data";
+    let mut desired = Desired::unchanged(
+        context,
+        Readiness::new(State::Progressing, Reason::Deleting, why),
+    );
+    let_go(context, operand, kept, &mut desired)?;
+    if desired.has_work() || desired.readiness.reason != Reason::Deleting {
         return Ok(desired);
     }
     // The others need Pipelines to their end, and webhooks that outlast their pods refuse every run.

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use fleetward_driver::{
-    Child, Context, Halt, Health, Link, MetadataMatch, MetadataQuery, ObjectRef, Ownership, Policy,
-    Readiness,
+    Child, Context, Desired, Halt, Health, Link, MetadataMatch, MetadataQuery, ObjectRef, Observed,
+    Ownership, Policy, Readiness,
     conditions::{self, explanation},
     control::{PAUSED, RELEASED},
 };
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     kinds::SET,
-    set::protocol::{HASH, HOLD_PRUNING, OURS, ROLLED_OUT, TARGET_NAMESPACE},
+    set::protocol::{HASH, HOLD_PRUNING, OURS, ROLLED_OUT, TAKEN_OVER, TARGET_NAMESPACE},
 };
 
 const CREATED_BY: &str = "operator.tekton.dev/created-by";
@@ -74,6 +74,28 @@ impl<'a> Existing<'a> {
             .any(|set| set.annotation(HASH) != Some(OURS))
     }
 
+    /// Has the operator's sets take the owners off what holds data. In a deletion in the foreground,
+    /// garbage collection would not wait for that.
+    pub fn announce_takeover(
+        &self,
+        context: &Context<'_>,
+        desired: &mut Desired,
+    ) -> Result<(), Halt> {
+        for (name, set) in &self.0 {
+            if !matches!(set.annotation(HASH), Some(OURS | TAKEN_OVER))
+                && let Some(set) = context.read(name)?
+            {
+                let live = json!({ "metadata": set.metadata });
+                let mut wanted = live.clone();
+                wanted["metadata"]["annotations"][HASH] = TAKEN_OVER.into();
+                if let Some(amendment) = context.amendment(name, &live, &wanted) {
+                    desired.want_amended(amendment);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The child for `wanted`, under the name of the set that is there for it.
     pub fn child(
         &self,
@@ -132,7 +154,7 @@ pub(super) fn observe(set: &Value) -> (Health, Value) {
         _ if is_paused || annotations[RELEASED].is_string() => {
             Health::Waiting("it is paused or released".into())
         }
-        _ if !is_current => Health::Waiting("no worker has reconciled it yet".into()),
+        _ if !is_current => Health::Waiting("its latest spec has yet to be applied".into()),
         Some("True") => Health::Healthy,
         Some("False") => Health::Failed(explanation(condition).into()),
         _ => Health::Waiting(explanation(condition).into()),
@@ -153,6 +175,6 @@ pub fn awaiting_rollout(context: &Context<'_>, set: &ObjectRef) -> Result<Option
 /// What is left until `set` has applied what it could. To wait for more could be for ever: Tekton's
 /// webhook judges its ConfigMaps, and the mend for that webhook would be in the next set.
 pub fn awaiting_attempt(context: &Context<'_>, set: &ObjectRef) -> Result<Option<Readiness>, Halt> {
-    let has_tried = context.existing(set)?.and_then(|it| it.facts()) == Some(true);
+    let has_tried = context.existing(set)?.and_then(Observed::facts) == Some(true);
     Ok(awaiting_rollout(context, set)?.filter(|_| !has_tried))
 }

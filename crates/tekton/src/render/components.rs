@@ -25,8 +25,8 @@ use crate::{
 pub struct Rendered {
     pub objects: Vec<Value>,
     pub policies: Vec<Value>,
-    /// The paths of the options that name no object of the release.
-    pub unused_options: Vec<String>,
+    /// Of the options that have no effect.
+    pub warnings: Vec<String>,
 }
 
 impl Rendered {
@@ -34,7 +34,8 @@ impl Rendered {
     pub fn leave_logging_to_pipelines(&mut self, spec: &Value) {
         self.objects.retain(|it| name_of(it) != LOGGING);
         if spec["options"]["configMaps"][LOGGING].is_object() {
-            self.unused_options.push(format!("configMaps.{LOGGING}"));
+            self.warnings
+                .push(options::names_nothing(&format!("configMaps.{LOGGING}")));
         }
     }
 }
@@ -62,7 +63,9 @@ pub fn render(
             let pod = pod_of(object);
             restrict(pod);
             place(pod, &fields["config"]);
-            registry.into_iter().for_each(|it| use_registry(pod, it));
+            if let Some(registry) = registry {
+                use_registry(pod, registry);
+            }
         }
     }
     // Pipelines has ConfigMaps of the same name in two namespaces. As under the operator, the last counts.
@@ -77,13 +80,13 @@ pub fn render(
         Component::Chain => chain(&mut objects, fields),
         Component::Result => results::configure(&mut objects, spec),
     }
-    let unused_options = options::apply(&mut objects, &fields["options"], namespace);
+    let warnings = options::apply(&mut objects, &fields["options"], namespace);
     let mut defaults = policies::defaults(component, fields, &objects);
     defaults.retain(|_, _| has_default_policies);
     Rendered {
         policies: policies::with_own(defaults, &fields["networkPolicy"], namespace),
         objects,
-        unused_options,
+        warnings,
     }
 }
 

@@ -17,7 +17,17 @@ const POD_FIELDS: [&str; 6] = [
     "topologySpreadConstraints",
 ];
 
-/// Returns the paths of the options that name no object.
+const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
+const CONTAINER_FIELDS: [&str; 5] = ["name", "resources", "env", "volumeMounts", "args"];
+
+type Change = fn(&mut Value, &Value);
+
+/// The warning for the option at `path`.
+pub fn names_nothing(path: &str) -> String {
+    format!("spec.options.{path} names nothing that this component installs")
+}
+
+/// Returns a warning for each option that has no effect.
 pub fn apply(objects: &mut Vec<Value>, options: &Value, namespace: &str) -> Vec<String> {
     let (mut options, mut unused) = (options.clone(), Vec::new());
     if options["disabled"] == true {
@@ -25,7 +35,7 @@ pub fn apply(objects: &mut Vec<Value>, options: &Value, namespace: &str) -> Vec<
     }
     drop_nulls(&mut options);
     // With the API version in which one is added, if the release has none of that name.
-    let sections: [(_, _, fn(&mut Value, &Value), _); 4] = [
+    let sections: [(_, _, Change, _); 4] = [
         (
             "configMaps",
             "ConfigMap",
@@ -45,6 +55,11 @@ pub fn apply(objects: &mut Vec<Value>, options: &Value, namespace: &str) -> Vec<
         for (name, changes) in entries(&options[section]) {
             match (named(objects, kind, name), api_version) {
                 (Some(object), _) => {
+                    unused.extend(ignored_in_pod(
+                        object,
+                        changes,
+                        &format!("{section}.{name}"),
+                    ));
                     merge_metadata(object, changes);
                     change(object, changes);
                 }
@@ -60,7 +75,7 @@ pub fn apply(objects: &mut Vec<Value>, options: &Value, namespace: &str) -> Vec<
                     );
                     objects.push(object);
                 }
-                (None, None) => unused.push(format!("{section}.{name}")),
+                (None, None) => unused.push(names_nothing(&format!("{section}.{name}"))),
             }
         }
     }
@@ -79,10 +94,39 @@ pub fn apply(objects: &mut Vec<Value>, options: &Value, namespace: &str) -> Vec<
         unused.extend(
             webhooks
                 .is_empty()
-                .then(|| format!("webhookConfigurationOptions.{name}")),
+                .then(|| names_nothing(&format!("webhookConfigurationOptions.{name}"))),
         );
     }
     unused
+}
+
+/// The warnings for what `changes` sets in the pod of `workload`, and an option cannot change.
+fn ignored_in_pod(workload: &Value, changes: &Value, path: &str) -> Vec<String> {
+    let [pod, changes] = [workload, changes].map(|it| &it["spec"]["template"]["spec"]);
+    let others = |changes: &Value, known: &[&str], path: &str| -> Vec<_> {
+        let ignored =
+            entries(changes).filter(|(field, it)| is_set(it) && !known.contains(&field.as_str()));
+        ignored
+            .map(|(field, _)| format!("spec.options.{path}.{field} cannot be changed by an option"))
+            .collect()
+    };
+    let path = format!("{path}.spec.template.spec");
+    let mut warnings = others(
+        changes,
+        &[&POD_FIELDS[..], &CONTAINER_LISTS, &["volumes"]].concat(),
+        &path,
+    );
+    for list in CONTAINER_LISTS {
+        for (index, container) in items(&changes[list]).enumerate() {
+            let path = format!("{path}.{list}[{index}]");
+            if items(&pod[list]).any(|it| it["name"] == container["name"]) {
+                warnings.extend(others(container, &CONTAINER_FIELDS, &path));
+            } else if !is_set(&container["image"]) {
+                warnings.push(format!("{}, and has no image", names_nothing(&path)));
+            }
+        }
+    }
+    warnings
 }
 
 fn merge_metadata(object: &mut Value, changes: &Value) {
@@ -119,11 +163,14 @@ fn change_workload(workload: &mut Value, changes: &Value) {
     for volume in items(&changes["volumes"]) {
         put(pod, "volumes", volume.clone());
     }
-    for list in ["initContainers", "containers"] {
+    for list in CONTAINER_LISTS {
         for changes in items(&changes[list]) {
             let found = items(&pod[list]).find(|it| it["name"] == changes["name"]);
-            let container =
-                found.map_or_else(|| changes.clone(), |it| changed(it.clone(), changes));
+            let container = match found {
+                Some(found) => changed(found.clone(), changes),
+                None if is_set(&changes["image"]) => changes.clone(),
+                None => continue,
+            };
             put(pod, list, container);
         }
     }

@@ -1,4 +1,4 @@
-//! Each component's NetworkPolicies.
+//! Each component's `NetworkPolicies`.
 
 use std::collections::BTreeMap;
 

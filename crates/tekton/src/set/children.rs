@@ -49,27 +49,31 @@ impl<'a> Builder<'a> {
     pub fn child(&mut self, entry: &Entry) -> Result<Child, Halt> {
         let (reference, mut manifest) = (&entry.reference, entry.manifest.clone());
         let kind = &reference.kind;
+        let has_our_parent = protocol::has_our_parent(self.context.instance);
+        let holds_keys = has_our_parent
+            && *kind == kinds::SECRET
+            && [kinds::SIGNING, kinds::DATABASE, kinds::CERTIFICATE].contains(&&*reference.name);
         let mut policy = Policy {
             update: match kind {
                 _ if *kind == kinds::JOB => Update::Never,
                 _ if kinds::is_workload(kind) => Update::Exclusive,
                 _ => Update::Merge,
             },
-            removal: if kinds::is_protected(kind) {
+            removal: if kinds::is_protected(kind) || holds_keys {
                 Removal::Release
             } else {
                 Removal::Delete
             },
             ownership: Ownership::Share,
             validation: Validation::Lenient,
-            link: if is_collected(reference) {
+            link: if is_collected(reference) && !holds_keys {
                 Link::BlockingController
             } else {
                 Link::None
             },
             ..Policy::default()
         };
-        let owners = self.owners(reference)?;
+        let owners = self.owners(reference)?.filter(|_| !holds_keys);
         if let Some(owners) = &owners {
             manifest["metadata"]["ownerReferences"] = owners.clone();
         }
@@ -90,6 +94,13 @@ impl<'a> Builder<'a> {
                     self.reselected.push((reference.clone(), live.uid().into()));
                     Propagation::Orphan
                 });
+            } else if has_our_parent
+                && facts.selects_other_pods_than(&manifest)
+                && !facts.owns_its_claims
+            {
+                // A release may put its version into a StatefulSet's selector. The new pods have the
+                // old ones' names, so they cannot start first, and find the same volumes.
+                policy.update = Update::Replace(Propagation::Background);
             }
         } else {
             manifest["metadata"]["annotations"][hash::ANNOTATION] = hash::of(&manifest).into();

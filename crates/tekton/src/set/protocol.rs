@@ -9,6 +9,9 @@ pub const TARGET_NAMESPACE: &str = "operator.tekton.dev/target-namespace";
 /// The value of [`HASH`] on such a set. To the operator it is outdated, so that updates it in place.
 pub const OURS: &str = "fleetward";
 
+/// The value of [`HASH`] on an operator's set whose parent is Fleetward's, but has not rewritten it yet.
+pub const TAKEN_OVER: &str = "fleetward-takeover";
+
 /// While a set has this annotation it prunes nothing: old pods in another set may need what it drops.
 pub const HOLD_PRUNING: &str = "fleetward.io/hold-pruning";
 
@@ -17,7 +20,7 @@ pub const HOLD_PRUNING: &str = "fleetward.io/hold-pruning";
 pub const ROLLED_OUT: &str = "RolledOut";
 
 pub fn has_our_parent(set: &Object) -> bool {
-    set.annotation(HASH) == Some(OURS)
+    matches!(set.annotation(HASH), Some(OURS | TAKEN_OVER))
 }
 
 pub fn holds_pruning(set: &Object) -> bool {

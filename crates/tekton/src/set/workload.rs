@@ -15,6 +15,8 @@ pub struct Facts {
     pub has_only_refused_pods: bool,
     /// Its controller reports that pods of an earlier spec are still in use.
     pub is_rolling_out: bool,
+    /// Deleting it would delete its volumes.
+    pub owns_its_claims: bool,
 }
 
 impl Facts {
@@ -28,6 +30,8 @@ impl Facts {
             selector: selector(child),
             has_only_refused_pods: is_refused && pods.iter().flatten().all(|count| *count == 0),
             is_rolling_out: has_controller && Health::of(kind, child) != Health::Healthy,
+            owns_its_claims: child["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"]
+                == "Delete",
         })
     }
 

@@ -4,9 +4,10 @@ use super::{
     common::{MAX, TEXT_MAP},
     field::{
         Field,
-        Type::{self, Bool, Group, Integer, List, Matching, OneOf, Open, Text},
+        Type::{self, Bool, Group, Integer, List, Matching, OneOf, Open},
         field,
     },
+    is_schedule,
 };
 
 const ANYTHING: Type = Open(|_| Ok(()));
@@ -29,7 +30,7 @@ pub(super) const OWN: &[Field] = &[
     ]]), "What to put on the target namespace."),
     field("pruner", Group(&[&[
         field("disabled", Bool, "Whether to delete no run, whatever a namespace asks for."),
-        field("schedule", Text, "When to delete runs, as a CronJob's schedule. Without it, only namespaces that give their own are pruned."),
+        field("schedule", Matching(is_schedule, "a schedule such as 0 3 * * *"), "When to delete runs, as a CronJob's schedule. Without it, only namespaces that give their own are pruned."),
         field("resources", List(&Matching(|it| run_kind(it).is_some(), "pipelinerun or taskrun")), "The kinds to delete.").or("pipelinerun"),
         field("keep", Integer(1, MAX), "How many runs to keep.").or("100"),
         field("keep-since", Integer(1, MAX), "In place of keep: for how many minutes to keep runs."),

@@ -9,13 +9,15 @@ mod field;
 mod kinds;
 pub mod pipeline;
 pub mod result;
+mod schedule;
 pub mod trigger;
 mod versions;
 
 pub use self::{
-    common::{LEADER_ELECTION, PERFORMANCE_FLAGS},
+    common::{LEADER_ELECTION, PERFORMANCE_FLAGS, is_dns_label},
     crd::crd,
     field::{given, values},
     kinds::Spec,
+    schedule::is_schedule,
     versions::{Version, Versions},
 };

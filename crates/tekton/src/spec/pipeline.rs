@@ -4,10 +4,15 @@ use super::{
     common::{MAX, TEXT_MAP},
     field::{
         Field,
-        Type::{Bool, Integer, OneOf, SomeOf, Text},
+        Type::{self, Bool, Integer, Matching, OneOf, SomeOf, Text},
         field,
     },
 };
+
+const YAML: Type = Matching(
+    |it| serde_saphyr::from_str::<Option<serde_json::Map<_, _>>>(it).is_ok(),
+    "a mapping in YAML",
+);
 
 #[rustfmt::skip]
 pub const FEATURE_FLAGS: &[Field] = &[
@@ -35,12 +40,12 @@ pub const FEATURE_FLAGS: &[Field] = &[
 
 #[rustfmt::skip]
 pub const DEFAULTS: &[Field] = &[
-    field("default-affinity-assistant-pod-template", Text, "The pod template of affinity assistants, as YAML."),
+    field("default-affinity-assistant-pod-template", YAML, "The pod template of affinity assistants, as YAML."),
     field("default-cloud-events-sink", Text, "Where CloudEvents go."),
     field("default-forbidden-env", Text, "The variables that a pod template may not set."),
     field("default-managed-by-label-value", Text, "The label app.kubernetes.io/managed-by of runs' pods."),
     field("default-max-matrix-combinations-count", Text, "The most combinations of a matrix."),
-    field("default-pod-template", Text, "The pod template of runs, as YAML."),
+    field("default-pod-template", YAML, "The pod template of runs, as YAML."),
     field("default-resolver-type", Text, "The resolver of a reference that names none."),
     field("default-service-account", Text, "The ServiceAccount of a run that names none."),
     field("default-task-run-workspace-binding", Text, "The binding of a workspace that a run leaves out, as YAML."),

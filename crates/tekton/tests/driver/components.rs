@@ -115,9 +115,8 @@ fn ordinals_make_a_stateful_set_with_a_bucket_for_each_replica() {
 
 #[test]
 fn options_come_last_and_what_go_writes_for_an_unset_field_changes_nothing() {
-    let container =
-        json!({ "name": CONTROLLER, "resources": {}, "args": ["-entrypoint-image=own"] });
-    let pod = json!({ "containers": [container, { "name": "extra", "image": "extra" }], "nodeSelector": { "pool": "own" } });
+    let container = json!({ "name": CONTROLLER, "resources": {}, "args": ["-entrypoint-image=own"], "image": "own" });
+    let pod = json!({ "containers": [container, { "name": "extra", "image": "extra" }, { "name": "typo" }], "nodeSelector": { "pool": "own" }, "hostNetwork": true });
     let deployment = json!({ "metadata": { "creationTimestamp": null }, "spec": { "selector": null, "strategy": {}, "template": { "spec": pod } }, "status": {} });
     let options = json!({
         "deployments": { CONTROLLER: deployment, "typo": {} },
@@ -147,9 +146,18 @@ fn options_come_last_and_what_go_writes_for_an_unset_field_changes_nothing() {
         made.all("ValidatingWebhookConfiguration").next().unwrap()["webhooks"][0]["failurePolicy"],
         "Ignore"
     );
+    assert!(pod["containers"][2].is_null());
+    let in_pod = format!("spec.options.deployments.{CONTROLLER}.spec.template.spec");
     assert_eq!(
-        cluster.readiness().message,
-        "spec.options.deployments.typo names nothing that this component installs"
+        cluster.readiness().message.split("; ").collect::<Vec<_>>(),
+        [
+            &format!("{in_pod}.hostNetwork cannot be changed by an option"),
+            &format!("{in_pod}.containers[0].image cannot be changed by an option"),
+            &format!(
+                "{in_pod}.containers[2] names nothing that this component installs, and has no image"
+            ),
+            "spec.options.deployments.typo names nothing that this component installs"
+        ]
     );
 }
 
@@ -328,6 +336,16 @@ fn an_invalid_spec_names_its_field_and_makes_nothing() {
             "TektonConfig",
             json!({ "pruner": { "keep": 1, "keep-since": 1 } }),
             "spec.pruner.keep-since: cannot",
+        ),
+        (
+            "TektonConfig",
+            json!({ "pruner": { "schedule": "61 3 * * *" } }),
+            "spec.pruner.schedule: must be a schedule",
+        ),
+        (
+            "TektonPipeline",
+            json!({ "default-pod-template": "nodeSelector: [a" }),
+            "spec.default-pod-template: must be a mapping in YAML",
         ),
         (
             "TektonConfig",

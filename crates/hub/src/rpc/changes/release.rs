@@ -20,7 +20,7 @@ pub(crate) async fn release(
 ) -> Result<v1::ReleaseResponse, Status> {
     // Parents go before their children, so that none waits for a child that nobody serves.
     let mut scopes = call.scopes(dry_run)?;
-    for kinds in scopes.chunk_by_mut(|a, b| a.has_driver_of(b)) {
+    for kinds in scopes.chunk_by_mut(Scope::has_driver_of) {
         kinds.reverse();
     }
     let results = in_turn(&scopes, Scope::release).await;

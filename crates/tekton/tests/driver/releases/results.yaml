@@ -33,9 +33,9 @@ kind: StatefulSet
 metadata: { name: tekton-results-postgres, namespace: tekton-pipelines }
 spec:
   replicas: 1
-  selector: { matchLabels: { app.kubernetes.io/name: tekton-results-postgres } }
+  selector: { matchLabels: { app.kubernetes.io/name: tekton-results-postgres, app.kubernetes.io/version: vVERSION } }
   template:
-    metadata: { labels: { app.kubernetes.io/name: tekton-results-postgres } }
+    metadata: { labels: { app.kubernetes.io/name: tekton-results-postgres, app.kubernetes.io/version: vVERSION } }
     spec:
       containers:
         - name: postgres
