@@ -40,9 +40,8 @@ fn describe(kind: &str) -> (&'static str, bool) {
         "ChartRelease" | "FleetRollout" | "ManifestSet" => ("fleetward.io/v1alpha1", true),
         "PodDisruptionBudget" => ("policy/v1", true),
         "Instance" | "Operator" | "OperatorVersion" => ("kudo.dev/v1beta1", true),
-        "TektonChain" | "TektonConfig" | "TektonInstallerSet" | "TektonPipeline" => {
-            ("operator.tekton.dev/v1alpha1", false)
-        }
+        "TektonChain" | "TektonConfig" | "TektonInstallerSet" | "TektonPipeline"
+        | "TektonResult" => ("operator.tekton.dev/v1alpha1", false),
         "Elasticsearch" => ("logging.openshift.io", true),
         "Kafka" | "KafkaNodePool" | "KafkaUser" => ("kafka.strimzi.io/v1beta2", true),
         "Route" => ("route.openshift.io", true),

@@ -157,7 +157,7 @@ async fn until_data_has_no_owner(space: &Space) {
 
 #[tokio::test]
 async fn what_holds_data_loses_its_owners_even_if_the_takeover_is_held_up() {
-    let mut fleet = Fleet::over(vec![Member::pooled("east").await]);
+    let mut fleet = Fleet::over(vec![Member::dedicated("east").await]);
     let mirror = mirror(&mut fleet, &[]).await;
     let space = fleet.members[0].space(NAMESPACE);
     as_the_operator(&space).await;

@@ -1,6 +1,6 @@
 //! Runs one cluster's [`SlotAssigner`] against the real API server, and publishes how things stand.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 
 use fleetward_cluster::{
     Change,
@@ -35,8 +35,9 @@ use crate::{
 };
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
-/// How often the ledger is read, to notice an outage or that someone has changed it.
-const REFRESH_INTERVAL: Duration = Duration::from_secs(10);
+/// How often the ledger is read, to notice an outage or that someone has changed it. It varies, or a
+/// thousand clusters that were added at once would hold up the hub at once.
+const REFRESH_INTERVAL: Range<Duration> = Duration::from_secs(7)..Duration::from_secs(13);
 /// The same, while a worker says that it cannot reach the cluster.
 const SUSPICIOUS_INTERVAL: Duration = Duration::from_secs(1);
 const ACK_CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -95,6 +96,7 @@ struct ClusterTask {
     /// Revocations in clusters that the name stood for earlier.
     abandoning: JoinSet<()>,
     refreshed_at: Instant,
+    refresh_after: Duration,
     /// Set once the cluster has been removed from the fleet.
     leave_by: Option<Instant>,
 }
@@ -131,6 +133,7 @@ pub(crate) fn start(
         subtasks: JoinSet::new(),
         abandoning: JoinSet::new(),
         refreshed_at: Instant::now(),
+        refresh_after: rand::random_range(REFRESH_INTERVAL),
         leave_by: None,
     };
     task.run()
@@ -213,7 +216,7 @@ impl ClusterTask {
             self.connect();
         }
         if now >= self.refreshed_at + self.refresh_interval() {
-            self.refreshed_at = now;
+            (self.refreshed_at, self.refresh_after) = (now, rand::random_range(REFRESH_INTERVAL));
             self.assigner.refresh();
         }
         // The assigner needs the holdings of every worker that it takes for connected. They are sent
@@ -242,7 +245,7 @@ impl ClusterTask {
         if self.unreachable.need_proof() {
             SUSPICIOUS_INTERVAL
         } else {
-            REFRESH_INTERVAL
+            self.refresh_after
         }
     }
 
