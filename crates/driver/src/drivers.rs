@@ -14,9 +14,6 @@ use serde_json::Value;
 
 use crate::{Driver, Health, Instance, KindInfo, Observer, Operator, Record, marks::Owner};
 
-/// What the hub's flags tell drivers, by names that the drivers choose.
-pub type DriverSettings = Arc<BTreeMap<String, String>>;
-
 /// One kind of instance.
 pub struct Kind {
     /// The facts about it.

@@ -63,7 +63,7 @@ pub use confinement::{Allowances, EDITABLE_KINDS, EDITORS_RIGHTS, MAX_CHILDREN, 
 pub use context::{Amendment, Context};
 pub use desired::{Desired, Prune};
 pub use driver::{Driver, KindInfo, Operator, PlanProgress, Unfinished, Upgrades};
-pub use drivers::{DriverSettings, Drivers, Kind};
+pub use drivers::{Drivers, Kind};
 pub use environment::is_same_environment;
 pub use fleetward_model::{
     Cause, Command, Exit, FIELD_MANAGER, GroupKind, NAMESPACE, Object, ObjectRef, Propagation,
@@ -82,4 +82,5 @@ pub use query::Query;
 pub use readiness::{Blocker, Event, Readiness, Warning, sum_up};
 pub use record::Record;
 pub use secrets::Secrets;
+pub use snapshot::DriverSettings;
 pub use stage::{Completion, Stage};

@@ -12,7 +12,7 @@ use fleetward_model::{
 };
 
 use crate::{
-    DriverSettings, MetadataMatches, MetadataQuery, Observed, Query, Readiness, action::Action,
+    MetadataMatches, MetadataQuery, Observed, Query, Readiness, action::Action,
     confinement::Confinement, memo::Memo,
 };
 
@@ -54,6 +54,9 @@ impl Lookup {
         }
     }
 }
+
+/// What the hub's flags tell drivers, by names that the drivers choose.
+pub type DriverSettings = Arc<BTreeMap<String, String>>;
 
 /// All that one reconcile has learnt of the cluster.
 #[derive(Debug, Default)]

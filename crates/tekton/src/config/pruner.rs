@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleetward_driver::{
-    Child, Context, Desired, Halt, MetadataMatch, MetadataQuery, ObjectRef, Propagation, digest,
+    Child, Context, Desired, Halt, MetadataMatch, MetadataQuery, Propagation, digest,
 };
 use serde_json::{Value, json};
 
@@ -81,7 +81,11 @@ pub fn plan(context: &Context<'_>, target: &str, spec: &Value) -> Result<Pruner,
     ]);
     let default = settings["schedule"].as_str().unwrap_or_default();
     let mut schedules = BTreeMap::<_, Vec<_>>::new();
-    for (ObjectRef { name, .. }, namespace) in context.metadata_query(query)? {
+    // The target may have yet to be made.
+    let mut namespaces = BTreeMap::from([(target, None)]);
+    let found = context.metadata_query(query)?.iter();
+    namespaces.extend(found.map(|(it, metadata)| (&*it.name, Some(metadata))));
+    for (name, namespace) in namespaces {
         let schedule = annotation(namespace, SCHEDULE).unwrap_or_else(|| default.into());
         if is_systems(name)
             || schedule.is_empty()
@@ -132,12 +136,18 @@ fn is_systems(namespace: &str) -> bool {
         || others.contains(&namespace)
 }
 
-fn annotation(namespace: &MetadataMatch, key: &str) -> Option<String> {
-    namespace.annotation(key).map(|it| it.trim().to_lowercase())
+fn annotation(namespace: Option<&MetadataMatch>, key: &str) -> Option<String> {
+    namespace?
+        .annotation(key)
+        .map(|it| it.trim().to_lowercase())
 }
 
 /// The script's argument for one namespace. Only numbers and known words of its annotations reach it.
-fn argument(name: &str, namespace: &MetadataMatch, settings: &Value) -> Result<String, String> {
+fn argument(
+    name: &str,
+    namespace: Option<&MetadataMatch>,
+    settings: &Value,
+) -> Result<String, String> {
     let strategy = annotation(namespace, STRATEGY).unwrap_or_default();
     let keep_since = settings["keep-since"].as_u64();
     let keep = settings["keep"]
