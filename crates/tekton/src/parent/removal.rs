@@ -6,6 +6,7 @@ use fleetward_driver::{
 use fleetward_manifests::store;
 use serde_json::{Value, json};
 
+use super::sets::is_static;
 use crate::kinds::{self, Component, OPERAND};
 
 /// Whether `child` holds nothing that could not be made again.
@@ -94,7 +95,7 @@ pub fn finalize(
     // The others need Pipelines to their end, and webhooks that outlast their pods refuse every run.
     let is_last = |it: &ObjectRef| {
         *it == Component::Pipeline.instance()
-            || (it.kind == kinds::SET.kind && !it.name.contains("-static-"))
+            || (it.kind == kinds::SET.kind && !is_static(&it.name))
     };
     let rank = |it: &ObjectRef| is_disposable(it).then(|| is_last(it).into());
     let mut desired = Desired::after_deletion_in_order(context, rank, is_disposable)?;

@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 
 use crate::{
     kinds::SET,
-    set::protocol::{HASH, HOLD_PRUNING, OURS, ROLLED_OUT, TAKEN_OVER, TARGET_NAMESPACE},
+    set::protocol::{
+        HASH, HOLD_PRUNING, OURS, ROLLED_OUT, TAKEN_OVER, TARGET_NAMESPACE, is_from_our_parent,
+    },
 };
 
 const CREATED_BY: &str = "operator.tekton.dev/created-by";
@@ -42,6 +44,11 @@ impl Wanted {
             manifests,
         }
     }
+}
+
+/// Of the two sets with the type `main`, whether `name` is the one without workloads.
+pub fn is_static(name: &str) -> bool {
+    name.contains("-static-")
 }
 
 /// The sets that a parent of this kind has made, of the types that Fleetward makes too.
@@ -82,7 +89,7 @@ impl<'a> Existing<'a> {
         desired: &mut Desired,
     ) -> Result<(), Halt> {
         for (name, set) in &self.0 {
-            if !matches!(set.annotation(HASH), Some(OURS | TAKEN_OVER))
+            if !is_from_our_parent(set.annotation(HASH))
                 && let Some(set) = context.read(name)?
             {
                 let live = json!({ "metadata": set.metadata });
@@ -104,7 +111,6 @@ impl<'a> Existing<'a> {
         namespace: &str,
         holds_pruning: bool,
     ) -> Child {
-        let is_static = |name: &str| name.contains("-static-");
         let fitting = self.0.iter().filter(|(name, set)| {
             set.label(TYPE) == Some(&wanted.kind)
                 && is_static(&name.name) == is_static(&wanted.prefix)

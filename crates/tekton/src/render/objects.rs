@@ -2,7 +2,7 @@
 //!
 //! Indexing assumes their shapes, which [`check_shape`] and the spec's checks have made sure of.
 
-use fleetward_driver::{Child, Invalid, decode};
+use fleetward_driver::{Child, Invalid};
 use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},
     autoscaling::v2::HorizontalPodAutoscaler,
@@ -10,18 +10,17 @@ use k8s_openapi::api::{
 };
 use serde_json::Value;
 
+use crate::spec::is_a;
+
 /// Whether `object` can be edited here.
 pub fn check_shape(object: &Value) -> Result<(), Invalid> {
-    let decoded = match &*Child::reference_in(object)?.kind.kind {
-        "ConfigMap" => decode::<ConfigMap>(&object.to_string()).map(drop),
-        "Deployment" => decode::<Deployment>(&object.to_string()).map(drop),
-        "StatefulSet" => decode::<StatefulSet>(&object.to_string()).map(drop),
-        "HorizontalPodAutoscaler" => {
-            decode::<HorizontalPodAutoscaler>(&object.to_string()).map(drop)
-        }
+    match &*Child::reference_in(object)?.kind.kind {
+        "ConfigMap" => is_a::<ConfigMap>(object),
+        "Deployment" => is_a::<Deployment>(object),
+        "StatefulSet" => is_a::<StatefulSet>(object),
+        "HorizontalPodAutoscaler" => is_a::<HorizontalPodAutoscaler>(object),
         _ => Ok(()),
-    };
-    decoded.map_err(|it| Invalid::new(it.field, it.problem))
+    }
 }
 
 pub fn name_of(object: &Value) -> &str {

@@ -19,8 +19,13 @@ pub const HOLD_PRUNING: &str = "fleetward.io/hold-pruning";
 /// less: old pods are enough for that.
 pub const ROLLED_OUT: &str = "RolledOut";
 
+/// Whether a set with this [`HASH`] has a parent of Fleetward's.
+pub fn is_from_our_parent(hash: Option<&str>) -> bool {
+    matches!(hash, Some(OURS | TAKEN_OVER))
+}
+
 pub fn has_our_parent(set: &Object) -> bool {
-    matches!(set.annotation(HASH), Some(OURS | TAKEN_OVER))
+    is_from_our_parent(set.annotation(HASH))
 }
 
 pub fn holds_pruning(set: &Object) -> bool {

@@ -44,7 +44,7 @@ pub const fn field(name: &'static str, holds: Type, about: &'static str) -> Fiel
     }
 }
 
-/// For [`Type::Open`]: the object must be a `T`.
+/// The object must be a `T`.
 pub fn is_a<T: DeserializeOwned>(object: &Value) -> Result<(), Invalid> {
     let decoded = decode::<T>(&object.to_string());
     decoded

@@ -16,7 +16,7 @@ mod versions;
 pub use self::{
     common::{LEADER_ELECTION, PERFORMANCE_FLAGS, is_dns_label},
     crd::crd,
-    field::{given, values},
+    field::{given, is_a, values},
     kinds::Spec,
     schedule::is_schedule,
     versions::{Version, Versions},
