@@ -1,7 +1,7 @@
 //! Bounds the connections that a process has accepted, so that they never use up its descriptors.
 //!
-//! Past the bound, a new connection closes the one that has shown the least of who it is. So a
-//! flood of connections displaces only its own, and callers and probes still get in.
+//! Past the bound, a new connection closes the oldest that has not shown who it is. So a flood of
+//! connections displaces only its own, and callers and probes still get in.
 
 use std::{
     collections::BTreeMap,
@@ -50,7 +50,7 @@ static SOCKETS: LazyLock<Sockets> = LazyLock::new(|| {
     }
 });
 
-/// What a connection has shown of who it is. The lowest is closed first.
+/// What a connection has shown of who it is.
 #[derive(Clone, Copy)]
 pub(crate) enum Priority {
     Silent,
@@ -100,7 +100,10 @@ impl Sockets {
     fn add(&self, place: Arc<Place>) -> u64 {
         let (latest, open) = &mut *self.open.lock();
         if open.len() >= self.bound {
-            let least = (open.iter().map(|(serial, it)| (it.priority(), *serial)))
+            // Every connection is silent at first. Were those to go first, a flood that says
+            // anything at all would have each newcomer closed by the next.
+            let rank = |it: &Place| it.priority().max(Priority::Anonymous as u8);
+            let least = (open.iter().map(|(serial, it)| (rank(it), *serial)))
                 .min()
                 .filter(|(priority, _)| *priority < Priority::Worker as u8);
             if let Some(least) = least.and_then(|(_, serial)| open.remove(&serial)) {
@@ -202,5 +205,31 @@ impl AsyncWrite for Socket {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newcomer_outlasts_a_flood_that_has_sent_requests_and_a_caller_outlasts_both() {
+        let sockets = Sockets {
+            bound: 4,
+            descriptors: Semaphore::new(0),
+            open: Mutex::default(),
+        };
+        let open = |priority| {
+            let place = Arc::<Place>::default();
+            sockets.add(place.clone());
+            place.raise(priority);
+            place
+        };
+        let (flood, newcomer) = (Priority::Anonymous, Priority::Silent);
+        let places = [Priority::Caller, flood, flood, newcomer, flood, flood].map(open);
+        assert_eq!(
+            places.map(|it| it.displaced.is_cancelled()),
+            [false, true, true, false, false, false]
+        );
     }
 }
