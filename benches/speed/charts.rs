@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use crate::{
     common::print_table,
-    rig::{Rig, WORKER, metric, resident_mebibytes, until_ready},
+    rig::{Rig, SETTLING, WORKER, metric, resident_mebibytes, until_ready},
     support::{
         charts::{APP, Helm, Repository},
         objects::declared,
@@ -50,7 +50,7 @@ pub async fn measure(count: usize) {
     let mut sizes = Vec::new();
     for range in [TIMED..TIMED + count, TIMED + count..TIMED + 2 * count] {
         create(&rig, &chart, range).await;
-        sleep(Duration::from_secs(10)).await;
+        sleep(SETTLING).await;
         sizes.push(resident_mebibytes(&rig.fleet, WORKER).await);
     }
     drop(rig);

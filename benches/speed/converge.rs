@@ -4,11 +4,16 @@
 use std::collections::BTreeMap;
 
 use fleetward_sandbox::AuditEntry;
+use jiff::Timestamp;
+use tokio::time::sleep;
 
 use crate::{
     bare::{self, Finish},
     common::print_table,
-    rig::{Rig, WORKER, cpu_seconds, resident_mebibytes, seconds_of},
+    rig::{
+        Rig, SETTLING, WORKER, cpu_seconds, peak_mebibytes, resident_mebibytes, seconds_of,
+        until_ready,
+    },
     support::audit::account,
     workload::{Workload, resource_of},
 };
@@ -46,6 +51,51 @@ pub async fn against_bare_client(count: usize) {
             "Writes for each instance",
         ],
         &rows,
+    );
+}
+
+/// The same for sets, with a clock that starts before the hub and the worker do.
+pub async fn from_start(count: usize) {
+    let (workload, mut rig) = (Workload::Set, bare::without_hub().await);
+    rig.create(workload, 0..count).await;
+    let start = Timestamp::now();
+    rig.fleet.start_hub(&[]);
+    rig.fleet.start_worker(WORKER);
+    until_ready(&rig.fleet, count).await;
+    let writes = rig.writes_since(start);
+    let since_start = |time: Option<Timestamp>| time.unwrap().duration_since(start).as_secs_f64();
+    let ours = since_start(writes.iter().map(|it| it.completed).max());
+    let first = since_start(
+        writes
+            .iter()
+            .find(|it| account(it).is_some())
+            .map(|it| it.received),
+    );
+    let [hub, worker] = ["hub", WORKER].map(|it| peak_mebibytes(&rig.fleet, it));
+    let finish = Finish::of(&rig, workload).await;
+    drop(rig);
+
+    let concurrency = bare::best_concurrency(workload, count, &finish).await;
+    let rig = bare::without_hub().await;
+    let limit = bare::install(&rig, workload, 0..count, &finish, concurrency).await;
+    let rows = [
+        ["Until the worker's first write", &format!("{first:.2} s")],
+        ["Until all are ready", &format!("{ours:.1} s")],
+        [
+            "The bare client",
+            &format!("{limit:.1} s, {concurrency} at once"),
+        ],
+        ["Ratio", &format!("{:.2}", ours / limit)],
+        [
+            "Memory at the peak",
+            &format!("{hub:.1} MiB for the hub, {worker:.1} MiB for the worker"),
+        ],
+    ];
+    let caption = format!("{count} sets exist before the hub and the worker start.");
+    print_table(
+        &caption,
+        ["What", "Measured"],
+        &rows.map(|row| row.map(String::from)),
     );
 }
 
@@ -103,6 +153,7 @@ impl Run {
         rig.create(workload, 0..count).await;
         let seconds = seconds_of(&rig.converge(count).await);
         let cpu_seconds = cpu_seconds(&rig.fleet, WORKER);
+        sleep(SETTLING).await;
         let mebibytes = resident_mebibytes(&rig.fleet, WORKER).await;
         let finish = Finish::of(&rig, workload).await;
         drop(rig);

@@ -25,9 +25,9 @@ mod spread;
 mod support;
 mod workload;
 
-const EXPERIMENTS: [&str; 10] = [
-    "converge", "settled", "growth", "workers", "clusters", "fairness", "hub", "page", "rollout",
-    "charts",
+const EXPERIMENTS: [&str; 11] = [
+    "converge", "start", "settled", "growth", "workers", "clusters", "fairness", "hub", "page",
+    "rollout", "charts",
 ];
 
 #[tokio::main]
@@ -45,6 +45,7 @@ async fn main() {
     for experiment in chosen {
         match experiment {
             "converge" => converge::against_bare_client(instances).await,
+            "start" => converge::from_start(instances * 3 / 10).await,
             "settled" => settled::measure(instances).await,
             "growth" => converge::growth(instances / 2, instances * 5).await,
             "workers" => spread::over_workers(instances).await,

@@ -20,6 +20,9 @@ use crate::{
 };
 
 pub const WORKER: &str = "w1";
+/// After new instances, the hub weighs loads within 5 s and the allocator gives memory back within 10 s.
+/// The time is fixed, since waiting for either to end would assume the result.
+pub const SETTLING: Duration = Duration::from_secs(15);
 const CONCURRENT_CREATIONS: usize = 16;
 
 pub struct Rig {
@@ -147,6 +150,19 @@ pub async fn resident_mebibytes(fleet: &Fleet, process: &str) -> f64 {
         &fleet.process(process).pid().to_string(),
     ]);
     run(ps).await.stdout.trim().parse::<f64>().unwrap() / 1024.0
+}
+
+/// The most that a process has had resident. It needs Linux.
+pub fn peak_mebibytes(fleet: &Fleet, process: &str) -> f64 {
+    let status =
+        fs::read_to_string(format!("/proc/{}/status", fleet.process(process).pid())).unwrap();
+    let (_, peak) = status.split_once("VmHWM:").unwrap();
+    peak.split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<f64>()
+        .unwrap()
+        / 1024.0
 }
 
 /// The sum of a process's series of the metric `name`.

@@ -30,6 +30,11 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use commands::Command;
 
+/// Unlike the system's allocator, it gives back the memory of a busy spell. A debug build of it is slow.
+#[cfg(not(debug_assertions))]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 const VERSION: &str = env!("FLEETWARD_BUILD_VERSION");
 
 #[cfg(feature = "demo")]

@@ -39,7 +39,7 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [fleetward-worker]
-    verbs: [create, patch, escalate, bind, delete]
+    verbs: [list, watch, create, patch, escalate, bind, delete]
   # A binding for each worker. Their names are random.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
@@ -141,7 +141,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [fleetward-ledger]
-    verbs: [get, patch, delete]
+    verbs: [get, list, watch, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

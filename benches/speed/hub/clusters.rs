@@ -37,10 +37,13 @@ use super::{
 
 const FLEETWARD_API: &str = "apis/fleetward.io/v1alpha1/";
 const BINDINGS: &str = "apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
-const WATCH_TIME: Duration = Duration::from_secs(30);
+const BOOKMARK_INTERVAL: Duration = Duration::from_mins(1);
 const PAGE_SIZE: usize = 250;
-const LISTS: [&str; 4] = [
+const LISTS: [&str; 7] = [
+    "chartreleases",
     "clusterrolebindings",
+    "clusterroles",
+    "configmaps",
     "instances",
     "rolebindings",
     "serviceaccounts",
@@ -150,6 +153,7 @@ async fn answer(
     let body = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
     let (number, path) = head.uri.path()[1..].split_once('/').unwrap();
     let cluster = number.parse().unwrap();
+    clusters.journal.note_request();
     if head.method != Method::GET {
         let resource = resource(path).into();
         clusters.journal.note_write(Write {
@@ -210,10 +214,10 @@ impl Cluster {
         }
     }
 
-    /// The lines of a watch. Only sets have events.
+    /// The lines of a watch. Only sets have events, and every watch has bookmarks, as a real one does.
     fn watch(&mut self, request: &Parts, path: &str) -> BoxStream<'static, String> {
-        let events = if path.starts_with(FLEETWARD_API) {
-            let since = parameter(request, "resourceVersion").unwrap();
+        let since = parameter(request, "resourceVersion").unwrap();
+        let events = if path.starts_with(FLEETWARD_API) && path.ends_with("manifestsets") {
             self.sets
                 .watch(since.parse().unwrap())
                 .map(|it| it.event())
@@ -221,13 +225,24 @@ impl Cluster {
         } else {
             stream::pending().boxed()
         };
-        events.take_until(sleep(WATCH_TIME)).boxed()
+        let bookmark =
+            json!({ "type": "BOOKMARK", "object": { "metadata": { "resourceVersion": since } } });
+        let bookmarks = stream::repeat(format!("{bookmark}\n")).then(async |line| {
+            sleep(BOOKMARK_INTERVAL).await;
+            line
+        });
+        let term = parameter(request, "timeoutSeconds")
+            .unwrap()
+            .parse()
+            .unwrap();
+        let lines = stream::select(events, bookmarks);
+        lines.take_until(sleep(Duration::from_secs(term))).boxed()
     }
 
     fn answer(&mut self, request: &Parts, path: &str, body: Value) -> Result<Value, StatusCode> {
         match path.strip_prefix(FLEETWARD_API) {
-            Some(path) => self.sets.answer(&request.method, path, &body),
-            None => self
+            Some(path) if path != "chartreleases" => self.sets.answer(&request.method, path, &body),
+            _ => self
                 .answer_other(request, path, body)
                 .ok_or(StatusCode::NOT_FOUND),
         }

@@ -22,6 +22,8 @@ pub struct Report {
 
 #[derive(Default)]
 pub struct Entries {
+    /// Of any kind.
+    pub requests: usize,
     pub writes: Vec<Write>,
     pub reports: Vec<Report>,
 }
@@ -30,6 +32,10 @@ pub struct Entries {
 pub struct Journal(Mutex<Entries>);
 
 impl Journal {
+    pub fn note_request(&self) {
+        self.0.lock().unwrap().requests += 1;
+    }
+
     pub fn note_write(&self, write: Write) {
         self.0.lock().unwrap().writes.push(write);
     }

@@ -16,7 +16,9 @@ use tokio_util::task::AbortOnDropHandle;
 use self::{clusters::Clusters, workers::Worker};
 use crate::{
     common::print_table,
-    rig::{cpu_seconds, metric, percentile, resident_mebibytes, until_ready},
+    rig::{
+        SETTLING, cpu_seconds, metric, peak_mebibytes, percentile, resident_mebibytes, until_ready,
+    },
     support::{Fleet, until},
 };
 
@@ -24,8 +26,8 @@ const HUB: &str = "hub";
 const WORKERS: usize = 50;
 const CALLS: usize = 200;
 const JOINS: usize = 5;
-/// Long enough for every ledger to be read three times, and every watch to be renewed.
-const REST: Duration = Duration::from_secs(30);
+/// Long enough for every cluster to be checked twice, and for every watch to get a bookmark.
+const REST: Duration = Duration::from_secs(90);
 
 /// A hub that has placed a simulated fleet, and shows all of it as ready.
 struct Simulation {
@@ -100,8 +102,12 @@ pub async fn measure(clusters: usize) {
     let mut simulation = Simulation::start(clusters, &[]).await;
     let (instances, startup) = (simulation.instances, simulation.startup);
     let fleet = &simulation.fleet;
+    sleep(SETTLING).await;
+    simulation.clusters.journal.take();
     let cpu = cpu_seconds(fleet, HUB);
     sleep(REST).await;
+    let requests = simulation.clusters.journal.take().requests as f64 / clusters as f64;
+    let memory = resident_mebibytes(fleet, HUB).await;
     let load = (cpu_seconds(fleet, HUB) - cpu) / REST.as_secs_f64() * 100.0;
     let status = time_status(fleet).await;
 
@@ -126,14 +132,16 @@ pub async fn measure(clusters: usize) {
             "From its start until all show as ready",
             &format!("{startup:.1?}"),
         ],
+        ["Memory at rest", &format!("{memory:.0} MiB")],
         [
-            "Memory, after all of the below",
-            &format!(
-                "{:.0} MiB",
-                resident_mebibytes(&simulation.fleet, HUB).await
-            ),
+            "Memory at the peak",
+            &format!("{:.0} MiB", peak_mebibytes(&simulation.fleet, HUB)),
         ],
-        ["CPU at rest", &format!("{load:.1}% of a core")],
+        ["CPU at rest", &format!("{load:.2}% of a core")],
+        [
+            "Requests to a cluster at rest",
+            &format!("{:.2} a minute", requests * 60.0 / REST.as_secs_f64()),
+        ],
         ["`GetStatus`", &status],
         [
             "A placement, as workers join",

@@ -188,7 +188,7 @@ impl Check {
         ledger::read(&api, fleet).await?;
 
         // Making an account for the purpose would be a change, and one that a hub would undo.
-        let accounts = Accounts::new(api, fleet.clone(), Vec::new());
+        let accounts = Accounts::new(api, fleet.clone(), [].into());
         let listed = accounts.list().await?;
         let token = match listed.iter().find(|(_, is_bound)| **is_bound) {
             Some((account, _)) => accounts.issue_token(account).await?,

@@ -4,6 +4,7 @@ use std::{error::Error, io, time::Duration};
 
 use fleetward_model::{ApiError, Cause};
 use kube::{client::AuthError, core::Status};
+use tower::BoxError;
 
 use crate::tls::explain;
 
@@ -81,6 +82,11 @@ pub(crate) fn cause_of_error(error: kube::Error) -> Cause {
         kube::Error::Api(status) => cause_of_status(*status),
         other => Cause::Unreachable(describe(&other)),
     }
+}
+
+/// A request that got no whole answer.
+pub(crate) fn unanswered(error: impl Into<BoxError>) -> Cause {
+    Cause::Unreachable(describe(&*error.into()))
 }
 
 /// The innermost cause of `error`, which is the one that says something.

@@ -1,10 +1,11 @@
 //! Stores a cluster's ledger in a ConfigMap, by compare-and-swap.
 
-use fleetward_model::{ApiError, FleetName, NAMESPACE, Object, Patch};
+use fleetward_model::{ApiError, FleetName, NAMESPACE, Object, Patch, Scope};
 use fleetward_sharding::ownership::{Ledger, LedgerError, Version};
+use futures::stream::BoxStream;
 use serde_json::{Value, json};
 
-use crate::{ApiServer, resources::CONFIG_MAPS};
+use crate::{ApiServer, Change, resources::CONFIG_MAPS};
 
 pub(crate) const NAME: &str = "fleetward-ledger";
 const KEY: &str = "ledger.json";
@@ -31,6 +32,11 @@ pub async fn read(
     let content: Value = object.decode().unwrap_or_default();
     let ledger = Ledger::decode(content["data"][KEY].as_str().unwrap_or_default(), fleet)?;
     Ok(Some((ledger, version(&object))))
+}
+
+/// Follows the ledger's metadata.
+pub fn watch(api: &ApiServer) -> BoxStream<'static, Change> {
+    api.watch(CONFIG_MAPS, Scope::metadata_of(Some(NAMESPACE), NAME))
 }
 
 /// Writes the ledger if it is still at the version `over` or, with none, does not exist.

@@ -19,7 +19,7 @@ mod transport;
 pub mod uninstall;
 pub mod webhooks;
 
-pub use api_server::{ApiServer, Change};
+pub use api_server::{ApiServer, Change, Page};
 pub use discovery::Discovery;
 pub use requests::Requests;
 pub use resources::TOKEN_REVIEWS;

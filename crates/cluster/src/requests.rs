@@ -15,7 +15,8 @@ const DURATION: Metric = Metric::new(
     "How long the API server took to answer, watches and their lists aside.",
 );
 
-type ByVerbAndCode = BTreeMap<(&'static str, Option<StatusCode>), u64>;
+/// A few for each resource, for which a tree would be mostly unused room.
+type ByVerbAndCode = Vec<((&'static str, Option<StatusCode>), u64)>;
 
 /// What a client and its clones have asked. Only resources that the cluster serves are asked for,
 /// which bounds it.
@@ -28,9 +29,10 @@ pub struct Requests {
 impl Requests {
     pub(crate) fn count(&self, verb: &'static str, resource: &str, code: Option<StatusCode>) {
         let mut by_resource = self.by_resource.lock();
-        match by_resource.get_mut(resource) {
-            Some(counts) => *counts.entry((verb, code)).or_default() += 1,
-            None => drop(by_resource.insert(resource.into(), [((verb, code), 1)].into())),
+        let counts = by_resource.entry(resource.into()).or_default();
+        match counts.iter_mut().find(|it| it.0 == (verb, code)) {
+            Some((_, count)) => *count += 1,
+            None => counts.push(((verb, code), 1)),
         }
     }
 

@@ -22,7 +22,7 @@ use crate::{
     resources::{CLUSTER_ROLES, CONFIG_MAPS},
 };
 
-/// A hub checks the workers' role every 10 s.
+/// A hub that may not watch the workers' role reads it every 7 to 13 s.
 const HUB_PATIENCE: Duration = Duration::from_secs(15);
 /// How often an edit may lose its race against someone else's.
 const MAX_ATTEMPTS: usize = 5;
@@ -82,7 +82,7 @@ impl Uninstall<'_> {
         }
 
         // Workers outlive their hub, and would put the finalizers back.
-        let accounts = Accounts::new(api.clone(), self.fleet.clone(), self.rules.clone());
+        let accounts = Accounts::new(api.clone(), self.fleet.clone(), self.rules.clone().into());
         let (names, tokens) = (accounts.list().await?, RevocationTokens::default());
         if !self.dry_run {
             try_join_all(names.keys().map(|name| accounts.revoke(name, &tokens))).await?;

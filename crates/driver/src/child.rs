@@ -1,6 +1,6 @@
 //! A child: an object that an instance asks for, and the rules for keeping it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use fleetward_model::{GroupKind, ObjectRef, Resource, digest, to_json};
@@ -20,7 +20,7 @@ pub fn is_volume(kind: &GroupKind) -> bool {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Child {
     reference: ObjectRef,
-    manifest: Value,
+    manifest: Arc<Value>,
     policy: Policy,
     /// An autoscaler has its replica count, so the manifest's is neither compared nor applied.
     pub is_autoscaled: bool,
@@ -34,7 +34,7 @@ impl Child {
     pub fn new(manifest: Value) -> Result<Self, Invalid> {
         let child = Self {
             reference: Self::reference_in(&manifest)?,
-            manifest,
+            manifest: manifest.into(),
             policy: Policy::default(),
             is_autoscaled: false,
         };
@@ -136,7 +136,7 @@ impl Child {
 
     /// The manifest as it is applied for `owner`, but for its initial field, and its hash.
     pub fn stamp(&self, owner: &Instance) -> Stamped {
-        let mut manifest = self.manifest.clone();
+        let mut manifest = Value::clone(&self.manifest);
         if let (Some(field), Some(fields)) = (self.policy.initial, manifest.as_object_mut()) {
             fields.remove(field);
         }

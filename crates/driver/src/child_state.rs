@@ -135,7 +135,7 @@ pub(crate) fn of(context: &Context<'_>, child: &Child) -> Result<Judged, Halt> {
 /// The live object. No watch of children shows one without our label going, so that is an input.
 fn present<'a>(context: &Context<'a>, reference: &ObjectRef) -> Result<Option<&'a Observed>, Halt> {
     let live = context.live(reference);
-    let goes_unseen = live.is_some_and(|live| live.terminating && !live.labelled);
+    let goes_unseen = live.is_some_and(|live| live.terminating && live.slot.is_none());
     let has_gone = goes_unseen && context.input(reference.clone())?.is_none();
     Ok(live.filter(|_| !has_gone))
 }
@@ -156,7 +156,7 @@ fn state_of_own(context: &Context<'_>, child: &Child, live: &Observed) -> Result
     let difference = match policy.update == Update::Never {
         _ if just_applied => Difference::None,
         // Without its label no watch shows it, so only a forced resync would see it.
-        true if !live.labelled || live.proof != Proof::Named => Difference::Drifted,
+        true if live.slot.is_none() || live.proof != Proof::Named => Difference::Drifted,
         true => Difference::None,
         false => live.difference(child, &stamped),
     };

@@ -1,6 +1,6 @@
 //! An instance, as a driver sees it.
 
-use std::ops::Deref;
+use std::{ops::Deref, sync::Arc};
 
 use fleetward_model::{Object, ObjectRef, Resource, Slot, decode};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -13,13 +13,16 @@ use crate::Invalid;
 pub struct Instance {
     /// Its kind.
     pub resource: Resource,
-    object: Object,
+    object: Arc<Object>,
 }
 
 impl Instance {
     /// `object`, which is a `resource`.
     pub fn new(resource: Resource, object: Object) -> Self {
-        Self { resource, object }
+        Self {
+            resource,
+            object: object.into(),
+        }
     }
 
     /// Decodes the spec. An absent spec is the default one.
@@ -40,6 +43,12 @@ impl Instance {
             status: Value,
         }
         decode::<WithStatus>(self.json()).map_or(Value::Null, |decoded| decoded.status)
+    }
+
+    /// Whether a status has been written to it. Some CRDs give one by default, of the generation -1.
+    pub fn has_status(&self) -> bool {
+        let status = self.status();
+        !status.is_null() && status["observedGeneration"] != -1
     }
 
     /// Counts the changes to the spec.

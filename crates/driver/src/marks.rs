@@ -2,7 +2,7 @@
 //!
 //! These names and the mark's format are stored in clusters, so they never change.
 
-use fleetward_model::{GroupKind, Object, ObjectRef, Resource, digest};
+use fleetward_model::{GroupKind, Object, ObjectRef, Resource, Slot, digest};
 
 /// On a child: its owner's slot, by which workers select what they watch. It proves nothing.
 pub const SLOT_LABEL: &str = "fleetward.io/slot";
@@ -117,6 +117,11 @@ impl Owner {
         let (kind, uid) = (parts.next()?, parts.next()?);
         (found == mark(kind, uid, reference)).then(|| Self::marked(kind, uid))
     }
+}
+
+/// The slot that the label of `child` names.
+pub fn slot_of(child: &Object) -> Option<Slot> {
+    Slot::new(child.label(SLOT_LABEL)?.parse().ok()?)
 }
 
 #[cfg(test)]

@@ -2,10 +2,12 @@
 
 use std::{
     borrow::Cow,
+    cell::LazyCell,
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::OnceLock,
 };
 
-use fleetward_model::{GroupKind, Object, ObjectRef, to_json};
+use fleetward_model::{GroupKind, Object, ObjectRef, Slot, to_json};
 use internment::ArcIntern;
 use serde::Deserialize;
 use serde_json::Value;
@@ -58,8 +60,8 @@ pub struct Observed {
     /// Whether it has been deleted, and only waits for its finalizers.
     pub terminating: bool,
     pub(crate) keep: bool,
-    /// Whether it has the label by which its owner's watch finds it.
-    pub(crate) labelled: bool,
+    /// From the label by which its owner's watch finds it.
+    pub slot: Option<Slot>,
     /// The digest of the rendered pod template that its own is kept in place of.
     kept_in_place_of: Option<Box<str>>,
     /// The note of what was left out of its manifest.
@@ -69,6 +71,18 @@ pub struct Observed {
     /// Our `managedFields` entry.
     managed: Option<PackedFields>,
     string_data: StringData,
+    is_intact: Finding,
+}
+
+/// Whether our fields have been found to cover the manifest that a child is stamped with. That follows
+/// from its other facts, and so tells no two children apart.
+#[derive(Clone, Debug, Default)]
+struct Finding(OnceLock<()>);
+
+impl PartialEq for Finding {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// How a live child differs from the manifest that is wanted now.
@@ -147,10 +161,11 @@ impl Observed {
             has_additions: fields::has_additions(&body),
             terminating: object.is_terminating(),
             keep: object.annotation(marks::KEEP) == Some("true") || is_volume(&reference.kind),
-            labelled: object.label(marks::SLOT_LABEL).is_some(),
+            slot: marks::slot_of(object),
             kept_in_place_of: adoption::kept_in_place_of(&reference.kind, &body).map(Into::into),
             unsupported_fields: object.annotation(marks::LEFT_OUT).map(Into::into),
             hash: object.annotation(marks::HASH).map(Into::into),
+            is_intact: Finding::default(),
         }
     }
 
@@ -259,10 +274,10 @@ impl Observed {
         }
         let kind = &child.reference().kind;
         let unpack = |packed: &PackedFields| packed.unpack(self.owner.as_deref());
-        let managed = self.managed.as_ref().map(unpack).unwrap_or_default();
+        let managed = LazyCell::new(|| self.managed.as_ref().map(unpack).unwrap_or_default());
         let stamp_is_ours =
-            !managed["f:metadata"]["f:annotations"][format!("f:{}", marks::HASH)].is_null();
-        if self.is_inherited() || (!self.has_hash(&wanted.hash) && stamp_is_ours) {
+            || !managed["f:metadata"]["f:annotations"][format!("f:{}", marks::HASH)].is_null();
+        if self.is_inherited() || (!self.has_hash(&wanted.hash) && stamp_is_ours()) {
             return Difference::Outdated;
         }
         let mut ours = Cow::Borrowed(&wanted.manifest);
@@ -287,8 +302,13 @@ impl Observed {
         }
         let has_too_much = (child.policy().update == Update::Exclusive && self.has_additions)
             || (child.policy().link == Link::None && self.is_collected());
-        if fields::covers(&managed, &ours) && !has_too_much && !self.string_data.differs_from(&ours)
-        {
+        let is_as_stamped = matches!(ours, Cow::Borrowed(_)) && self.has_hash(&wanted.hash);
+        let is_covered =
+            (is_as_stamped && self.is_intact.0.get().is_some()) || fields::covers(&managed, &ours);
+        if is_as_stamped && is_covered {
+            self.is_intact.0.get_or_init(|| ());
+        }
+        if is_covered && !has_too_much && !self.string_data.differs_from(&ours) {
             Difference::None
         } else {
             Difference::Drifted

@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleetward_model::{
-    Command, Exit, GroupKind, Object, ObjectRef,
+    Command, Exit, GroupKind, Object, ObjectRef, Resource,
     artifact::{Fetched, Request},
     chart::{Render, Rendered},
 };
@@ -89,7 +89,8 @@ pub struct Snapshot {
     pub accepted: BTreeSet<ObjectRef>,
     /// The objects that this reconcile has written.
     pub applied: BTreeSet<ObjectRef>,
-    /// The children that the record listed when this reconcile began.
+    /// The children that the record listed when this reconcile began, unless they are known never to have
+    /// been made.
     pub applied_before: BTreeSet<ObjectRef>,
     /// The objects that this reconcile could not read or write, and does not try again.
     pub failures: BTreeMap<ObjectRef, Readiness>,
@@ -109,6 +110,14 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Takes in that the cluster serves each of `resources`.
+    pub fn add_served(&mut self, resources: Vec<Resource>) {
+        for it in resources {
+            self.scopes.insert(it.kind.clone(), Some(it.namespaced));
+            self.versions.insert((it.kind, it.version.into()), true);
+        }
+    }
+
     /// The object of that name, if it was looked for and found.
     pub fn child(&self, name: &ObjectRef) -> Option<&Observed> {
         self.children.get(name)?.as_deref()

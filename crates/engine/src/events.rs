@@ -14,13 +14,31 @@ use serde_json::json;
 
 static EVENTS: Resource = Resource::namespaced(GroupKind::new("", "Event"), "v1", "events");
 
+/// What a reconcile has done to its instance's status.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StatusWrite {
+    None,
+    First,
+    Later,
+}
+
+impl StatusWrite {
+    pub fn of(had_status: bool, has_written: bool) -> Self {
+        match (has_written, had_status) {
+            (false, _) => Self::None,
+            (true, false) => Self::First,
+            (true, true) => Self::Later,
+        }
+    }
+}
+
 /// The Events of a reconcile that made `changes`, and took its instance from `previous` to
 /// `readiness`.
 pub(crate) fn after(
     changes: &ChangeSet,
     previous: &Summary,
     readiness: &Readiness,
-    has_written_status: bool,
+    status: StatusWrite,
 ) -> Vec<Event> {
     let mut events = Vec::new();
     let released = "no longer manages, and has not deleted,";
@@ -40,12 +58,14 @@ pub(crate) fn after(
     }
     // A new owner knows no previous state, and goes by whether the stored status changed.
     let is_news = if previous.state == State::Pending || previous.reason == Reason::Retrying {
-        has_written_status
+        status != StatusWrite::None
     } else {
         previous.state != readiness.state || previous.message != readiness.message
     };
     if is_news {
         events.extend(match readiness.state {
+            // Nothing else was ever said of it.
+            State::Ready if status == StatusWrite::First => None,
             State::Ready => Some(Event::normal(readiness.reason, "every child is healthy")),
             State::Failed => Some(Event::warning(readiness.reason, &readiness.message)),
             _ => None,

@@ -9,7 +9,13 @@ use fleetward_cluster::Change;
 use fleetward_model::{InstanceKey, Object, Resource, Scope, crd::CRDS};
 use futures::{StreamExt, future::OptionFuture};
 
-use crate::{definition::Definition, shard::Shard, shared::Shared};
+use crate::{
+    definition::Definition,
+    shard::Shard,
+    shared::Shared,
+    slot_updates::Update,
+    slot_watch::{SlotBy, SlotWatch},
+};
 
 /// What is known of a CRD.
 #[derive(Clone, Copy, Default)]
@@ -20,8 +26,6 @@ struct Crd {
 
 pub(crate) async fn follow(shared: Arc<Shared>, resource: Resource) {
     let kind = &*resource.kind.kind;
-    let mut assignments = shared.assignment.subscribe();
-    let mut assignment = *assignments.borrow_and_update();
     let name = Some(resource.qualified_name());
     let its_crd = Scope {
         name,
@@ -30,23 +34,19 @@ pub(crate) async fn follow(shared: Arc<Shared>, resource: Resource) {
     let mut definitions = shared.watch(CRDS, its_crd);
     let (mut crd, mut instances) = (Crd::default(), None);
     loop {
-        if !crd.is_in_step || !crd.is_served || assignment.slots.is_empty() {
+        if !crd.is_in_step || !crd.is_served {
             instances = None;
         } else if instances.is_none() {
-            instances = Some(shared.watch(resource.clone(), Scope::default()));
+            instances = Some(SlotWatch::new(
+                shared.clone(),
+                resource.clone(),
+                SlotBy::Name,
+            ));
         }
         tokio::select! {
-            Ok(()) = assignments.changed() => {
-                assignment = *assignments.borrow_and_update();
-                instances = None;
-            }
             Some(change) = definitions.next() => crd.take_in(&shared, &resource, change),
-            Some(Some(change)) = OptionFuture::from(instances.as_mut().map(StreamExt::next)) => {
-                shared.update(|shard| {
-                    if shard.is_current(assignment) {
-                        apply(&shared, shard, kind, change);
-                    }
-                });
+            Some((generation, update)) = OptionFuture::from(instances.as_mut().map(SlotWatch::next)) => {
+                shared.update(|shard| apply(&shared, shard, kind, generation, update));
             }
         }
     }
@@ -58,7 +58,7 @@ impl Crd {
         match change {
             Change::Listing | Change::Failed(_) => {
                 *self = Self::default();
-                shared.update(|shard| apply(shared, shard, kind, change));
+                shared.update(|shard| apply(shared, shard, kind, 0, Update::Change(change)));
             }
             Change::Seen(crd) => {
                 let definition = Definition::of(&crd, &resource.version);
@@ -71,13 +71,14 @@ impl Crd {
         if self.is_in_step && !self.is_served {
             shared.update(|shard| {
                 shard.begin_list(kind);
-                shard.end_list(kind);
+                // Whichever slots come, they have none.
+                shard.end_list(kind, u64::MAX);
             });
         }
     }
 }
 
-fn apply(shared: &Shared, shard: &mut Shard, kind: &str, change: Change) {
+fn apply(shared: &Shared, shard: &mut Shard, kind: &str, generation: u64, update: Update) {
     let key = |object: &Object| {
         let namespace = object.namespace().unwrap_or_default();
         InstanceKey::new(
@@ -87,14 +88,19 @@ fn apply(shared: &Shared, shard: &mut Shard, kind: &str, change: Change) {
             object.name(),
         )
     };
-    match change {
-        Change::Listing => shard.begin_list(kind),
-        Change::Seen(object) => shard.seen(&key(&object), object),
-        Change::Listed => shard.end_list(kind),
-        Change::Gone(object) => shard.deleted(&key(&object)),
-        Change::Failed(error) => {
+    match update {
+        Update::Change(Change::Listing) => shard.begin_list(kind),
+        Update::Change(Change::Seen(object)) | Update::Gained(object) => {
+            shard.seen(&key(&object), object);
+        }
+        Update::Change(Change::Listed) => shard.end_list(kind, generation),
+        Update::CaughtUp => shard.catch_up(kind, generation),
+        Update::Change(Change::Gone(object)) => shard.deleted(&key(&object)),
+        Update::Change(Change::Failed(error)) => {
             shard.lose_track(kind, &error);
             shared.suspicion.notify_one();
         }
+        Update::Keep(slots) => shard.keep(kind, slots),
+        Update::Overtaken(_) => {}
     }
 }

@@ -1,10 +1,14 @@
 //! What a reconcile is given, and what it gives back.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use fleetward_driver::{Readiness, reconcile::ChangeSet};
 use fleetward_model::{
-    InstanceKey, Object, Summary, TenantName,
+    InstanceKey, Object, ObjectRef, Summary, TenantName,
     tenancy::{Admission, Tenancy},
 };
 use fleetward_telemetry::TraceParent;
@@ -49,6 +53,15 @@ pub struct Resynced {
     pub error: Option<String>,
 }
 
+/// What one reconcile of an instance leaves to the next.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Unfinished {
+    /// Children that are in the record and were never made. To make one is no repair, so it waits for its stage.
+    pub unmade: BTreeSet<ObjectRef>,
+    /// Until when its first status may be held back, once it has been.
+    pub status_due: Option<Instant>,
+}
+
 /// One reconcile to run.
 pub(crate) struct Job {
     pub key: InstanceKey,
@@ -56,6 +69,9 @@ pub(crate) struct Job {
     pub definition: Arc<Definition>,
     pub tenancy: Arc<Tenancy>,
     pub admission: Admission,
+    /// The generation of the assignment that brought its slot, which the cache must have caught up with.
+    pub generation: u64,
+    pub unfinished: Unfinished,
     /// How long it was in the queue.
     pub waited: Duration,
     pub trigger: Trigger,
@@ -87,6 +103,9 @@ pub(crate) struct Report {
     /// Since when the status has agreed with the readiness of whether the instance is ready.
     pub since: Option<Timestamp>,
     pub changes: ChangeSet,
+    pub unfinished: Unfinished,
+    /// The status does not say the readiness yet.
+    pub holds_status_back: bool,
     /// For the instance's history.
     pub reconciled: Reconciled,
 }

@@ -5,6 +5,7 @@
 
 mod access;
 mod apply;
+mod assignment;
 mod background;
 mod backup;
 mod cache;
@@ -24,6 +25,7 @@ mod history;
 mod in_flight;
 mod instances;
 mod job;
+mod kept;
 mod limiter;
 mod live;
 mod meters;
@@ -41,6 +43,8 @@ mod retry;
 mod shard;
 mod shared;
 mod since;
+mod slot_updates;
+mod slot_watch;
 mod span;
 
 /// What an [`Engine`] tells of an instance, for `fleetward describe` and `fleetward diff`.

@@ -43,8 +43,6 @@ pub(crate) struct Live {
     pub shared: Arc<Shared>,
     pub job: Job,
     pub access: Access,
-    /// The generation of the assignment, which the cache must have caught up with.
-    pub generation: u64,
     /// Disabled in a dry run, and when tracing is off.
     pub span: Span,
     is_dry_run: bool,
@@ -61,12 +59,10 @@ impl Live {
         let kind = kind.expect("only drivers' kinds are watched").clone();
         let (secrets, api) = (SharedSecrets::default(), shared.settings.api.clone());
         let api = if is_dry_run { api.dry_running() } else { api };
-        let generation = shared.assignment.borrow().generation;
         Self {
             access: Access::new(&api, &job, &kind, secrets.clone()),
             shared,
             job,
-            generation,
             span,
             is_dry_run,
             kind,
@@ -175,9 +171,9 @@ impl Live {
                 Written::Child(live)
             }
             (_, object) => {
-                let observe =
-                    |it| Observed::new(&self.shared.settings.drivers, reference, &it).into();
-                Written::Child(object.map(observe))
+                Written::Child(object.map(|it| {
+                    Arc::new(Observed::new(&self.shared.settings.drivers, reference, &it))
+                }))
             }
         }
     }
@@ -285,7 +281,7 @@ impl ClusterIo for Live {
             Need::Child(child) | Need::Read(child) => {
                 if matches!(need, Need::Child(_)) {
                     let api = self.access.to_object(child)?;
-                    reads::children(shared, api, child, self.generation).await?;
+                    reads::children(shared, api, child, self.job.generation).await?;
                     if !self.is_forced() {
                         return Ok(Loaded::Watched);
                     }
@@ -339,7 +335,11 @@ impl ClusterIo for Live {
     fn reveal(&self, known: &mut Observation) {
         if !self.is_forced() {
             let cache = self.shared.cache.lock();
-            cache.reveal_children(known.instance.uid(), self.generation, &mut known.snapshot);
+            cache.reveal_children(
+                known.instance.uid(),
+                self.job.generation,
+                &mut known.snapshot,
+            );
         }
     }
 
@@ -355,10 +355,18 @@ impl ClusterIo for Live {
         if sent.as_ref().is_err_and(ApiError::is_not_found) {
             self.shared.discovery.forget(&reference.kind);
         }
-        let written = self.written(known, action, sent?);
+        let sent = sent?;
+        let delivered = sent.as_ref().filter(|_| action.applied().is_some());
+        let delivered = delivered.and_then(|it| cache.lock().children.in_state(reference, it));
+        let written = delivered.map_or_else(
+            || self.written(known, action, sent),
+            |it| Written::Child(Some(it)),
+        );
         let children = &mut cache.lock().children;
         match (action, &written) {
             (Action::Delete(_, over, _), _) => children.deleted(reference, &over.uid),
+            // If its slot has left, no watch would ever correct it.
+            _ if self.job.stop.is_cancelled() => {}
             (_, Written::Child(Some(live))) => children.applied(ticket, reference, live.clone()),
             _ => {}
         }

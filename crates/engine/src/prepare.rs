@@ -14,6 +14,9 @@ use crate::{
     reads, restore,
 };
 
+/// An instance of this size is searched for secrets in less time than it takes to wake another thread.
+const SMALL_BYTES: usize = 8 << 10;
+
 /// Completes the record, and loads what is known to matter. Returns how the instance is doing, if
 /// the driver cannot be asked yet.
 pub(crate) async fn prepare(
@@ -33,13 +36,17 @@ pub(crate) async fn prepare(
         }
     }
     let (live, known) = (run.io.live(), &mut run.known);
-    (known.snapshot.applied_before).clone_from(&known.record.children);
+    known.snapshot.applied_before = &known.record.children - &live.job.unfinished.unmade;
 
     let (instance, record) = (known.instance.clone(), known.record.clone());
     let kind = run.kind.clone();
     let finding = move || secrets_of(&kind, &instance, &record);
-    let finding = (live.shared.settings.pool).run(&live.job, &known.instance, finding);
-    let secrets = run.io.unless_stopped(finding).await.flatten();
+    let secrets = if known.instance.json().len() <= SMALL_BYTES {
+        Some(finding())
+    } else {
+        let finding = (live.shared.settings.pool).run(&live.job, &known.instance, finding);
+        live.job.stop.run_until_cancelled(finding).await.flatten()
+    };
     *run.secrets.write() = secrets.ok_or(Interrupt::Stopped)?;
 
     find_left_behind(live, known).await?;
@@ -54,6 +61,7 @@ pub(crate) async fn prepare(
 /// Adds what the instance looked at last time to the snapshot. Returns the children that have to be
 /// read all the same.
 fn take_from_cache(live: &Live, known: &mut Observation) -> Vec<ObjectRef> {
+    known.snapshot.add_served(live.shared.discovery.known());
     let (cache, key, snapshot) = (live.shared.cache.lock(), &live.job.key, &mut known.snapshot);
     for query in cache.metadata.asked_by(key) {
         if let Some(found) = cache.matches(query) {
@@ -88,7 +96,13 @@ async fn find_left_behind(live: &Live, known: &mut Observation) -> Result<(), In
     for child in recorded.filter(|it| live.access.confinement.may_touch(it).is_err()) {
         let kind = &child.kind;
         if !owned.contains_key(kind) {
-            let finding = reads::owned(&live.shared, api, &known.instance, kind, live.generation);
+            let finding = reads::owned(
+                &live.shared,
+                api,
+                &known.instance,
+                kind,
+                live.job.generation,
+            );
             let found = live.job.stop.run_until_cancelled(finding).await;
             match found.ok_or(Interrupt::Stopped)? {
                 Err(error) if error.is_outage() => return Err(error.into()),

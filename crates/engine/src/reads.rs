@@ -11,15 +11,16 @@ use fleetward_driver::{
 use fleetward_model::{
     ApiError, Cause, GroupKind, InstanceKey, Object, ObjectRef, Resource, Scope,
 };
-use futures::StreamExt;
+use futures::{StreamExt, stream::unfold};
 use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     cache::{WatchKey, WatchState},
     job::Trigger,
-    shard::Assignment,
     shared::Shared,
+    slot_updates::Update,
+    slot_watch::{SlotBy, SlotWatch},
 };
 
 /// How long a reconcile waits for a first list before it gives its place to another.
@@ -179,60 +180,46 @@ fn out_of_step(key: &WatchKey) -> ApiError {
     ApiError::new(format!("watch {}", key.kind()), cause)
 }
 
-/// Runs the watch for `key` until `stop`. One on children starts anew with each assignment.
+/// Runs the watch for `key` until `stop`.
 async fn follow(shared: Arc<Shared>, key: WatchKey, resource: Resource, stop: CancellationToken) {
-    let mut assignments = shared.assignment.subscribe();
-    let is_by_slot = matches!(key, WatchKey::Children(_));
-    loop {
-        let assignment = *assignments.borrow_and_update();
-        let has_scope = !(is_by_slot && assignment.slots.is_empty());
-        tokio::select! {
-            () = stop.cancelled() => return,
-            () = feed(&shared, &key, &resource, assignment, &stop), if has_scope => return,
-            _ = assignments.changed(), if is_by_slot => {}
-        }
-    }
-}
-
-async fn feed(
-    shared: &Shared,
-    key: &WatchKey,
-    resource: &Resource,
-    assignment: Assignment,
-    stop: &CancellationToken,
-) {
-    let scope = match key {
+    let in_scope = |scope| {
+        let changes = shared.watch(resource.clone(), scope);
+        changes.map(|it| (0, Update::Change(it))).boxed()
+    };
+    let mut updates = match &key {
         WatchKey::Children(_) => {
-            let slots: Vec<String> = assignment.slots.iter().map(|it| it.to_string()).collect();
-            let labels = Some(format!("{SLOT_LABEL} in ({})", slots.join(",")));
-            Scope {
-                labels,
-                ..Scope::default()
-            }
+            let watch = SlotWatch::new(shared.clone(), resource.clone(), SlotBy::Label);
+            unfold(watch, async |mut it| Some((it.next().await, it))).boxed()
         }
-        WatchKey::Inputs(_) => Scope {
+        WatchKey::Inputs(_) => in_scope(Scope {
             metadata_only: true,
             ..Scope::default()
-        },
-        WatchKey::Metadata(query) => query.scope(),
+        }),
+        WatchKey::Metadata(query) => in_scope(query.scope()),
     };
-    let mut changes = shared.watch(resource.clone(), scope);
-    while let Some(change) = changes.next().await {
+    while let Some(Some((generation, update))) = stop.run_until_cancelled(updates.next()).await {
         let mut observed = None;
-        match (key, &change) {
-            (WatchKey::Children(kind), Change::Seen(object)) => {
+        match (&key, &update) {
+            (
+                WatchKey::Children(kind),
+                Update::Change(Change::Seen(object)) | Update::Gained(object),
+            ) => {
                 shared.meters.count_child_event();
                 let name = kind.clone().object(object.namespace(), object.name());
-                observed = Some(Observed::new(&shared.settings.drivers, &name, object));
+                let cached = shared.cache.lock().children.in_state(&name, object);
+                let decode = || Observed::new(&shared.settings.drivers, &name, object).into();
+                observed = Some(cached.unwrap_or_else(decode));
             }
-            (WatchKey::Children(_), Change::Gone(_)) => shared.meters.count_child_event(),
-            (_, Change::Failed(_)) => shared.suspicion.notify_one(),
+            (WatchKey::Children(_), Update::Change(Change::Gone(_))) => {
+                shared.meters.count_child_event();
+            }
+            (_, Update::Change(Change::Failed(_))) => shared.suspicion.notify_one(),
             _ => {}
         }
         let woken = match &mut *shared.cache.lock() {
             // Its key is gone from the cache, or is another watch's.
             _ if stop.is_cancelled() => return,
-            cache => cache.take_in(key, assignment.generation, change, observed),
+            cache => cache.take_in(&key, generation, update, observed),
         };
         if woken.has_recovered || !woken.owners.is_empty() || !woken.readers.is_empty() {
             shared.update(|shard| shard.wake_dependents(woken));

@@ -15,9 +15,10 @@ use fleetward_telemetry::TraceParent;
 use tracing::Instrument;
 
 use crate::{
-    events, gate,
+    events::{self, StatusWrite},
+    gate,
     history::Reconciled,
-    job::{Job, Report},
+    job::{Job, Report, Unfinished},
     live::{self, Live},
     prepare::prepare,
     readoption,
@@ -33,6 +34,16 @@ const MAX_REPORTED_BYTES: usize = 3000;
 /// An outage stays out of an instance's status, unless the instance has been failing for this long
 /// while the cluster otherwise answers.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(15);
+/// Most new instances are ready within this. A status that said otherwise meanwhile would only cost a write.
+const FIRST_STATUS_DELAY: Duration = Duration::from_secs(2);
+
+/// How a reconcile has ended, if nothing interrupted it.
+enum Ending {
+    /// Whatever is to be said of the instance has been.
+    Said(Readiness),
+    /// Its first status is held back until this time.
+    HeldBack(Readiness, Instant),
+}
 
 pub(crate) async fn run(shared: &Arc<Shared>, job: Job) -> Report {
     let (span, cancel) = (span::begin(shared, &job), job.cancel.clone());
@@ -49,27 +60,27 @@ pub(crate) async fn run(shared: &Arc<Shared>, job: Job) -> Report {
     report
 }
 
-async fn reconcile(run: &mut Reconcile<Live>) -> Result<Readiness, Interrupt> {
+async fn reconcile(run: &mut Reconcile<Live>) -> Result<Ending, Interrupt> {
     if run.io.is_forced() {
         let object = run.io.read_instance(&run.known.instance).await?;
         (run.io.shared.shard.lock()).refreshed(&run.io.job.key, &object);
         run.take_instance(object);
     }
     if let Some(observed) = gate::reason_to_observe(run).await? {
-        return Ok(observed);
+        return Ok(Ending::Said(observed));
     }
     run.known.record = match Record::of(&run.known.instance) {
         Ok(record) => record,
-        Err(newer) => return Ok(newer.into()),
+        Err(newer) => return Ok(Ending::Said(newer.into())),
     };
     if let Some(pending) = gate::hold_back(run).await? {
-        return Ok(pending);
+        return Ok(Ending::Said(pending));
     }
     if let Some(set_aside) = (run.io.job.caution).readiness_on(run.known.instance.generation()) {
         return publish(run, set_aside).await;
     }
     if let Some(waiting) = prepare(run).await? {
-        return Ok(waiting);
+        return Ok(Ending::Said(waiting));
     }
     if run.known.instance.annotation(READOPTED).is_some() {
         readoption::adopt_again(run).await?;
@@ -100,31 +111,73 @@ fn keep_subscriptions(Reconcile { io, known, .. }: &mut Reconcile<Live>) {
 }
 
 /// Says `readiness` in the instance's status and Events.
-async fn publish(
-    run: &mut Reconcile<Live>,
-    mut readiness: Readiness,
-) -> Result<Readiness, Interrupt> {
+async fn publish(run: &mut Reconcile<Live>, mut readiness: Readiness) -> Result<Ending, Interrupt> {
     let warnings = readiness.warnings.iter_mut().map(|it| &mut it.message);
     for message in warnings.chain([&mut readiness.message]) {
         *message = run.secrets.read().hide(message);
     }
-    let has_written_status = run.write_status(&readiness).await?;
+    let had_status = run.known.instance.has_status();
+    let held_until = status_due(run, &readiness).filter(|_| !had_status);
+    let has_written_status = held_until.is_none() && run.write_status(&readiness).await?;
     if !run.known.instance.is_terminating() {
         let previous = &run.io.job.previous;
-        for event in events::after(&run.changes, previous, &readiness, has_written_status) {
+        let status = StatusWrite::of(had_status, has_written_status);
+        for event in events::after(&run.changes, previous, &readiness, status) {
             run.io.emit(&run.known.instance, &event).await;
         }
     }
-    Ok(readiness)
+    Ok(match held_until {
+        Some(due) => Ending::HeldBack(readiness, due),
+        None => Ending::Said(readiness),
+    })
+}
+
+/// Until when an instance that has no status can do without one that says `readiness`, if it can.
+fn status_due(run: &Reconcile<Live>, readiness: &Readiness) -> Option<Instant> {
+    let (job, now) = (&run.io.job, Instant::now());
+    let is_passing = readiness.state == State::Progressing
+        && readiness.warnings.is_empty()
+        && run.changes.error.is_none();
+    // After `kubectl replace`, only a status shows that there was a record to look for.
+    let can_wait = job.previous.state == State::Pending
+        && !run.io.is_forced()
+        && !run.known.record.has_history();
+    let due = job
+        .unfinished
+        .status_due
+        .unwrap_or(now + FIRST_STATUS_DELAY);
+    (is_passing && can_wait && now < due).then_some(due)
+}
+
+/// What the next reconcile is to know. The record is stored ahead of the children, and this one may
+/// have been interrupted in between.
+fn unfinished(run: &mut Reconcile<Live>, held_until: Option<Instant>) -> Unfinished {
+    let (before, known) = (&run.io.job.unfinished, &run.known);
+    let mut unmade = std::mem::take(&mut run.changes.recorded);
+    unmade.extend(before.unmade.iter().cloned());
+    unmade.retain(|it| {
+        let is_recorded = !run.changes.has_decided || known.record.children.contains(it);
+        is_recorded && !known.snapshot.applied.contains(it) && known.snapshot.child(it).is_none()
+    });
+    Unfinished {
+        // A tree that has been emptied keeps a node.
+        unmade: unmade.into_iter().collect(),
+        status_due: held_until.or(before.status_due),
+    }
 }
 
 fn conclude(
     run: &mut Reconcile<Live>,
-    ending: Result<Readiness, Interrupt>,
+    ending: Result<Ending, Interrupt>,
     began: Instant,
 ) -> Report {
+    let held_until = match ending {
+        Ok(Ending::HeldBack(_, due)) => Some(due),
+        _ => None,
+    };
+    let unfinished = unfinished(run, held_until);
     let (mut readiness, outcome) = match ending {
-        Ok(readiness) => {
+        Ok(Ending::Said(readiness) | Ending::HeldBack(readiness, _)) => {
             let outcome = readiness.state.as_str();
             (Some(readiness), outcome)
         }
@@ -165,6 +218,8 @@ fn conclude(
             .and_then(|it| conditions::ready_since(&instance.status(), it.state == State::Ready)),
         readiness: readiness.map(|it| (it, instance.generation())),
         changes,
+        unfinished,
+        holds_status_back: held_until.is_some(),
     };
     span::record(&live.span, &report, instance.generation(), &secrets);
     log(&live.job, &report);

@@ -60,7 +60,7 @@ impl<'a> RecordCopy<'a> {
         let instance = self.copy.instance;
         let is_noted = instance.annotation(RECORD_COPY).is_some();
         let lacks_lists = record.children.is_empty();
-        let was_replaced = instance.annotation(RECORD).is_none() && !instance.status().is_null();
+        let was_replaced = instance.annotation(RECORD).is_none() && instance.has_status();
         let is_predecessors = uid != instance.uid();
         if !(was_replaced || (is_noted && (lacks_lists || is_predecessors || is_forced))) {
             return Ok(None);

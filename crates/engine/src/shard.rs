@@ -18,28 +18,21 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    assignment::Assignment,
     cache::Dependents,
     caution::Caution,
     definition::Definition,
     history::History,
-    job::{Job, Report, Resynced, Trigger},
+    job::{Job, Report, Resynced, Trigger, Unfinished},
+    kept::Kept,
     meters::Workload,
     repair_backoff::RepairBackoff,
     retry::Retries,
     since::Since,
 };
 
-/// The slots to work on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Assignment {
-    pub slots: SlotSet,
-    /// Counts the changes. A watch from before a slot came may lag behind that slot's previous
-    /// owner, so each change starts the watches anew.
-    pub generation: u64,
-}
-
 struct Entry {
-    object: Object,
+    object: Kept,
     summary: Summary,
     trigger: Option<Trigger>,
     /// Who waits for the next reconcile, which is a forced one if anyone does.
@@ -49,6 +42,7 @@ struct Entry {
     since: Since,
     repair_backoff: Option<RepairBackoff>,
     history: History,
+    unfinished: Unfinished,
     /// Whether the list under way has shown it.
     listed: bool,
 }
@@ -60,7 +54,7 @@ impl Entry {
                 uid: object.uid().into(),
                 ..Summary::queued(Timestamp::now())
             },
-            object,
+            object: object.into(),
             trigger: None,
             waiters: Vec::new(),
             retries: Retries::default(),
@@ -68,6 +62,7 @@ impl Entry {
             since: Since::default(),
             repair_backoff: None,
             history: History::default(),
+            unfinished: Unfinished::default(),
             listed: true,
         }
     }
@@ -93,15 +88,16 @@ type Outage = Option<(String, Timestamp)>;
 struct Kind {
     definition: Arc<Definition>,
     outage: Outage,
-    /// Whether its watch is in step. Otherwise any of its entries may be of an instance that is gone.
-    is_listed: bool,
-    /// The instances whose turn came while it was not.
+    /// The generation of the assignment that its watch is in step for. With none, any of its entries may
+    /// be of an instance that is gone.
+    listed: Option<u64>,
+    /// The instances whose turn came while it was not in step for their slot.
     deferred: BTreeSet<InstanceKey>,
 }
 
 #[derive(Default)]
 pub(crate) struct Shard {
-    assignment: Assignment,
+    assignment: Arc<Assignment>,
     tenancy: Arc<Tenancy>,
     admissions: Arc<Admissions>,
     precautions: Precautions,
@@ -135,7 +131,7 @@ impl Shard {
     pub fn set_admissions(&mut self, admissions: Arc<Admissions>) {
         let before = std::mem::replace(&mut self.admissions, admissions);
         let has_changed = |key: &InstanceKey, entry: &Entry| {
-            let (tenant, uid) = (self.tenancy.tenant_of(key), entry.object.uid());
+            let (tenant, uid) = (self.tenancy.tenant_of(key), &*entry.object.uid);
             before.of(tenant, uid) != self.admissions.of(tenant, uid)
         };
         for key in self.keys(has_changed) {
@@ -166,17 +162,11 @@ impl Shard {
     }
 
     /// Returns the new assignment, if it differs.
-    pub fn assign(&mut self, slots: SlotSet) -> Option<Assignment> {
+    pub fn assign(&mut self, slots: SlotSet) -> Option<Arc<Assignment>> {
         if slots == self.assignment.slots {
             return None;
         }
-        self.assignment = Assignment {
-            slots,
-            generation: self.assignment.generation + 1,
-        };
-        for kind in self.kinds.values_mut() {
-            kind.is_listed = false;
-        }
+        self.assignment = self.assignment.then(slots).into();
         for (key, running) in &self.running {
             if !slots.contains(key.slot()) {
                 running.stop.cancel();
@@ -185,7 +175,14 @@ impl Shard {
         for key in self.keys(|key, _| !slots.contains(key.slot())) {
             self.remove(&key);
         }
-        Some(self.assignment)
+        Some(self.assignment.clone())
+    }
+
+    /// Drops the instances of a kind that are not in `slots`. Their slot has left and come back.
+    pub fn keep(&mut self, kind: &str, slots: SlotSet) {
+        for key in self.keys(|key, _| *key.kind == *kind && !slots.contains(key.slot())) {
+            self.remove(&key);
+        }
     }
 
     pub fn busy(&self) -> SlotSet {
@@ -202,39 +199,33 @@ impl Shard {
         }
     }
 
-    /// Whether a watch that began under `assignment` still counts.
-    pub fn is_current(&self, assignment: Assignment) -> bool {
-        self.assignment == assignment
-    }
-
-    /// Takes in an instance from a watch. Most are not ours, and are dropped here.
+    /// Takes in an instance from a watch. Its slot may just have left.
     pub fn seen(&mut self, key: &InstanceKey, object: Object) {
         if !self.assignment.slots.contains(key.slot()) {
             return;
         }
-        if (self.entries.get(key)).is_some_and(|it| it.object.uid() != object.uid()) {
+        if (self.entries.get(key)).is_some_and(|it| *it.object.uid != *object.uid()) {
             self.deleted(key);
         }
         if let Some(entry) = self.entries.get_mut(key) {
             // A list is the truth even if it is older, as after etcd was restored.
             let in_list = !std::mem::replace(&mut entry.listed, true);
-            let (version, known) = (object.resource_version(), entry.object.resource_version());
+            let (version, known) = (object.resource_version(), &*entry.object.resource_version);
             if version == known || (is_older(version, known) && !in_list) {
                 return;
             }
             if object.is_terminating()
-                && !entry.object.is_terminating()
+                && !entry.object.is_terminating
                 && let Some(running) = self.running.get(key)
             {
                 running.cancel.cancel();
             }
-            if object.metadata.generation != entry.object.metadata.generation {
+            if object.metadata.generation != entry.object.generation {
                 entry.retries.restart_clocks();
             }
-            entry.object = object;
+            entry.object = object.into();
         } else {
-            let caution =
-                Caution::towards(object.uid(), !self.is_listed(&key.kind), &self.precautions);
+            let caution = Caution::towards(object.uid(), !self.is_listed(key), &self.precautions);
             self.by_uid.insert(object.uid().into(), key.clone());
             self.changed.insert(key.clone());
             let entry = Entry::new(object, caution);
@@ -246,10 +237,10 @@ impl Shard {
     /// Takes in an instance that a reconcile wrote or read, so that the watch's echo wakes nothing.
     pub fn refreshed(&mut self, key: &InstanceKey, object: &Object) {
         if let Some(entry) = self.entries.get_mut(key)
-            && entry.object.uid() == object.uid()
-            && is_older(entry.object.resource_version(), object.resource_version())
+            && *entry.object.uid == *object.uid()
+            && is_older(&entry.object.resource_version, object.resource_version())
         {
-            entry.object = object.clone();
+            entry.object = object.clone().into();
         }
     }
 
@@ -264,7 +255,7 @@ impl Shard {
 
     /// Holds back the reconciles of a kind until [`end_list`](Self::end_list).
     pub fn begin_list(&mut self, kind: &str) {
-        if std::mem::take(&mut self.kind(kind).is_listed) {
+        if self.kind(kind).listed.take().is_some() {
             self.running_of(kind).for_each(|it| it.stop.cancel());
         }
         for entry in self.entries_of(kind) {
@@ -272,20 +263,25 @@ impl Shard {
         }
     }
 
-    pub fn end_list(&mut self, kind: &str) {
+    /// The list was for the assignment `generation`.
+    pub fn end_list(&mut self, kind: &str, generation: u64) {
         for key in self.keys(|key, entry| *key.kind == *kind && !entry.listed) {
             self.deleted(&key);
         }
         for entry in self.entries_of(kind) {
             entry.retries.restart_clocks();
         }
-        let known = self.kind(kind);
-        known.is_listed = true;
-        let deferred = std::mem::take(&mut known.deferred);
-        if restate(&mut known.outage, None) {
+        if restate(&mut self.kind(kind).outage, None) {
             self.report_all();
         }
-        for key in &deferred {
+        self.catch_up(kind, generation);
+    }
+
+    /// Notes that the watch of a kind follows the slots of the assignment `generation`.
+    pub fn catch_up(&mut self, kind: &str, generation: u64) {
+        let known = self.kind(kind);
+        known.listed = Some(generation);
+        for key in &std::mem::take(&mut known.deferred) {
             self.queue.push(key, Instant::now());
         }
     }
@@ -293,7 +289,7 @@ impl Shard {
     /// Notes why the instances of a kind cannot be watched, until the next complete list.
     pub fn lose_track(&mut self, kind: &str, error: &ApiError) {
         let known = self.kind(kind);
-        known.is_listed = false;
+        known.listed = None;
         if restate(&mut known.outage, Some(error.to_string())) {
             self.report_all();
         }
@@ -397,7 +393,7 @@ impl Shard {
     pub fn start(&mut self, now: Instant) -> Option<Job> {
         while self.unreachable.is_none() {
             let (key, waited) = self.queue.pop(now)?;
-            if !self.is_listed(&key.kind) {
+            if !self.is_listed(&key) {
                 self.queue.done(&key);
                 self.kind(&key.kind).deferred.insert(key.clone());
                 continue;
@@ -459,7 +455,7 @@ impl Shard {
                 Trigger::Resync,
             )
         };
-        let is_known = self.assignment.slots.contains(key.slot()) && self.is_listed(&key.kind);
+        let is_known = self.assignment.slots.contains(key.slot()) && self.is_listed(key);
         is_known.then(|| self.job(key, Trigger::Resync).unwrap_or_else(absent))
     }
 
@@ -468,10 +464,12 @@ impl Shard {
         let tenant = self.tenancy.tenant_of(key);
         Job {
             key: key.clone(),
-            object: entry.object.clone(),
+            object: entry.object.object(),
             definition: definition.unwrap_or_default(),
             tenancy: self.tenancy.clone(),
-            admission: self.admissions.of(tenant, entry.object.uid()),
+            admission: self.admissions.of(tenant, &entry.object.uid),
+            generation: self.assignment.gained_in(key.slot()),
+            unfinished: entry.unfinished.clone(),
             waited: Duration::ZERO,
             trigger,
             causes: Vec::new(),
@@ -487,7 +485,7 @@ impl Shard {
     /// An instance, with its state and its past.
     pub fn look_up(&self, key: &InstanceKey) -> Option<(Object, State, History)> {
         let entry = self.entries.get(key)?;
-        let (object, history) = (entry.object.clone(), entry.history.clone());
+        let (object, history) = (entry.object.object(), entry.history.clone());
         Some((object, entry.summary.state, history))
     }
 
@@ -495,7 +493,7 @@ impl Shard {
     pub fn clear(&mut self, key: &InstanceKey) -> bool {
         let uid = self.running.get(key).map(|running| &*running.uid);
         let entry = self.entries.get_mut(key);
-        let entry = entry.filter(|entry| Some(entry.object.uid()) == uid);
+        let entry = entry.filter(|entry| Some(&*entry.object.uid) == uid);
         entry.is_some_and(|entry| std::mem::take(&mut entry.caution).is_suspect())
     }
 
@@ -504,12 +502,21 @@ impl Shard {
         let running = running.expect("only a started reconcile finishes");
         self.queue.done(key);
         let entry = self.entries.get_mut(key);
-        let Some(entry) = entry.filter(|it| it.object.uid() == running.uid) else {
+        let Some(entry) = entry.filter(|it| *it.object.uid == running.uid) else {
             self.departed.push(key.clone());
             return;
         };
         let now = Instant::now();
         let delay = entry.retries.after(&report.changes, now, rand::random());
+        entry.unfinished = report.unfinished;
+        let status_due = entry
+            .unfinished
+            .status_due
+            .filter(|_| report.holds_status_back);
+        let delay = delay
+            .into_iter()
+            .chain(status_due.map(|it| it.saturating_duration_since(now)))
+            .min();
         let backoff = &mut entry.repair_backoff;
         *backoff = RepairBackoff::after(backoff.take(), report.changes.repairs, now);
         if let Some(child) = backoff.as_ref().and_then(|it| it.has_begun_over(now)) {
@@ -527,6 +534,10 @@ impl Shard {
             return;
         };
         entry.history.set_blockers(report.changes.blockers);
+        // The summary never says more than the status.
+        if report.holds_status_back {
+            return;
+        }
         let since = (entry.since).after(readiness.state, report.since, Timestamp::now());
 
         let summary = Summary {
@@ -600,8 +611,9 @@ impl Shard {
         (self.unreachable.as_ref()).or_else(|| self.kinds.get(&key.kind)?.outage.as_ref())
     }
 
-    fn is_listed(&self, kind: &str) -> bool {
-        self.kinds.get(kind).is_some_and(|kind| kind.is_listed)
+    fn is_listed(&self, key: &InstanceKey) -> bool {
+        let listed = self.kinds.get(&key.kind).and_then(|kind| kind.listed);
+        listed.is_some_and(|it| it >= self.assignment.gained_in(key.slot()))
     }
 
     fn kind(&mut self, kind: &str) -> &mut Kind {
@@ -625,7 +637,7 @@ impl Shard {
 
     fn remove(&mut self, key: &InstanceKey) {
         if let Some(entry) = self.entries.remove(key) {
-            self.by_uid.remove(entry.object.uid());
+            self.by_uid.remove(&*entry.object.uid);
             self.queue.cancel_timer(key);
             self.changed.insert(key.clone());
             self.departed.push(key.clone());

@@ -10,11 +10,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 
 use crate::{
-    cache::Cache,
-    limiter::DiffLimiter,
-    meters::Meters,
-    pool::Pool,
-    shard::{Assignment, Shard},
+    assignment::Assignment, cache::Cache, limiter::DiffLimiter, meters::Meters, pool::Pool,
+    shard::Shard,
 };
 
 /// What an engine works with.
@@ -50,7 +47,7 @@ pub(crate) struct Shared {
     pub discovery: Discovery,
     pub shard: Mutex<Shard>,
     pub cache: Mutex<Cache>,
-    pub assignment: watch::Sender<Assignment>,
+    pub assignment: watch::Sender<Arc<Assignment>>,
     /// Notified when the queue may have work.
     pub work: Notify,
     /// Notified when a watch fails, so that an outage is noticed at once.
@@ -81,7 +78,23 @@ impl Shared {
     /// come back from a backup, and a watch that resumed from the lost future would stay silent.
     pub fn watch(&self, resource: Resource, scope: Scope) -> BoxStream<'static, Change> {
         let api = self.settings.api.clone();
-        let start = move || api.watch(resource.clone(), scope.clone());
+        self.anew_at_outages(move || api.watch(resource.clone(), scope.clone()))
+    }
+
+    /// The same, in a scope that [changes](ApiServer::watch_in_scopes).
+    pub fn watch_in_scopes(
+        &self,
+        resource: Resource,
+        scopes: watch::Receiver<Scope>,
+    ) -> BoxStream<'static, Change> {
+        let api = self.settings.api.clone();
+        self.anew_at_outages(move || api.watch_in_scopes(resource.clone(), scopes.clone()))
+    }
+
+    fn anew_at_outages(
+        &self,
+        start: impl Fn() -> BoxStream<'static, Change> + Send + 'static,
+    ) -> BoxStream<'static, Change> {
         let state = (start(), start, self.outages.subscribe());
         futures::stream::unfold(state, |(mut changes, start, mut outages)| async move {
             loop {

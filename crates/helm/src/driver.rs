@@ -82,7 +82,14 @@ impl Driver for Helm {
         if memory.staged.is_some() || memory.current.is_some() {
             desired.needs_finalizing();
         }
-        desired.record.state = json!(memory);
+        // Until its first render has come to something, a release has nothing worth a write.
+        let is_under_way = matches!(
+            desired.readiness.reason,
+            Reason::AwaitingSource | Reason::Rendering
+        );
+        if !(is_under_way && context.record.state.is_null() && memory.staged.is_none()) {
+            desired.record.state = json!(memory);
+        }
         Ok(desired)
     }
 

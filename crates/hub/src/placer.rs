@@ -21,6 +21,10 @@ use crate::{
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// Workers tend to start together. The first placement waits until none has joined for this long.
 pub(crate) const SETTLE_TIME: Duration = Duration::from_secs(1);
+/// The same, if instances are waiting and the workers that are there can carry them.
+const SHORT_SETTLE_TIME: Duration = Duration::from_millis(100);
+/// For one worker.
+const EASY_LOAD: usize = 1000;
 /// Instances come and go in bursts, and loads are weighed once a burst pauses.
 const QUIET_TIME: Duration = Duration::from_secs(1);
 /// The longest that either of those waits.
@@ -138,8 +142,14 @@ impl Placer {
                     now >= latest + QUIET_TIME || now >= began + MAX_WAIT
                 });
         }
+        let is_easy = || {
+            (1..=EASY_LOAD * workers.by_name.len()).contains(&fleet.changes.instances())
+                && (fleet.statuses().values())
+                    .all(|it| it.is_fully_counted && it.owners.values().all(Option::is_none))
+        };
         !workers.by_name.is_empty()
-            && (now >= workers.last_join + SETTLE_TIME
+            && ((now >= workers.last_join + SHORT_SETTLE_TIME && is_easy())
+                || now >= workers.last_join + SETTLE_TIME
                 || now >= *self.first_join.get_or_insert(now) + MAX_WAIT)
     }
 

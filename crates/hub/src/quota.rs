@@ -19,7 +19,7 @@ use crate::{
     state::{Fleet, QuotaRank, Statuses, Workers},
 };
 
-/// A new instance of a tenant with a limit waits half of this, on average.
+/// The least time between two reviews, so that a burst shares them.
 const INTERVAL: Duration = Duration::from_millis(50);
 
 type Decided = BTreeMap<ClusterName, Arc<Admissions>>;
@@ -35,28 +35,36 @@ struct Quotas {
 
 pub(crate) async fn run(leader: &Leader) {
     let (mut tenancy, mut quotas) = (leader.config.tenants.subscribe(), Quotas::default());
+    let mut workers = leader.fleet.watch_workers();
     let has_limits =
         |tenancy: &Arc<Tenancy>| tenancy.tenants().any(|it| it.max_instances.is_some());
     while tenancy.wait_for(has_limits).await.is_ok() {
-        quotas.review(&leader.fleet);
+        let is_done = quotas.review(&leader.fleet);
         tokio::time::sleep(INTERVAL).await;
+        if is_done {
+            tokio::select! {
+                () = leader.fleet.changes.revised.notified() => {}
+                _ = workers.changed() => {}
+            }
+        }
     }
 }
 
 impl Quotas {
-    fn review(&mut self, fleet: &Fleet) {
+    /// Returns whether it could decide.
+    fn review(&mut self, fleet: &Fleet) -> bool {
         // The statuses come first: the revision then covers every list that they say is complete.
         let (workers, statuses) = (fleet.workers(), fleet.statuses());
         // Until a new hub has seen every cluster, workers keep to what the last one said.
         if is_connecting(&statuses, workers.liveness.now()) {
-            return;
+            return false;
         }
         let revision = fleet.changes.revision();
         if self.revision != revision {
             let indexes = fleet.select(&Selector::default()).indexes;
             // Counting by two tenants files at once could admit more than either allows.
             if !indexes.iter().all(|it| it.has_tenancy(&workers.tenancy)) {
-                return;
+                return false;
             }
             self.revision = revision;
             let unchanged = |(cluster, new): (ClusterName, Admissions)| {
@@ -71,6 +79,7 @@ impl Quotas {
             self.decided = decided.into_iter().map(unchanged).collect();
         }
         self.deliver(&workers, &statuses);
+        true
     }
 
     fn deliver(&mut self, workers: &Workers, statuses: &Statuses) {

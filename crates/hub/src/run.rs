@@ -13,7 +13,10 @@ use fleetward_api::{
     },
 };
 use jiff::Timestamp;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, watch},
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::service::Routes;
 
@@ -29,6 +32,9 @@ use crate::{
     sources,
     state::Fleet,
 };
+
+/// In how many clusters the CRDs are being installed at once.
+const INSTALLS_AT_ONCE: usize = 64;
 
 impl Hub {
     /// Runs the fleet and serves gRPC on `listener` until `stop`. Workers go on without it.
@@ -115,6 +121,8 @@ async fn lead(hub: &Hub, listener: &Listener, stop: CancellationToken) -> Result
     let fleet = Fleet::new(config.worker_timeout, tenancy.borrow_and_update().clone());
     let leader = Arc::new(Leader {
         crds: config.drivers.crds(),
+        installing: Semaphore::new(INSTALLS_AT_ONCE),
+        worker_rules: config.drivers.permissions_under(&fleet.tenancy()).into(),
         rollouts: rollouts::controller(&config),
         config,
         fleet,

@@ -26,6 +26,8 @@ use crate::{
 
 /// Polling works on every file system, and through the symbolic links of a mounted Secret.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// What one poll misses may be being replaced, so a change takes two to come to rest.
+const PASSES: u8 = 2;
 
 struct Followed {
     /// `None` while the task is winding the cluster up.
@@ -47,6 +49,9 @@ struct Follower {
     /// What the files held when they could last be read.
     files: Option<Clusters>,
     memo: Memo,
+    in_cluster: Clusters,
+    /// How many more polls must go through every cluster, though no source has changed.
+    passes_due: u8,
     label_file: LabelFile,
     /// What the sources give each cluster, before the labels file.
     given_labels: BTreeMap<ClusterName, KnownLabels>,
@@ -94,6 +99,7 @@ pub(crate) async fn start(leader: Arc<Leader>) -> impl Future<Output = ()> {
     }
     let path = leader.config.sources.labels.clone();
     let label_file = unwind(tokio::task::spawn_blocking(|| LabelFile::open(path)).await);
+    let files = leader.config.sources.files.is_none().then(Clusters::new);
     let mut follower = Follower {
         label_file,
         given_labels: BTreeMap::new(),
@@ -103,8 +109,10 @@ pub(crate) async fn start(leader: Arc<Leader>) -> impl Future<Output = ()> {
         holders: Holders::default(),
         disputed: BTreeSet::new(),
         settling: JoinSet::new(),
-        files: None,
+        files,
         memo: Memo::default(),
+        in_cluster: Clusters::new(),
+        passes_due: PASSES,
         problem: None,
         secrets,
         watching,
@@ -131,8 +139,12 @@ pub(crate) async fn start(leader: Arc<Leader>) -> impl Future<Output = ()> {
                     let (name, settlement) = unwind(ended);
                     follower.disputed.remove(&name);
                     follower.holders.record(settlement);
+                    follower.passes_due = PASSES;
                 }
-                Some(ended) = follower.tasks.join_next() => drop(follower.clusters.remove(&unwind(ended))),
+                Some(ended) = follower.tasks.join_next() => {
+                    follower.clusters.remove(&unwind(ended));
+                    follower.passes_due = PASSES;
+                }
                 Some(ended) = follower.watching.join_next() => unwind(ended),
             }
         }
@@ -145,7 +157,8 @@ impl Follower {
         let (config, mut memo) = (self.leader.config.clone(), std::mem::take(&mut self.memo));
         let mut label_file = std::mem::take(&mut self.label_file);
         let load = move || {
-            let files = config.sources.load_files(&mut memo);
+            let has_changed = config.sources.files.is_some() && !memo.is_current();
+            let files = has_changed.then(|| config.sources.load_files(&mut memo));
             let is_edited = label_file.poll();
             (
                 config.sources.load_in_cluster(),
@@ -156,8 +169,19 @@ impl Follower {
         };
         let (in_cluster, files, is_edited, kept) = unwind(tokio::task::spawn_blocking(load).await);
         (self.memo, self.label_file) = kept;
-        self.apply_files(files);
-        let secrets = self.secrets.borrow().clone();
+        let has_new_secrets = self.secrets.has_changed().unwrap_or_default();
+        if files.is_some() || has_new_secrets || is_edited || in_cluster != self.in_cluster {
+            self.passes_due = PASSES;
+        }
+        let Some(passes_due) = self.passes_due.checked_sub(1) else {
+            return true;
+        };
+        self.passes_due = passes_due;
+        self.in_cluster.clone_from(&in_cluster);
+        if let Some(files) = files {
+            self.apply_files(files);
+        }
+        let secrets = self.secrets.borrow_and_update().clone();
         let (Some(files), Some(secrets)) = (self.files.clone(), secrets) else {
             return false;
         };

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -43,7 +46,7 @@ struct Open {
 #[derive(PartialEq)]
 pub(crate) struct Delivery {
     pub assignment: Assignment,
-    pub endpoint: Endpoint,
+    pub endpoint: Arc<Endpoint>,
     pub token: String,
     pub precautions: Precautions,
 }
@@ -132,7 +135,7 @@ impl WorkerStream {
         delivery: &Delivery,
         config: &Config,
     ) {
-        let endpoint = delivery.endpoint.clone();
+        let endpoint = Endpoint::clone(&delivery.endpoint);
         self.send(Message::Orders(v1::Orders {
             cluster: cluster.to_string(),
             account: account.to_string(),

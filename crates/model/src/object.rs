@@ -187,6 +187,12 @@ struct ShallowMeta {
     owner_references: Option<Vec<OwnerReference>>,
 }
 
+impl From<Object> for Box<RawValue> {
+    fn from(object: Object) -> Self {
+        object.json
+    }
+}
+
 impl TryFrom<Box<RawValue>> for Object {
     type Error = DecodeError;
 

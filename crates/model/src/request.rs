@@ -50,6 +50,18 @@ pub struct Scope {
     pub metadata_only: bool,
 }
 
+impl Scope {
+    /// The metadata of one object.
+    pub fn metadata_of(namespace: Option<&str>, name: &str) -> Self {
+        Self {
+            namespace: namespace.map(Into::into),
+            labels: None,
+            name: Some(name.into()),
+            metadata_only: true,
+        }
+    }
+}
+
 /// A command for a container. No shell reads it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Command {

@@ -17,7 +17,12 @@ const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 const MAX_ERROR_CHARS: usize = 1500;
 
 /// A short run ends before Go needs to collect anything. A long one stays well within its memory.
-const GARBAGE_COLLECTION: [(&str, &str); 2] = [("GOGC", "800"), ("GOMEMLIMIT", "256MiB")];
+/// Templates run one after another, so further threads would only cost their start and their spinning.
+const GO_RUNTIME: [(&str, &str); 3] = [
+    ("GOGC", "800"),
+    ("GOMEMLIMIT", "256MiB"),
+    ("GOMAXPROCS", "1"),
+];
 
 pub type Failure = (Reason, String);
 
@@ -75,7 +80,7 @@ fn spawn(bounds: &Bounds<'_>, must_be_confined: bool, args: &[&str]) -> io::Resu
         .args(args)
         .current_dir(bounds.folder)
         .env_clear()
-        .envs(GARBAGE_COLLECTION)
+        .envs(GO_RUNTIME)
         .kill_on_drop(true);
     command
         .stdin(Stdio::piped())

@@ -54,7 +54,8 @@ pub struct Set {
 #[derive(Debug, PartialEq, Eq)]
 pub struct SetMetadata {
     pub(crate) uid: String,
-    pub(crate) generation: i64,
+    /// Counts the changes to its spec.
+    pub generation: i64,
     pub(crate) version: Version,
     pub(crate) is_terminating: bool,
     pub(crate) stamp: Option<Stamp>,

@@ -6,6 +6,7 @@ use std::{
 };
 
 use fleetward_model::{ClusterName, labels::Labels};
+use internment::ArcIntern;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -128,8 +129,8 @@ pub struct Assignment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Given {
     pub revision: u64,
-    /// Those that make a difference.
-    pub labels: Arc<Labels>,
+    /// Those that make a difference. All rollouts share one copy of the same.
+    pub labels: ArcIntern<Labels>,
 }
 
 /// Why a cluster has been given something.

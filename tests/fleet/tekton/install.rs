@@ -145,7 +145,7 @@ async fn a_bad_manifest_fails_its_set_with_its_position_and_leaves_what_runs() {
             "spec.manifests[1]: the cluster does not serve PodDisruptionBudget in policy/v1beta1",
         ),
         (
-            secret(json!({ "pin": 271_828 })),
+            secret(json!({ "pin": 2_718_281_828_u32 })),
             ".data.pin: expected string",
         ),
         (
@@ -157,7 +157,7 @@ async fn a_bad_manifest_fails_its_set_with_its_position_and_leaves_what_runs() {
             .await;
         let failed = set.until_message(expected).await;
         assert_eq!(condition(&failed, "Ready")["status"], "False");
-        assert!(!message(&failed, "Ready").contains("271828"));
+        assert!(!message(&failed, "Ready").contains("2718281828"));
         set.until_listed(fleet, |it| {
             it.state() == State::Failed && it.message.contains(expected)
         })
@@ -165,8 +165,31 @@ async fn a_bad_manifest_fails_its_set_with_its_position_and_leaves_what_runs() {
         assert_eq!(space.get("ConfigMap", "after").await, None);
         assert!(space.get("Deployment", "app").await.is_some());
     }
-    assert!(!fleet.logs().contains("271828"));
+    assert!(!fleet.logs().contains("2718281828"));
     set.install(fleet, &good).await;
+}
+
+#[tokio::test]
+async fn an_edit_in_mid_reconcile_lets_no_object_pass_one_that_is_refused() {
+    let (fleet, proxy) = Fleet::behind_proxy(1).await;
+    let space = fleet.members[0].namespace("overtake").await;
+    let set = Set::new(&space, "set");
+    let refused = object(
+        &space,
+        "v1",
+        "Secret",
+        "s",
+        json!({ "data": { "no spaces": "" } }),
+    );
+    // By now the record lists both objects, and the edit keeps it from being corrected.
+    let write = proxy.hold(|it| it.is_write() && it.path().ends_with("/secrets/s"));
+    set.list(&[refused, config_map(&space, "after")]).await;
+    write.arrived().await;
+    let edit = json!({ "metadata": { "labels": { "edited": "yes" } } });
+    space.edit(KIND, &set.name, &edit).await;
+    assert_eq!(write.release().await, 422);
+    set.until_message("cannot apply Secret").await;
+    assert_eq!(space.get("ConfigMap", "after").await, None);
 }
 
 #[tokio::test]

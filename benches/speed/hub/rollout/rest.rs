@@ -8,14 +8,11 @@ use tokio::time::sleep;
 use super::home::Home;
 use crate::{
     hub::{HUB, Simulation},
-    rig::{cpu_seconds, resident_mebibytes},
+    rig::{SETTLING, cpu_seconds, resident_mebibytes},
 };
 
-/// Long enough for every watch to be renewed twice, and for a status that the hub holds back.
+/// Long enough for every cluster to be checked, and for a status that the hub holds back.
 pub const PERIOD: Duration = Duration::from_mins(1);
-/// New instances have the hub weigh loads within 5 s, and then move slots. The time is fixed,
-/// since waiting for the writes to end would assume the result.
-const SETTLING: Duration = Duration::from_secs(15);
 
 pub struct Rest {
     /// The resource of each write.

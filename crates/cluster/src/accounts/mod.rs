@@ -7,13 +7,14 @@ mod trial;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
 use fleetward_model::{
-    Account, ApiError, Cause, FleetName, NAMESPACE, Object, Patch, WorkerName, rule,
+    Account, ApiError, Cause, FleetName, NAMESPACE, Object, Patch, Scope, WorkerName, rule,
 };
-use futures::future::try_join;
+use futures::{future::try_join, stream::BoxStream};
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use secrecy::SecretString;
@@ -26,7 +27,7 @@ pub use self::{
     trial::{TrialError, try_as_worker},
 };
 use crate::{
-    ApiServer,
+    ApiServer, Change,
     error::optional,
     resources::{ACCESS_REVIEWS, ACCOUNTS, BINDINGS, CANARY, CLUSTER_ROLES, NAMESPACES},
 };
@@ -57,7 +58,7 @@ pub struct IssuedToken {
 pub struct Accounts {
     api: ApiServer,
     fleet: FleetName,
-    rules: Vec<PolicyRule>,
+    rules: Arc<[PolicyRule]>,
 }
 
 /// Checks, for a worker, that the cluster answers and still accepts its account.
@@ -87,10 +88,21 @@ pub async fn ensure_namespace(api: &ApiServer, name: &str) -> Result<(), ApiErro
 
 impl Accounts {
     /// Accounts of `fleet`, which are allowed what `rules` say.
-    pub fn new(api: ApiServer, fleet: FleetName, mut rules: Vec<PolicyRule>) -> Self {
-        let reads = ["get", "list", "watch"];
-        rules.push(rule(&CANARY.kind.group, &[&CANARY.plural], &reads));
+    pub fn new(api: ApiServer, fleet: FleetName, rules: Arc<[PolicyRule]>) -> Self {
         Self { api, fleet, rules }
+    }
+
+    /// All the rules of the workers' role.
+    fn rules(&self) -> Vec<PolicyRule> {
+        let reads = ["get", "list", "watch"];
+        let canary = rule(&CANARY.kind.group, &[&CANARY.plural], &reads);
+        self.rules.iter().cloned().chain([canary]).collect()
+    }
+
+    /// Follows the metadata of the workers' role.
+    pub fn watch_role(&self) -> BoxStream<'static, Change> {
+        self.api
+            .watch(CLUSTER_ROLES, Scope::metadata_of(None, ROLE))
     }
 
     /// Makes sure that the namespace and the workers' role exist, and that the role is marked as in
@@ -98,7 +110,7 @@ impl Accounts {
     pub async fn set_up(&self) -> Result<(), ApiError> {
         ensure_namespace(&self.api, NAMESPACE).await?;
         let metadata = json!({ "name": ROLE, "annotations": { IN_USE: "true" } });
-        let role = json!({ "apiVersion": CLUSTER_ROLES.api_version(), "kind": "ClusterRole", "metadata": metadata, "rules": self.rules });
+        let role = json!({ "apiVersion": CLUSTER_ROLES.api_version(), "kind": "ClusterRole", "metadata": metadata, "rules": self.rules() });
         let live = self.api.get(&CLUSTER_ROLES, None, ROLE).await?;
         if !live.is_some_and(|live| is_in_use(&live) && content(&live)["rules"] == role["rules"]) {
             self.api

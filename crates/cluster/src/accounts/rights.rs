@@ -24,7 +24,7 @@ pub struct Right {
     resource: String,
     namespace: Option<&'static str>,
     name: Option<String>,
-    /// Only rollouts and commands need it, such as `adopt` and `uninstall`. Reconciling works without.
+    /// Reconciling works without it. Rollouts need it, or commands such as `adopt`, or it spares the hub a poll.
     pub is_optional: bool,
 }
 
@@ -92,7 +92,7 @@ fn in_member(
         namespace(NAMESPACE).verbs("get", ""),
         namespace(NAMESPACE).verbs(if has_namespace { "" } else { "create patch" }, ""),
         all(&CLUSTER_ROLES).verbs("get", ""),
-        role.verbs("create patch escalate bind", "delete"),
+        role.verbs("create patch escalate bind", "list watch delete"),
         all(&BINDINGS).verbs("get list create patch delete", ""),
         all(&ROLES).verbs("get", ""),
         all(&ROLE_BINDINGS).verbs("list", ""),
@@ -101,7 +101,7 @@ fn in_member(
         ours("serviceaccounts").verbs("list create delete", ""),
         ours("serviceaccounts/token").verbs("create", ""),
         ours("configmaps").verbs("create", ""),
-        ledger.verbs("get patch", "delete"),
+        ledger.verbs("get patch", "list watch delete"),
     ];
     for crd in crds {
         rights.push(all(&CRDS).named(crd).verbs("get create patch", ""));

@@ -3,14 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use fleetward_model::{Cause, decode};
-use http::{Response, StatusCode, header::RETRY_AFTER, response::Parts};
+use fleetward_model::{Cause, DecodeError, decode};
+use http::{Response, StatusCode, header::RETRY_AFTER};
 use http_body_util::BodyExt;
-use kube::{client::Body, core::Status};
+use hyper::body::Incoming;
+use kube::core::Status;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::Semaphore;
 
-use crate::error::{MAX_RETRY_AFTER, cause_of_error, cause_of_status};
+use crate::error::{MAX_RETRY_AFTER, cause_of_status, unanswered};
 
 /// For a whole answer, or one event of a watch. It is several times the largest object that etcd
 /// stores, since JSON spells some bytes with six.
@@ -30,18 +31,22 @@ impl Default for LargeAnswers {
 }
 
 pub(crate) struct Answer {
-    head: Parts,
-    body: Body,
+    status: StatusCode,
+    retry_after: Option<Duration>,
+    body: Incoming,
     /// What has arrived beyond the last line.
     unread: Bytes,
     large: LargeAnswers,
 }
 
 impl Answer {
-    pub fn new(response: Response<Body>, large: &LargeAnswers) -> Self {
+    pub fn new(response: Response<Incoming>, large: &LargeAnswers) -> Self {
         let (head, body) = response.into_parts();
+        let header = head.headers.get(RETRY_AFTER);
+        let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
         Self {
-            head,
+            status: head.status,
+            retry_after: seconds.map(Duration::from_secs),
             body,
             unread: Bytes::new(),
             large: large.clone(),
@@ -49,21 +54,21 @@ impl Answer {
     }
 
     pub fn status(&self) -> StatusCode {
-        self.head.status
+        self.status
     }
 
     /// The answer itself, unless it is a refusal.
     pub async fn accepted(mut self) -> Result<Self, Cause> {
-        if self.head.status.is_success() {
+        if self.status.is_success() {
             return Ok(self);
         }
         let text = self.read_until(None).await?;
         let status = decode(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
-        let mut cause = cause_of_status(status.with_code(self.head.status.as_u16()));
-        let header = self.head.headers.get(RETRY_AFTER);
-        let asked = header.and_then(|value| value.to_str().ok()?.parse().ok());
-        if let (Cause::Unavailable { retry_after, .. }, Some(seconds)) = (&mut cause, asked) {
-            *retry_after = Duration::from_secs(seconds).min(MAX_RETRY_AFTER);
+        let mut cause = cause_of_status(status.with_code(self.status.as_u16()));
+        if let (Cause::Unavailable { retry_after, .. }, Some(asked)) =
+            (&mut cause, self.retry_after)
+        {
+            *retry_after = asked.min(MAX_RETRY_AFTER);
         }
         Err(cause)
     }
@@ -93,13 +98,17 @@ impl Answer {
                 turn = Some(self.large.0.acquire().await);
             }
             bytes.extend_from_slice(&self.unread.split_to(length));
+            if self.unread.is_empty() {
+                // Even an empty slice keeps the connection's buffer from being used again.
+                self.unread = Bytes::new();
+            }
             if end.is_some() {
                 break;
             }
             let Some(frame) = self.body.frame().await else {
                 break;
             };
-            let frame = frame.map_err(cause_of_error)?;
+            let frame = frame.map_err(unanswered)?;
             self.unread = frame.into_data().unwrap_or_default();
         }
         Ok(String::from_utf8(bytes)
@@ -107,8 +116,11 @@ impl Answer {
     }
 }
 
-/// The error names the field alone, since the value may be a secret.
 pub(crate) fn decode_answer<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Cause> {
-    decode(json)
-        .map_err(|error| Cause::Unreachable(format!("the answer is malformed at {}", error.field)))
+    decode(json).map_err(|error| malformed(&error))
+}
+
+/// It names the field alone, since the value may be a secret.
+pub(crate) fn malformed(error: &DecodeError) -> Cause {
+    Cause::Unreachable(format!("the answer is malformed at {}", error.field))
 }

@@ -2,8 +2,10 @@
 
 mod answer;
 mod call;
+mod collection;
 mod pages;
 mod send;
+mod term;
 mod watch;
 
 use std::{
@@ -20,18 +22,19 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 pub(crate) use self::call::{ESCAPED, api_root, path_of};
-pub use self::watch::Change;
 use self::{
     answer::{Answer, LargeAnswers},
     call::Call,
     pages::Pages,
+    term::Term,
 };
+pub use self::{collection::Page, watch::Change};
 use crate::{
     ConnectError, Endpoint, Requests, Token,
     error::optional,
     resources::ACCOUNTS,
     restarts::Restarts,
-    transport::{self, WatchStreams},
+    transport::{self, Client, WatchStreams},
 };
 
 /// Longer than the 30 s for which an admission webhook may hold a request.
@@ -48,8 +51,9 @@ const JSON: &str = "application/json";
 /// A client of one API server. Clones share the connections and the limit on requests in flight.
 #[derive(Clone)]
 pub struct ApiServer {
-    pub(crate) client: kube::Client,
+    pub(crate) client: Client,
     watch_streams: WatchStreams,
+    watch_term: Term,
     large_answers: LargeAnswers,
     /// A limit of their own, so that a watch which nobody is reading holds up no request.
     large_watch_answers: LargeAnswers,
@@ -69,7 +73,7 @@ type Censor = Arc<dyn Fn(&str) -> String + Send + Sync>;
 impl ApiServer {
     /// A client that authenticates with whatever `token` holds at the time of each request.
     pub fn with_token(endpoint: &Endpoint, token: Token) -> Result<Self, ConnectError> {
-        transport::client(endpoint.to_config()?, token).map(Self::from)
+        transport::client(&endpoint.to_config()?, token).map(Self::from)
     }
 
     /// Whether the two are clones of one client.
@@ -104,6 +108,16 @@ impl ApiServer {
     pub fn dry_running(self) -> Self {
         Self {
             is_dry_run: true,
+            ..self
+        }
+    }
+
+    /// A client that renews each watch after most of an hour. A watch is authorized only as it opens,
+    /// so this is not for an account that may be fenced.
+    #[must_use]
+    pub fn with_long_watches(self) -> Self {
+        Self {
+            watch_term: Term::Long,
             ..self
         }
     }
@@ -300,11 +314,12 @@ impl ApiServer {
     }
 }
 
-impl From<kube::Client> for ApiServer {
-    fn from(client: kube::Client) -> Self {
+impl From<Client> for ApiServer {
+    fn from(client: Client) -> Self {
         Self {
             client,
             watch_streams: WatchStreams::default(),
+            watch_term: Term::Short,
             large_answers: LargeAnswers::default(),
             large_watch_answers: LargeAnswers::default(),
             restarts: Restarts::default(),

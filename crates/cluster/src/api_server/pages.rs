@@ -11,7 +11,7 @@ const PAGE_SIZE: usize = 250;
 const MAX_OBJECTS: usize = 1_000_000;
 
 #[derive(Deserialize)]
-pub(crate) struct Page {
+pub(crate) struct List {
     metadata: ListMeta,
     items: Option<Vec<Object>>,
 }
@@ -43,8 +43,8 @@ impl Pages {
 
     /// The objects in the answer to [`Self::query`]. A page that was too large gives none, and is
     /// asked for again with fewer.
-    pub fn advance(&mut self, answer: Result<Page, Cause>) -> Result<Vec<Object>, Cause> {
-        let Page { metadata, items } = match answer {
+    pub fn advance(&mut self, answer: Result<List, Cause>) -> Result<Vec<Object>, Cause> {
+        let List { metadata, items } = match answer {
             Err(Cause::TooLarge(_)) if self.size > 1 => {
                 self.size = self.size.div_ceil(16);
                 return Ok(Vec::new());

@@ -9,7 +9,7 @@ use tokio::{sync::Semaphore, time::Instant};
 use tracing::{Instrument, Span, field};
 
 use super::{Answer, ApiServer, Call, DEADLINE, IMPERSONATE_USER, JSON, USER_AGENT};
-use crate::error::{cause_of_error, describe, within};
+use crate::error::{unanswered, within};
 
 impl ApiServer {
     pub(super) async fn call<T: DeserializeOwned>(
@@ -71,7 +71,7 @@ impl ApiServer {
                 .body(body.into()),
             None => request.body(kube::client::Body::empty()),
         };
-        let request = request.map_err(|error| Cause::Unreachable(describe(&error)))?;
+        let request = request.map_err(unanswered)?;
         let mut code = None;
         let exchange = async {
             let _turn = OptionFuture::from(self.lane.as_deref().map(Semaphore::acquire)).await;
@@ -98,7 +98,7 @@ impl ApiServer {
         request: http::Request<kube::client::Body>,
         code: &mut Option<StatusCode>,
     ) -> Result<T, Cause> {
-        let response = self.client.send(request).await.map_err(cause_of_error)?;
+        let response = self.client.send(request).await.map_err(unanswered)?;
         let answer = Answer::new(response, &self.large_answers);
         let status = *code.insert(answer.status());
         Span::current().record("http.response.status_code", i64::from(status.as_u16()));

@@ -1,35 +1,29 @@
 //! Watches that never end, and say when they are in step with the server and when they are not.
 
-use std::{sync::Arc, time::Duration, vec};
+use std::{future::pending, time::Duration, vec};
 
 use fleetward_model::{ApiError, Backoff, Cause, Object, Resource, Scope};
 use futures::{StreamExt, stream::BoxStream};
-use http::{Request, Response, header};
-use kube::{client::Body, core::Status};
-use percent_encoding::utf8_percent_encode;
+use kube::core::Status;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::watch::Receiver,
+    time::{Instant, sleep_until},
+};
 
 use super::{
-    Answer, ApiServer, Call, DEADLINE, ESCAPED, JSON, Pages, USER_AGENT, answer::decode_answer,
+    Answer, ApiServer, Pages,
+    answer::{decode_answer, malformed},
+    collection::Collection,
 };
-use crate::{
-    error::{cause_of_error, cause_of_status, describe, within},
-    transport::Connection,
-};
+use crate::error::{cause_of_status, within};
 
-/// The server ends each watch after this long, and it is resumed. A silence of [`DEADLINE`] thus
-/// gives away a half-open connection even where there are no pings.
-const WATCH_SECONDS: u32 = 30;
-/// A watch that ends sooner did not time out: its server is stopping.
-const FULL_TERM: Duration = Duration::from_secs(25);
-const PAGE_DEADLINE: Duration = Duration::from_mins(1);
+/// A watch that ends more than this before its term did not time out: its server is stopping.
+const TERM_SLACK: Duration = Duration::from_secs(5);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 /// A watch that has held for this long starts its backoff anew.
 const STEADY: Duration = Duration::from_secs(10);
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// One event of a watch.
 #[derive(Debug)]
@@ -47,7 +41,9 @@ pub enum Change {
 }
 
 struct Watch {
-    target: Target,
+    collection: Collection,
+    /// The scopes that are to replace the collection's.
+    scopes: Option<Receiver<Scope>>,
     state: State,
     /// Failures since the watch last held.
     failures: u32,
@@ -55,17 +51,11 @@ struct Watch {
     resting_until: Instant,
 }
 
-struct Target {
-    api: ApiServer,
-    connection: Arc<Connection>,
-    resource: Resource,
-    scope: Scope,
-}
-
 enum State {
     Idle,
     Listing(Pages, vec::IntoIter<Object>),
-    Following(Box<Position>),
+    /// Since a list that ended at this time.
+    Following(Position, Instant),
 }
 
 struct Position {
@@ -73,7 +63,7 @@ struct Position {
     version: String,
     events: Answer,
     opened_at: Instant,
-    listed_at: Instant,
+    term: Duration,
 }
 
 /// Why a watch has to list again.
@@ -112,29 +102,44 @@ enum EventType {
 impl ApiServer {
     /// Lists a kind in pages and then follows it. After any failure it backs off and lists again.
     pub fn watch(&self, resource: Resource, scope: Scope) -> BoxStream<'static, Change> {
-        let watch = Watch {
-            target: Target {
-                api: self.clone(),
-                connection: self.watch_streams.reserve(),
-                resource,
-                scope,
-            },
-            state: State::Idle,
-            failures: 0,
-            resting_until: Instant::now(),
-        };
-        futures::stream::unfold(watch, async |mut watch| Some((watch.next().await, watch))).boxed()
+        Watch::start(Collection::new(self, resource, scope), None)
+    }
+
+    /// As [`watch`](Self::watch), in a scope that changes. A list keeps the scope in which it began.
+    /// Otherwise the watch goes on from its last event in the new one, and does not show the objects
+    /// that were there before.
+    pub fn watch_in_scopes(
+        &self,
+        resource: Resource,
+        scopes: Receiver<Scope>,
+    ) -> BoxStream<'static, Change> {
+        let scope = scopes.borrow().clone();
+        Watch::start(Collection::new(self, resource, scope), Some(scopes))
     }
 }
 
 impl Watch {
+    fn start(
+        collection: Collection,
+        scopes: Option<Receiver<Scope>>,
+    ) -> BoxStream<'static, Change> {
+        let watch = Box::new(Self {
+            collection,
+            scopes,
+            state: State::Idle,
+            failures: 0,
+            resting_until: Instant::now(),
+        });
+        futures::stream::unfold(watch, async |mut watch| Some((watch.next().await, watch))).boxed()
+    }
+
     async fn next(&mut self) -> Change {
         let broken = match self.advance().await {
             Ok(change) => return change,
             Err(broken) => broken,
         };
         let now = Instant::now();
-        if matches!(&self.state, State::Following(it) if now - it.listed_at >= STEADY) {
+        if matches!(self.state, State::Following(_, listed_at) if now - listed_at >= STEADY) {
             self.failures = 0;
         }
         self.failures = self.failures.saturating_add(1);
@@ -142,19 +147,24 @@ impl Watch {
         let Break::Failure(cause) = broken else {
             return self.begin_list();
         };
-        let request = format!("watch {}", self.target.resource.qualified_name());
-        let error = ApiError::new(request, self.target.api.restarts.interpret(cause, now));
+        let Collection { api, resource, .. } = &self.collection;
+        let request = format!("watch {}", resource.qualified_name());
+        let error = ApiError::new(request, api.restarts.interpret(cause, now));
         self.resting_until = self.resting_until.max(now + error.retry_after());
         self.state = State::Idle;
         Change::Failed(error)
     }
 
     fn begin_list(&mut self) -> Change {
+        if let Some(scopes) = &mut self.scopes {
+            self.collection.scope = scopes.borrow_and_update().clone();
+        }
         self.state = State::Listing(Pages::new(), vec::IntoIter::default());
         Change::Listing
     }
 
     async fn advance(&mut self) -> Result<Change, Break> {
+        let collection = &mut self.collection;
         match &mut self.state {
             State::Idle => {
                 sleep_until(self.resting_until).await;
@@ -165,25 +175,30 @@ impl Watch {
                     return Ok(Change::Seen(object));
                 }
                 if let Some(version) = &pages.version {
-                    let (version, now) = (required(version)?, Instant::now());
-                    self.state = State::Following(Box::new(Position {
-                        events: self.target.open(&version).await?,
-                        version,
-                        opened_at: now,
-                        listed_at: now,
-                    }));
+                    let position = Position::open(collection, required(version)?).await?;
+                    self.state = State::Following(position, Instant::now());
                     return Ok(Change::Listed);
                 }
                 sleep_until(self.resting_until).await;
-                let query = pages.query();
-                let page = async { self.target.ask("list", &query).await?.decode().await };
-                *objects = pages
-                    .advance(within(PAGE_DEADLINE, page).await)?
-                    .into_iter();
+                *objects = collection.page(pages).await?.into_iter();
             },
-            State::Following(position) => loop {
-                if let Some(change) = position.step(&self.target).await? {
-                    return Ok(change);
+            State::Following(position, _) => loop {
+                // A server need not send any bookmark, so only a silence past the term means anything.
+                let silence = position.term + TERM_SLACK;
+                let line = tokio::select! {
+                    biased;
+                    scope = next_scope(self.scopes.as_mut()) => {
+                        collection.scope = scope;
+                        None
+                    }
+                    line = within(silence, position.events.line()) => position.unless_cut_short(line?)?,
+                };
+                match line {
+                    Some(line) if let Some(change) = position.take_in(&line)? => return Ok(change),
+                    Some(_) => {}
+                    None => {
+                        *position = Position::open(collection, position.version.clone()).await?;
+                    }
                 }
             },
         }
@@ -191,20 +206,27 @@ impl Watch {
 }
 
 impl Position {
-    /// Reads the next line.
-    ///
+    async fn open(collection: &Collection, version: String) -> Result<Self, Cause> {
+        let term = collection.api.watch_term.pick();
+        Ok(Self {
+            opened_at: Instant::now(),
+            term,
+            events: collection.events(&version, term).await?,
+            version,
+        })
+    }
+
     /// Only a watch that ran its full term is resumed. After any other end, the server may be one
     /// that was restored from a backup, where the version means something else.
-    async fn step(&mut self, target: &Target) -> Result<Option<Change>, Break> {
-        let Some(line) = within(DEADLINE, self.events.line()).await? else {
-            if self.opened_at.elapsed() < FULL_TERM {
-                return Err(Break::Routine);
-            }
-            self.opened_at = Instant::now();
-            self.events = target.open(&self.version).await?;
-            return Ok(None);
-        };
-        let event: Event<'_> = decode_answer(&line)?;
+    fn unless_cut_short(&self, line: Option<String>) -> Result<Option<String>, Break> {
+        if line.is_none() && self.opened_at.elapsed() + TERM_SLACK < self.term {
+            return Err(Break::Routine);
+        }
+        Ok(line)
+    }
+
+    fn take_in(&mut self, line: &str) -> Result<Option<Change>, Break> {
+        let event: Event<'_> = decode_answer(line)?;
         let change: fn(Object) -> Option<Change> = match event.r#type {
             EventType::Added | EventType::Modified => |object| Some(Change::Seen(object)),
             EventType::Deleted => |object| Some(Change::Gone(object)),
@@ -214,49 +236,19 @@ impl Position {
                 return Err(cause_of_status(status).into());
             }
         };
-        let object: Object = decode_answer(event.object.get())?;
+        let object = Object::try_from(event.object.to_owned()).map_err(|it| malformed(&it))?;
         self.version = required(object.resource_version())?;
         Ok(change(object))
     }
 }
 
-impl Target {
-    /// Opens a watch of what has happened since `version`.
-    async fn open(&self, version: &str) -> Result<Answer, Cause> {
-        let query = format!(
-            "watch=true&timeoutSeconds={WATCH_SECONDS}&allowWatchBookmarks=true&resourceVersion={}",
-            utf8_percent_encode(version, ESCAPED)
-        );
-        within(DEADLINE, self.ask("watch", &query)).await
+async fn next_scope(scopes: Option<&mut Receiver<Scope>>) -> Scope {
+    if let Some(scopes) = scopes
+        && scopes.changed().await.is_ok()
+    {
+        return scopes.borrow_and_update().clone();
     }
-
-    async fn ask(&self, verb: &'static str, query: &str) -> Result<Answer, Cause> {
-        let Self { api, scope, .. } = self;
-        let namespace = scope.namespace.as_deref();
-        let path = Call::new(verb, &self.resource, namespace, None).path()?;
-        let name = scope.name.as_ref().map(|it| format!("metadata.name={it}"));
-        let mut parameters = vec![query.to_owned()];
-        for (key, selector) in [("labelSelector", &scope.labels), ("fieldSelector", &name)] {
-            let escaped = selector.as_ref().map(|it| utf8_percent_encode(it, ESCAPED));
-            parameters.extend(escaped.map(|it| format!("{key}={it}")));
-        }
-        let accept = match (scope.metadata_only, verb) {
-            (false, _) => JSON,
-            (true, "watch") => METADATA,
-            (true, _) => METADATA_LIST,
-        };
-        let request = Request::get(format!("{path}?{}", parameters.join("&")))
-            .header(header::ACCEPT, accept)
-            .header(header::USER_AGENT, USER_AGENT)
-            .extension(*self.connection)
-            .body(Body::empty())
-            .map_err(|error| Cause::Unreachable(describe(&error)))?;
-        let response = api.client.send(request).await;
-        let code = response.as_ref().ok().map(Response::status);
-        api.requests.count(verb, &self.resource.plural, code);
-        let answer = Answer::new(response.map_err(cause_of_error)?, &api.large_watch_answers);
-        answer.accepted().await
-    }
+    pending().await
 }
 
 fn required(version: &str) -> Result<String, Cause> {

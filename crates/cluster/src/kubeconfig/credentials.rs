@@ -20,9 +20,9 @@ const BUILDS_AT_ONCE: usize = 2;
 /// How the hub reaches one cluster. Clones share the tokens that are fetched for it.
 #[derive(Clone)]
 pub struct Credentials {
-    config: Box<Config>,
+    config: Arc<Config>,
     login: Option<Login>,
-    workers: Endpoint,
+    workers: Arc<Endpoint>,
     /// Covers the files that the kubeconfig names too, so that it changes when they rotate.
     fingerprint: String,
     builds: Arc<Semaphore>,
@@ -66,9 +66,9 @@ impl Credentials {
         }
         let login = Login::take_from(user)?;
         Ok(Self {
-            config: Box::new(config),
+            config: config.into(),
             login,
-            workers,
+            workers: workers.into(),
             fingerprint: digest(material),
             builds: Arc::new(Semaphore::new(BUILDS_AT_ONCE)),
         })
@@ -85,13 +85,13 @@ impl Credentials {
     }
 
     /// Where workers do. This is all that they get.
-    pub fn workers_endpoint(&self) -> &Endpoint {
+    pub fn workers_endpoint(&self) -> &Arc<Endpoint> {
         &self.workers
     }
 
     /// Makes a client, which renews its tokens and its plugin's certificates by itself.
     pub async fn connect(&self) -> Result<ApiServer, ConnectError> {
-        let (config, login) = ((*self.config).clone(), self.login.clone());
+        let (config, login) = (self.config.clone(), self.login.clone());
         if let Some(login) = &login {
             login.current().await.map_err(ConnectError)?;
         }
@@ -104,8 +104,8 @@ impl Credentials {
         let building = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             match login {
-                Some(login) => login.client(config),
-                None => transport::client(config, Token::default()),
+                Some(login) => login.client(&config),
+                None => transport::client(&config, Token::default()),
             }
         });
         match tokio::time::timeout(login::DEADLINE, building).await {

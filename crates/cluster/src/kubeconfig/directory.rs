@@ -20,6 +20,7 @@ struct File {
 }
 
 pub(super) fn load(directory: &Path, memo: &mut Memo) -> Result<Clusters, Error> {
+    memo.note(directory);
     let paths = list(directory)
         .map_err(|error| Error::new(format!("directory {}", directory.display()), error))?;
     let files: Vec<_> = paths.into_iter().map(|it| File::read(it, memo)).collect();

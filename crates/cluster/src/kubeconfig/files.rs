@@ -22,6 +22,8 @@ pub(super) fn read_all(path: Option<&Path>, memo: &mut Memo) -> Result<(Document
         // Like kubectl, pass over the entries of `KUBECONFIG` that do not exist.
         if paths.len() == 1 || path.try_exists().unwrap_or(true) {
             merged = merged.merge(read(path, memo)?);
+        } else {
+            memo.note(path);
         }
     }
     let shown: Vec<_> = paths.iter().map(|it| it.display().to_string()).collect();
@@ -29,10 +31,13 @@ pub(super) fn read_all(path: Option<&Path>, memo: &mut Memo) -> Result<(Document
 }
 
 pub(super) fn read(path: &Path, memo: &mut Memo) -> Result<Document, Error> {
+    memo.note(path);
     let text = text::read(path).map_err(|error| Error::new(path.display(), error))?;
     let document = memo.parse(&text);
     let document = document.map_err(|problem| Error::new(path.display(), problem))?;
-    Ok(document.in_directory(path.parent().unwrap_or(path)))
+    let document = document.in_directory(path.parent().unwrap_or(path));
+    document.paths().iter().for_each(|it| memo.note(it));
+    Ok(document)
 }
 
 pub(super) fn current(document: &Document, place: &str) -> Result<Credentials, Error> {

@@ -59,12 +59,16 @@ impl Source {
 
     /// As [`Self::load`], parsing only what has changed since `memo` was last used.
     pub fn reload(&self, memo: &mut Memo) -> Result<Clusters, Error> {
+        memo.begin_reading();
         let loaded = match self {
             Self::Directory(path) => directory::load(path, memo),
             Self::File { path, contexts } => files::read_all(path.as_deref(), memo)
                 .and_then(|(document, place)| files::clusters(&document, contexts, &place)),
         };
-        memo.end_reading();
+        let is_whole = loaded
+            .as_ref()
+            .is_ok_and(|it| it.values().all(Result::is_ok));
+        memo.end_reading(!is_whole);
         loaded
     }
 }

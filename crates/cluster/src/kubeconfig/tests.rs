@@ -227,7 +227,7 @@ async fn a_bad_setting_is_named_and_not_quoted() {
 #[test]
 fn workers_go_where_the_hub_does_unless_an_extension_says_otherwise() {
     let plain = with("certificate-authority: '',", "token: ''").unwrap();
-    assert!(*plain.workers_endpoint() == plain.endpoint());
+    assert!(**plain.workers_endpoint() == plain.endpoint());
     let direct = json!({ "server": "https://127.0.0.2", "tls-server-name": "api.test" });
     let split = with(&workers(&direct.to_string()), "token: ''").unwrap();
     assert!(split.endpoint() == plain.endpoint() && split != plain);

@@ -6,11 +6,11 @@ use kube::{Config, client::Body};
 use tower::BoxError;
 
 use super::{Issued, Login};
-use crate::transport::{ConnectError, Connections, client_with};
+use crate::transport::{Client, ConnectError, Connections, client_with};
 
 impl Login {
     /// Makes a client of the server in `config`.
-    pub fn client(self, config: Config) -> Result<kube::Client, ConnectError> {
+    pub fn client(self, config: &Config) -> Result<Client, ConnectError> {
         client_with(config, move |connections, request| {
             let login = self.clone();
             async move { send_with(&login, &connections, request).await }

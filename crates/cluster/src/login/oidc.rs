@@ -140,13 +140,13 @@ impl Issuer {
         };
         let client = tokio::task::spawn_blocking(move || {
             let config = config_of(site, AuthInfo::default())?;
-            transport::client(config, Token::default()).map_err(|error| error.0)
+            transport::client(&config, Token::default()).map_err(|error| error.0)
         });
         let client = client.await.map_err(|error| error.to_string())??;
         let request = request.uri(path.clone()).body(body.into_bytes().into());
         let request = request.map_err(|error| error.to_string())?;
         let response = client.send(request).await;
-        let (head, body) = response.map_err(|error| describe(&error))?.into_parts();
+        let (head, body) = response.map_err(|error| describe(&*error))?.into_parts();
         let body = Limited::new(body, MAX_REPLY).collect().await;
         let body = body.map_err(|error| match error.downcast_ref() {
             Some(LengthLimitError { .. }) => "the issuer's answer is larger than 1 MiB".into(),

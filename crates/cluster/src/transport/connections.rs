@@ -23,6 +23,9 @@ use crate::tls::{self, Identity};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The pool counts a connection as idle from its last request on, even while it carries watches. This
+/// outlasts the hub's longest pause, or its next request would open a second connection.
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 /// What is left of 100 streams beside the requests in flight and a few probes.
 const WATCHES_PER_CONNECTION: usize = 32;
 /// What a server may send of one answer before it is read.
@@ -132,7 +135,7 @@ impl Connections {
         Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(PING_INTERVAL * 2)
+            .pool_idle_timeout(POOL_IDLE_TIMEOUT)
             .http2_keep_alive_interval(PING_INTERVAL)
             .http2_keep_alive_timeout(PING_TIMEOUT)
             .http2_initial_stream_window_size(STREAM_WINDOW)

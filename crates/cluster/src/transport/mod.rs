@@ -3,7 +3,7 @@
 //! kube's own client speaks HTTP/1.1 only, so each watch would be a connection, and one that went
 //! half-open would go unnoticed for minutes. This one offers HTTP/2, with pings that find a dead
 //! connection within 25 s. It repeats no request that the server may have carried out, since
-//! compare-and-swap must not.
+//! compare-and-swap must not. Nor has it kube's queue, which costs a task and 18 KiB for each cluster.
 
 mod connections;
 mod proxy_variables;
@@ -19,7 +19,7 @@ use kube::{
     client::{Body, ConfigExt},
 };
 use parking_lot::RwLock;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 pub(crate) use self::{
     connections::{Connection, Connections, WatchStreams},
@@ -110,9 +110,20 @@ pub(crate) fn bearer(token: &str) -> Option<HeaderValue> {
     Some(header)
 }
 
+/// Sends requests to one API server. Clones share the connections.
+#[derive(Clone)]
+pub(crate) struct Client(Arc<BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>>);
+
+impl Client {
+    /// The URI of `request` needs only a path and a query.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
+        (*self.0).clone().oneshot(request).await
+    }
+}
+
 /// Makes a client whose requests carry `token`, or else the credentials in `config`. This blocks
 /// while an auth provider's command runs.
-pub(crate) fn client(config: Config, token: Token) -> Result<kube::Client, ConnectError> {
+pub(crate) fn client(config: &Config, token: Token) -> Result<Client, ConnectError> {
     client_with(config, move |connections, request| {
         let request = token.sign(request);
         async move { Ok(connections.send(request, None).await?) }
@@ -121,18 +132,18 @@ pub(crate) fn client(config: Config, token: Token) -> Result<kube::Client, Conne
 
 /// Makes a client that leaves it to `send` to put each request on a connection.
 pub(crate) fn client_with<F>(
-    config: Config,
-    send: impl Fn(Arc<Connections>, Request<Body>) -> F + Clone + Send + 'static,
-) -> Result<kube::Client, ConnectError>
+    config: &Config,
+    send: impl Fn(Arc<Connections>, Request<Body>) -> F + Clone + Send + Sync + 'static,
+) -> Result<Client, ConnectError>
 where
     F: Future<Output = Result<Response<Incoming>, BoxError>> + Send + 'static,
 {
-    let connections = Arc::new(Connections::new(&config).map_err(ConnectError)?);
+    let connections = Arc::new(Connections::new(config).map_err(ConnectError)?);
     let http = tower::service_fn(move |request| send(connections.clone(), request).boxed());
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer().map_err(ConnectError::of)?)
         .layer(config.extra_headers_layer().map_err(ConnectError::of)?)
         .service(http);
-    Ok(kube::Client::new(service, config.default_namespace))
+    Ok(Client(BoxCloneSyncService::new(service).into()))
 }

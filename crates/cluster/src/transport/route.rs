@@ -39,7 +39,10 @@ impl Route {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        // HTTP/1.1 has no pings.
         tcp.set_keepalive(Some(PING_INTERVAL));
+        tcp.set_keepalive_interval(Some(PING_INTERVAL / 3));
+        tcp.set_keepalive_retries(Some(2));
         let Some(proxy) = proxy else {
             return Ok(Self::Direct(tcp));
         };

@@ -1,6 +1,6 @@
 //! What a reconcile has done and met. Events, spans, logs and retries all follow from this.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use fleetward_model::ObjectRef;
 use jiff::Timestamp;
@@ -16,6 +16,8 @@ pub struct ChangeSet {
     pub applied: Vec<Change>,
     /// All that it tried in order to keep its children.
     pub repairs: Vec<Repair>,
+    /// The children that it may have added to the record.
+    pub recorded: BTreeSet<ObjectRef>,
     /// How many writes it sent, Events apart.
     pub writes: u32,
     /// The first error that it met, with the instance's secrets hidden.

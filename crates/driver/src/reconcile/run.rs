@@ -248,10 +248,7 @@ impl<Io: ClusterIo> Reconcile<Io> {
             Loaded::Lookup(lookup, objects) => drop(snapshot.lookups.insert(lookup, objects)),
             Loaded::Scope(kind, namespaced, served) => {
                 snapshot.scopes.insert(kind, namespaced);
-                for it in served {
-                    snapshot.scopes.insert(it.kind.clone(), Some(it.namespaced));
-                    snapshot.versions.insert((it.kind, it.version.into()), true);
-                }
+                snapshot.add_served(served);
             }
             Loaded::Version(key, served) => drop(snapshot.versions.insert(key, served)),
             Loaded::Accepted(child) => drop(snapshot.accepted.insert(child)),
@@ -307,6 +304,11 @@ impl<Io: ClusterIo> Reconcile<Io> {
         let mut finalizers = desired.finalizers.values();
         self.changes.lets_go = finalizers.len() > 0 && finalizers.all(|wanted| !wanted);
         self.begin_writes(0)?;
+        let added = desired
+            .record
+            .children
+            .difference(&self.known.record.children);
+        self.changes.recorded.extend(added.cloned());
         let mut patch = desired.patch(&self.known.instance);
         let staged = self.io.stage_record(&self.known, &desired.record).await?;
         self.changes.writes += staged.writes;

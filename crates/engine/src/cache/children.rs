@@ -7,7 +7,7 @@ use std::{
 
 use fleetward_cluster::Change;
 use fleetward_driver::Observed;
-use fleetward_model::{GroupKind, ObjectRef, is_older};
+use fleetward_model::{GroupKind, Object, ObjectRef, SlotSet, is_older};
 
 #[derive(Default)]
 pub(crate) struct Children {
@@ -43,6 +43,48 @@ type Owners = Vec<String>;
 impl Children {
     pub fn get(&self, child: &ObjectRef) -> Option<&Arc<Observed>> {
         self.objects.get(child)
+    }
+
+    /// What is kept of `object`, if that is cached in this very state. A write comes both in its reply and
+    /// by the watch, and this spares decoding the second.
+    pub fn in_state(&self, reference: &ObjectRef, object: &Object) -> Option<Arc<Observed>> {
+        // After a restore of etcd, which only a list shows, a version may stand for something else.
+        let is_followed = self.kinds.get(&reference.kind)?.unlisted.is_none();
+        let is_same = |it: &&Arc<Observed>| {
+            (it.resource_version(), it.uid(), it.terminating)
+                == (
+                    object.resource_version(),
+                    object.uid(),
+                    object.is_terminating(),
+                )
+        };
+        self.objects
+            .get(reference)
+            .filter(|_| is_followed)
+            .filter(is_same)
+            .cloned()
+    }
+
+    /// Forgets the children of `kind` that are not in `slots`.
+    pub(super) fn keep(&mut self, kind: &GroupKind, slots: SlotSet) {
+        let others = (self.of_kind(kind))
+            .filter(|(_, it)| !it.slot.is_some_and(|slot| slots.contains(slot)));
+        for reference in others.map(|it| it.0.clone()).collect::<Vec<_>>() {
+            self.put(&reference, None);
+        }
+    }
+
+    /// Takes in what is known of a child at `version` beside the watch, unless the cache is further.
+    pub(super) fn learn(
+        &mut self,
+        reference: &ObjectRef,
+        version: &str,
+        observed: Option<Arc<Observed>>,
+    ) -> Owners {
+        match self.objects.get(reference) {
+            Some(known) if !is_older(known.resource_version(), version) => Owners::new(),
+            _ => self.put(reference, observed),
+        }
     }
 
     /// Notes that a reconcile needs the children of `kind`.
@@ -134,7 +176,7 @@ impl Children {
         &mut self,
         kind: &GroupKind,
         change: &Change,
-        observed: Option<Observed>,
+        observed: Option<Arc<Observed>>,
     ) -> Owners {
         match change {
             Change::Listing => self.begin_list(kind),
@@ -153,7 +195,7 @@ impl Children {
         &mut self,
         reference: &ObjectRef,
         version: &str,
-        observed: Option<Observed>,
+        observed: Option<Arc<Observed>>,
     ) -> Owners {
         let kind = self.kind(&reference.kind);
         if !is_older(version, &kind.latest) {
@@ -170,14 +212,14 @@ impl Children {
         if overtaken && !in_list {
             Vec::new()
         } else {
-            self.put(reference, observed.map(Arc::new))
+            self.put(reference, observed)
         }
     }
 
     fn put(&mut self, reference: &ObjectRef, new: Option<Arc<Observed>>) -> Owners {
         let new = new.and_then(|new| Some((owner_of(&new)?, new)));
         let old = self.objects.remove(reference);
-        let same = matches!((&old, &new), (Some(old), Some((_, new))) if old.decides_like(new));
+        let same = matches!((&old, &new), (Some(old), Some((_, new))) if Arc::ptr_eq(old, new) || old.decides_like(new));
         let kind = self.kind(&reference.kind);
         kind.count = kind.count + usize::from(new.is_some()) - usize::from(old.is_some());
         let mut owners = Owners::new();
@@ -244,7 +286,7 @@ mod tests {
         assert!(children.delivered(&web(), "6", None).is_empty());
         assert!(
             children
-                .delivered(&web(), "7", Some(observed("7")))
+                .delivered(&web(), "7", Some(observed("7").into()))
                 .is_empty()
         );
         assert_eq!(children.delivered(&web(), "8", None), ["owner"]);
@@ -254,7 +296,7 @@ mod tests {
     fn a_late_reply_does_not_bring_back_a_deleted_child() {
         let mut children = listed();
         let ticket = children.ticket(&KIND);
-        children.delivered(&web(), "7", Some(observed("7")));
+        children.delivered(&web(), "7", Some(observed("7").into()));
         children.delivered(&web(), "8", None);
         children.applied(ticket, &web(), observed("7").into());
         assert_eq!(children.owned_by("owner").count(), 0);
@@ -277,7 +319,7 @@ mod tests {
         // A write during a list is not cached, and only the watch will bring its object.
         children.applied(Ticket(None), &web(), observed("7").into());
         assert!(survives(&mut children));
-        children.delivered(&web(), "7", Some(observed("7")));
+        children.delivered(&web(), "7", Some(observed("7").into()));
         assert!(survives(&mut children));
         children.delivered(&web(), "8", None);
         assert!(!survives(&mut children));
@@ -286,7 +328,7 @@ mod tests {
     #[test]
     fn only_a_complete_list_proves_a_deletion() {
         let mut children = listed();
-        children.delivered(&web(), "7", Some(observed("7")));
+        children.delivered(&web(), "7", Some(observed("7").into()));
         children.begin_list(&KIND);
         assert_eq!(children.owned_by("owner").count(), 1);
         assert_eq!(children.end_list(&KIND), ["owner"]);

@@ -22,6 +22,7 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{children::Children, inputs::Inputs, metadata::Metadata, preparations::Preparations};
+use crate::slot_updates::Update;
 
 /// What a watch is for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -157,14 +158,38 @@ impl Cache {
         });
     }
 
-    /// Takes in one event of the watch for `key`, which began under the assignment `generation`.
+    /// Takes in one update of the watch for `key`, which is for the assignment `generation`.
     /// `observed` is what is kept of a child that it shows.
     pub fn take_in(
         &mut self,
         key: &WatchKey,
         generation: u64,
+        update: Update,
+        observed: Option<Arc<Observed>>,
+    ) -> Dependents {
+        let mut concerned = Dependents::default();
+        match update {
+            Update::Change(change) => return self.take_change(key, generation, change, observed),
+            Update::Keep(slots) => self.children.keep(key.kind(), slots),
+            Update::Gained(it) | Update::Overtaken(it) => {
+                let name = key.kind().clone().object(it.namespace(), it.name());
+                concerned.owners = self.children.learn(&name, it.resource_version(), observed);
+            }
+            Update::CaughtUp => drop(
+                self.watches[key]
+                    .0
+                    .send_replace(WatchState::Listed(generation)),
+            ),
+        }
+        concerned
+    }
+
+    fn take_change(
+        &mut self,
+        key: &WatchKey,
+        generation: u64,
         change: Change,
-        observed: Option<Observed>,
+        observed: Option<Arc<Observed>>,
     ) -> Dependents {
         let mut concerned = Dependents::default();
         match key {

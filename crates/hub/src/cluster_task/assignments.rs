@@ -1,6 +1,6 @@
 //! Gets a cluster's assignments, with fresh tokens, to its workers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use fleetward_cluster::{Endpoint, accounts::IssuedToken};
 use fleetward_model::{Account, ClusterName};
@@ -15,7 +15,7 @@ use crate::{config::Config, state::Workers, worker_stream::Delivery};
 pub(super) struct AssignmentSender {
     tokens: BTreeMap<Account, IssuedToken>,
     /// What went out for each account, and on which stream. `None` is its dismissal.
-    sent: BTreeMap<Account, (u64, Option<Delivery>)>,
+    sent: BTreeMap<Account, (u64, Option<Box<Delivery>>)>,
 }
 
 impl AssignmentSender {
@@ -51,7 +51,7 @@ impl AssignmentSender {
         &mut self,
         cluster: &ClusterName,
         assigner: &SlotAssigner,
-        endpoint: &Endpoint,
+        endpoint: &Arc<Endpoint>,
         config: &Config,
         holdings: &Holdings,
         workers: &Workers,
@@ -67,7 +67,7 @@ impl AssignmentSender {
                     token: self.tokens.get(account)?.secret.expose_secret().into(),
                     precautions: workers.deaths.precautions(cluster, workers.liveness.now()),
                 };
-                Some((worker, account, Some(delivery)))
+                Some((worker, account, Some(Box::new(delivery))))
             });
         let dismissals = (holdings.by_account.iter())
             .filter(|(account, (_, holding))| !holding.retired && assigner.is_dismissed(account))

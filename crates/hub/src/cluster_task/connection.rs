@@ -1,6 +1,6 @@
 //! The hub's own access to one cluster: first contact, and carrying out the assigner's steps.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use fleetward_cluster::{
     ApiServer,
@@ -10,15 +10,19 @@ use fleetward_cluster::{
     ledger,
 };
 use fleetward_model::{Account, ApiError, Cause, ClusterName, FleetName, crd::CRDS};
-use fleetward_sharding::ownership::{Outcome, Step, StoredState};
+use fleetward_sharding::ownership::{Outcome, Step, StoredState, Version};
 use serde_json::Value;
-use tokio::sync::OnceCell;
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    time::timeout,
+};
 
 use super::problem::Problem;
 use crate::{leader::Leader, placer::SETTLE_TIME, state::ClusterState};
 
 /// Reading is also how the hub learns that a cluster is down, so it does not wait long.
 const READ_DEADLINE: Duration = Duration::from_secs(10);
+const LONGEST_TURN: Duration = Duration::from_millis(500);
 
 pub(super) struct Connection {
     pub credentials: Credentials,
@@ -47,7 +51,7 @@ impl Connection {
         let config = &leader.config;
         let api = match api {
             Some(api) => api,
-            None => credentials.connect().await?,
+            None => credentials.connect().await?.with_long_watches(),
         };
         let server = credentials.endpoint().server;
         let kubernetes_version = api.version().await.map_err(|error| ApiError {
@@ -59,10 +63,13 @@ impl Connection {
         let former = stored.and_then(|(ledger, _)| Some(ledger.membership?.name));
         claim(leader, name, &identity, former.as_ref()).await?;
 
-        let permissions = config.drivers.permissions_under(&config.tenants.current());
-        let accounts = Accounts::new(api.clone(), config.fleet.clone(), permissions);
+        let accounts = Accounts::new(
+            api.clone(),
+            config.fleet.clone(),
+            leader.worker_rules.clone(),
+        );
         accounts.set_up().await?;
-        let (installed, denied) = install(&api, &leader.crds).await;
+        let (installed, denied) = in_turn(&leader.installing, install(&api, &leader.crds)).await;
         let connection = Self {
             credentials,
             api,
@@ -87,7 +94,7 @@ impl Connection {
             Step::Load => {
                 let cause =
                     Cause::Unreachable(format!("no answer in {}s", READ_DEADLINE.as_secs()));
-                let loaded = tokio::time::timeout(READ_DEADLINE, self.load()).await;
+                let loaded = timeout(READ_DEADLINE, self.load()).await;
                 let state = loaded.map_err(|_| ApiError::new("read the ledger", cause))??;
                 Outcome::Loaded(Box::new(state))
             }
@@ -115,6 +122,12 @@ impl Connection {
         Ok((outcome, None))
     }
 
+    /// The ledger's version, if the cluster answers, accepts the hub and has a ledger of this fleet.
+    pub async fn check(&self) -> Option<Version> {
+        let reading = timeout(READ_DEADLINE, ledger::read(&self.api, &self.fleet));
+        Some(reading.await.ok()?.ok()??.1)
+    }
+
     /// Revokes the accounts in a cluster that its name no longer stands for. Nothing waits for that,
     /// and the next hub to hold the cluster finds them gone.
     pub async fn abandon(self: Arc<Self>, name: ClusterName, accounts: Vec<Account>) {
@@ -135,6 +148,16 @@ impl Connection {
             ledger: ledger::read(&self.api, &self.fleet).await?,
         })
     }
+}
+
+/// Runs `work` once there is a turn. A cluster that is slow gives its turn up, and so delays no other.
+async fn in_turn<T>(turns: &Semaphore, work: impl Future<Output = T>) -> T {
+    let (turn, mut work) = (turns.acquire().await, pin!(work));
+    if let Ok(result) = timeout(LONGEST_TURN, &mut work).await {
+        return result;
+    }
+    drop(turn);
+    work.await
 }
 
 /// Installs `crds`. Returns the first failure, apart from those of the CRDs that the account has not

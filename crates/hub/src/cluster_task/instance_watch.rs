@@ -18,6 +18,8 @@ use crate::state::{Index, QuotaRank};
 pub(super) struct InstanceWatch {
     changes: SelectAll<BoxStream<'static, (usize, Change)>>,
     kinds: Vec<Kind>,
+    /// An instance on which it lagged when it was last asked whether it is stuck.
+    lagging: Option<InstanceKey>,
 }
 
 #[derive(Default)]
@@ -69,6 +71,15 @@ impl InstanceWatch {
         let is_current = |kind: &Kind| kind.failures.is_some_and(|failures| failures <= 1);
         let has_answer = !self.kinds.is_empty() && self.is_complete();
         has_answer.then(|| self.kinds.iter().all(is_current))
+    }
+
+    /// Whether it has missed what a worker had reported even by the last call. Behind a proxy that answers
+    /// pings, nothing else gives a dead watch away before the end of its term.
+    pub fn is_stuck(&mut self, index: &Index) -> bool {
+        let earlier = self.lagging.take();
+        self.lagging = index.ahead_of_watch().next().cloned();
+        let still_lags = |earlier| index.ahead_of_watch().any(|it| *it == earlier);
+        self.is_current() == Some(true) && earlier.is_some_and(still_lags)
     }
 
     /// The next event, for [`apply`](Self::apply). `None` if nothing is being watched.

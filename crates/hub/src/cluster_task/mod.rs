@@ -6,6 +6,7 @@ mod holdings;
 mod instance_watch;
 mod moves;
 mod problem;
+mod refresh;
 mod task;
 mod unreachable;
 

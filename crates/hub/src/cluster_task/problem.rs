@@ -139,3 +139,14 @@ impl Problems {
         Some((state, format!("{context}{problem}")))
     }
 }
+
+/// What to say of the CRDs that the hub's account is `denied`, if there are any.
+pub(super) fn lacking_rights(denied: &[String]) -> Option<String> {
+    (!denied.is_empty()).then(|| {
+        format!(
+            "the hub may not get customresourcedefinitions named {}, so that kind is off here; apply \
+             this release's hub-access.yaml",
+            denied.join(", ")
+        )
+    })
+}

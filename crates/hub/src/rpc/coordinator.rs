@@ -24,7 +24,7 @@ use tonic::{Request, Response, Status, Streaming, metadata::MetadataMap};
 
 use crate::{
     leader::Leader,
-    state::{Event, Fleet, Registration},
+    state::{Claim, Event, Fleet, Registration},
     worker_stream::{Outbox, WorkerStream, heartbeat_interval},
 };
 
@@ -143,12 +143,12 @@ impl Coordinator {
 fn route_holding(fleet: &Fleet, from: &Arc<WorkerStream>, holding: &v1::Holding) {
     let cluster = ClusterName::from(&*holding.cluster);
     let account = Account::from(&*holding.account);
-    let event = Event::Holding {
-        from: from.clone(),
+    let claim = Claim {
         account: account.clone(),
         holding: holding.into(),
         unreachable: Some(holding.unreachable.clone()).filter(|why| !why.is_empty()),
     };
+    let event = Event::Holding(from.clone(), claim.into());
     if !fleet.send(&cluster, event) && !holding.retired {
         from.dismiss(&cluster, &account);
     }

@@ -33,6 +33,8 @@ pub(crate) struct ChangeFeed {
     instances: AtomicUsize,
     turnover: AtomicU64,
     revision: AtomicU64,
+    /// Notified when the revision grows.
+    pub revised: Notify,
 }
 
 impl ChangeFeed {
@@ -51,19 +53,26 @@ impl ChangeFeed {
         subscription
     }
 
+    /// How many instances there are.
+    pub fn instances(&self) -> usize {
+        self.instances.load(SeqCst)
+    }
+
     /// Counts the instances that have come or gone.
     pub fn turnover(&self) -> u64 {
         self.turnover.load(SeqCst)
     }
 
-    /// Grows whenever an instance's quota rank or its tenant may have changed.
+    /// Grows whenever an instance's quota rank, its tenant or its owner may have changed.
     pub fn revision(&self) -> u64 {
         self.revision.load(SeqCst)
     }
 
     /// Returns the revision that has ended.
-    pub(super) fn revise(&self) -> u64 {
-        self.revision.fetch_add(1, SeqCst)
+    pub fn revise(&self) -> u64 {
+        let ended = self.revision.fetch_add(1, SeqCst);
+        self.revised.notify_one();
+        ended
     }
 
     pub(super) fn instance_added(&self) {

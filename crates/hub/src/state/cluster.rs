@@ -12,15 +12,18 @@ use crate::worker_stream::WorkerStream;
 
 pub(crate) type Owners = PerSlot<Option<WorkerId>>;
 
+/// What a worker holds under one account.
+pub(crate) struct Claim {
+    pub account: Account,
+    pub holding: Holding,
+    /// Why it cannot use the cluster, if it cannot.
+    pub unreachable: Option<String>,
+}
+
 /// What others tell a cluster's task.
 pub(crate) enum Event {
-    /// What a worker holds under one account, and why it cannot use the cluster, if it cannot.
-    Holding {
-        from: Arc<WorkerStream>,
-        account: Account,
-        holding: Holding,
-        unreachable: Option<String>,
-    },
+    /// What the worker on this stream says. Boxed, since every cluster's inbox has room for 32 events.
+    Holding(Arc<WorkerStream>, Box<Claim>),
     /// How instances are doing, from the stream with this serial. `None` is one that it has no more.
     Summaries(u64, Vec<(InstanceKey, Option<Summary>)>),
     /// Who should own each slot. The sender is dropped once the status shows the outcome.
@@ -106,7 +109,13 @@ impl Publisher {
     }
 
     pub fn set_status(&self, status: ClusterStatus) {
-        self.0.send_modify(|view| view.status = Arc::new(status));
+        self.0.send_modify(|view| {
+            let before = std::mem::replace(&mut view.status, Arc::new(status));
+            let (is_counted, owners) = (view.status.is_fully_counted, &view.status.owners);
+            if before.is_fully_counted != is_counted || !Arc::ptr_eq(&before.owners, owners) {
+                view.index.changes().revise();
+            }
+        });
     }
 
     pub fn index(&self) -> Arc<Index> {

@@ -3,7 +3,7 @@
 //! The hub's own watch says which instances exist, and their owners say how they are doing. A
 //! report counts only while the worker that sent it owns the slot and is alive.
 
-use std::{collections::BTreeMap, ops::Bound, sync::Arc};
+use std::{collections::BTreeSet, ops::Bound, sync::Arc};
 
 use fleetward_model::{
     ClusterName, InstanceKey, PerSlot, Reason, Row, Selector, SlotSet, State, StateCounts, Summary,
@@ -12,7 +12,10 @@ use fleetward_model::{
 use fleetward_rollout::{SET, Set, SetMetadata};
 use jiff::Timestamp;
 
-use super::change_feed::ChangeFeed;
+use super::{
+    change_feed::ChangeFeed,
+    entry::{ByKey, Entry, QuotaRank},
+};
 
 /// Who looks after a slot.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,43 +69,13 @@ impl SlotRows {
     }
 }
 
-/// An instance's place in line, where its tenant has a limit. The least comes first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct QuotaRank {
-    /// In seconds, which is all that Kubernetes keeps, so ties are common.
-    pub created: i64,
-    /// It had no record when this hub first saw it. A new hub must not displace what is served.
-    pub is_unserved: bool,
-    /// The change feed's revision when this hub saw it, which the index fills in.
-    pub arrival: u64,
-    /// The digest of its UID.
-    pub uid: u64,
-}
-
-#[derive(Clone)]
-struct Entry {
-    /// Kept, since matching globs for each row of each list would be slow.
-    tenant: TenantName,
-    /// What the hub's watch has shown of it.
-    listed: Option<QuotaRank>,
-    /// The same, if it is of the kind that rollouts write.
-    set: Option<Arc<SetMetadata>>,
-    report: Option<Arc<Summary>>,
-}
-
-impl Entry {
-    fn state(&self) -> State {
-        self.report
-            .as_ref()
-            .map_or(State::Pending, |report| report.state)
-    }
-}
-
 #[derive(Clone)]
 pub(crate) struct Index {
     cluster: ClusterName,
     tenancy: Arc<Tenancy>,
-    entries: BTreeMap<InstanceKey, Entry>,
+    entries: BTreeSet<ByKey>,
+    /// Those of tenants that have a limit.
+    limited: BTreeSet<ByKey>,
     slots: PerSlot<SlotRows>,
     /// The hub's watch shows every instance of the cluster.
     is_counted: bool,
@@ -122,11 +95,16 @@ impl Index {
         Self {
             cluster,
             tenancy,
-            entries: BTreeMap::new(),
+            entries: BTreeSet::new(),
+            limited: BTreeSet::new(),
             slots: PerSlot::from_fn(|_| rows.clone()),
             is_counted: false,
             changes,
         }
+    }
+
+    pub(super) fn changes(&self) -> &ChangeFeed {
+        &self.changes
     }
 
     pub fn cluster(&self) -> &ClusterName {
@@ -141,13 +119,17 @@ impl Index {
     pub fn set_tenancy(&mut self, tenancy: Arc<Tenancy>) {
         self.changes.revise();
         self.changes.coverage_changed();
-        for (key, entry) in &mut self.entries {
-            let tenant = &tenancy.tenant_of(key).name;
-            if entry.tenant != *tenant {
-                self.changes.instance_changed(key, &entry.tenant);
-                self.changes.instance_changed(key, tenant);
-                entry.tenant = tenant.clone();
+        self.limited.clear();
+        for mut entry in std::mem::take(&mut self.entries) {
+            let tenant = tenancy.tenant_of(&entry.key);
+            if entry.tenant != tenant.name {
+                self.changes.instance_changed(&entry.key, &entry.tenant);
+                self.changes.instance_changed(&entry.key, &tenant.name);
+                Arc::make_mut(&mut entry.0).tenant = tenant.name.clone();
             }
+            self.limited
+                .extend(tenant.max_instances.map(|_| entry.clone()));
+            self.entries.insert(entry);
         }
         self.tenancy = tenancy;
     }
@@ -174,11 +156,14 @@ impl Index {
             }
         }
 
-        for key in self.keys_where(|key, _| changed.contains(key.slot())) {
-            self.changes
-                .instance_changed(&key, &self.entries[&key].tenant);
-            if handed_over.contains(key.slot()) {
-                self.edit(&key, |entry| entry.report = None);
+        let concerned = self
+            .entries
+            .iter()
+            .filter(|it| changed.contains(it.key.slot()));
+        for entry in concerned.cloned().collect::<Vec<_>>() {
+            self.changes.instance_changed(&entry.key, &entry.tenant);
+            if handed_over.contains(entry.key.slot()) {
+                self.edit(&entry.key, |entry| entry.report = None);
             }
         }
     }
@@ -186,8 +171,10 @@ impl Index {
     /// Forgets every instance.
     pub fn clear(&mut self) {
         self.set_counted(false);
-        for key in self.keys_where(|_, _| true) {
-            self.edit(&key, |entry| (entry.listed, entry.report) = (None, None));
+        for entry in self.entries.clone() {
+            self.edit(&entry.key, |entry| {
+                (entry.listed, entry.report) = (None, None);
+            });
         }
     }
 
@@ -215,8 +202,37 @@ impl Index {
         if selector.kind.is_empty() || selector.name.is_empty() {
             return None;
         }
-        self.select(selector, Bound::Unbounded)
-            .find(|row| *row.key.namespace == selector.namespace)
+        let kind = self
+            .kinds()
+            .find(|it| it.eq_ignore_ascii_case(&selector.kind))?;
+        let key = InstanceKey::new(
+            self.cluster.clone(),
+            kind,
+            &selector.namespace,
+            &selector.name,
+        );
+        self.get(&key)
+            .filter(|row| selector.matches(row.key, row.tenant))
+    }
+
+    /// The kinds that have an instance, with one look for each.
+    fn kinds(&self) -> impl Iterator<Item = &str> {
+        let first_of_next_kind = |earlier: &&ByKey| {
+            let after = format!("{}\0", earlier.key.kind);
+            self.starting_at(&after).next()
+        };
+        std::iter::successors(self.entries.first(), first_of_next_kind).map(|it| &*it.key.kind)
+    }
+
+    /// The entries from the first of `kind` on.
+    fn starting_at(&self, kind: &str) -> impl Iterator<Item = &ByKey> + use<'_> {
+        self.entries
+            .range(InstanceKey::new(self.cluster.clone(), kind, "", "")..)
+    }
+
+    fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a ByKey> {
+        self.starting_at(kind)
+            .take_while(move |it| *it.key.kind == *kind)
     }
 
     /// Takes in what the hub's own watch says. That may lag, so a live owner's report stands until
@@ -243,24 +259,34 @@ impl Index {
 
     /// The set `key`, if it exists.
     pub fn set(&self, key: &InstanceKey) -> Option<Set> {
-        let (key, entry) = self.entries.get_key_value(key)?;
-        Some(Set::new(entry.set.clone()?, self.row(key, entry).summary))
+        let entry = self.entries.get(key)?;
+        Some(Set::new(entry.set.clone()?, self.row(entry).summary))
     }
 
     /// The sets that rollouts have written.
     pub fn stamped_sets(&self) -> impl Iterator<Item = Row<'_>> {
-        let first = InstanceKey::new(self.cluster.clone(), &SET.kind.kind, "", "");
-        let sets = self
-            .entries
-            .range(first..)
-            .take_while(|(key, _)| *key.kind == *SET.kind.kind);
-        let stamped = sets.filter(|(_, it)| it.set.as_ref().is_some_and(|it| it.is_stamped()));
-        stamped.map(|(key, entry)| self.row(key, entry))
+        let sets = self.of_kind(&const { &SET }.kind.kind);
+        let stamped = sets.filter(|it| it.set.as_ref().is_some_and(|it| it.is_stamped()));
+        stamped.map(|entry| self.row(entry))
     }
 
     /// The instances of one kind that the hub's watch has shown.
     pub fn listed(&self, kind: &str) -> Vec<InstanceKey> {
-        self.keys_where(|key, entry| *key.kind == *kind && entry.listed.is_some())
+        let listed = self.of_kind(kind).filter(|it| it.listed.is_some());
+        listed.map(|it| it.key.clone()).collect()
+    }
+
+    /// The instances of which a live worker has reported more than the hub's watch has shown.
+    pub fn ahead_of_watch(&self) -> impl Iterator<Item = &InstanceKey> {
+        let is_ahead = |entry: &Entry, report: &Summary| {
+            entry.listed.is_none()
+                || (entry.set.as_ref()).is_some_and(|it| it.generation < report.observed_generation)
+        };
+        let ahead = (self.entries.iter())
+            .filter(move |entry| entry.report.as_ref().is_some_and(|it| is_ahead(entry, it)));
+        ahead
+            .map(|it| &it.key)
+            .filter(|key| self.watcher(key).is_some())
     }
 
     /// Takes in a report from the stream with this serial, or that its worker no longer has the instance.
@@ -277,9 +303,7 @@ impl Index {
     }
 
     pub fn get(&self, key: &InstanceKey) -> Option<Row<'_>> {
-        self.entries
-            .get_key_value(key)
-            .map(|(key, entry)| self.row(key, entry))
+        self.entries.get(key).map(|entry| self.row(entry))
     }
 
     /// The instances from `start` on that match `selector`, in order.
@@ -290,17 +314,18 @@ impl Index {
     ) -> impl Iterator<Item = Row<'a>> + use<'a> {
         self.entries
             .range::<InstanceKey, _>((start, Bound::Unbounded))
-            .filter(|(key, entry)| selector.matches(key, &entry.tenant))
-            .map(|(key, entry)| self.row(key, entry))
+            .filter(|entry| selector.matches(&entry.key, &entry.tenant))
+            .map(|entry| self.row(entry))
     }
 
-    /// Each instance that the hub's watch had shown by `revision`, and each other that a worker is
-    /// serving. A later arrival must wait: another cluster's snapshot may lack an earlier one.
+    /// Of the tenants that have a limit, each instance that the hub's watch had shown by `revision`, and
+    /// each other that a worker is serving. A later arrival must wait: another cluster's snapshot may
+    /// lack an earlier one.
     pub fn quota_ranks(
         &self,
         revision: u64,
     ) -> impl Iterator<Item = (&ClusterName, &TenantName, Option<&QuotaRank>)> {
-        self.entries.values().filter_map(move |entry| {
+        self.limited.iter().filter_map(move |entry| {
             let rank = entry.listed.as_ref().filter(|it| it.arrival < revision);
             let counts = rank.is_some() || entry.state() != State::Pending;
             counts.then_some((&self.cluster, &entry.tenant, rank))
@@ -316,7 +341,8 @@ impl Index {
         &self.slots[key.slot()].state.owner
     }
 
-    fn row<'a>(&'a self, key: &'a InstanceKey, entry: &'a Entry) -> Row<'a> {
+    fn row<'a>(&'a self, entry: &'a Entry) -> Row<'a> {
+        let key = &entry.key;
         let SlotState { owner, placeholder } = &*self.slots[key.slot()].state;
         let report = entry
             .report
@@ -330,15 +356,29 @@ impl Index {
         }
     }
 
-    fn keys_where(&self, test: impl Fn(&InstanceKey, &Entry) -> bool) -> Vec<InstanceKey> {
-        let entries = self.entries.iter().filter(|(key, entry)| test(key, entry));
-        entries.map(|(key, _)| key.clone()).collect()
+    /// `key`, which shares the texts that the entry before it has too.
+    fn sharing_texts(&self, key: &InstanceKey) -> InstanceKey {
+        let before = self
+            .entries
+            .range::<InstanceKey, _>(..key)
+            .next_back()
+            .map_or(key, |it| &it.key);
+        let shared =
+            |theirs: &Arc<str>, own: &Arc<str>| if theirs == own { theirs } else { own }.clone();
+        InstanceKey {
+            cluster: self.cluster.clone(),
+            kind: shared(&before.kind, &key.kind),
+            namespace: shared(&before.namespace, &key.namespace),
+            name: key.name.clone(),
+        }
     }
 
     /// Changes an entry, which exists while it is listed or reported.
     fn edit(&mut self, key: &InstanceKey, change: impl FnOnce(&mut Entry)) {
-        let old = self.entries.get(key).cloned();
-        let mut new = old.clone().unwrap_or_else(|| Entry {
+        let old = self.entries.get(key).map(|it| it.0.clone());
+        let old = old.as_deref();
+        let mut new = old.cloned().unwrap_or_else(|| Entry {
+            key: self.sharing_texts(key),
             tenant: self.tenancy.tenant_of(key).name.clone(),
             listed: None,
             set: None,
@@ -361,25 +401,29 @@ impl Index {
             _ => {}
         }
         let quota_input = |it: &Entry| (it.listed, it.state() == State::Pending);
-        if old.as_ref().map(quota_input) != new.as_ref().map(quota_input) {
+        let is_limited =
+            (self.tenancy.tenant(tenant.as_str())).is_some_and(|it| it.max_instances.is_some());
+        if is_limited && old.map(quota_input) != new.as_ref().map(quota_input) {
             self.changes.revise();
         }
-        if old.as_ref().map(|it| (&it.report, &it.set))
-            != new.as_ref().map(|it| (&it.report, &it.set))
-        {
+        if old.map(|it| (&it.report, &it.set)) != new.as_ref().map(|it| (&it.report, &it.set)) {
             self.changes.instance_changed(key, &tenant);
         }
-        match new {
-            Some(new) => self.entries.insert(key.clone(), new),
-            None => self.entries.remove(key),
-        };
+        let new = new.map(|it| ByKey(it.into()));
+        for entries in [&mut self.entries]
+            .into_iter()
+            .chain(is_limited.then_some(&mut self.limited))
+        {
+            match &new {
+                Some(new) => entries.replace(new.clone()),
+                None => entries.take(key),
+            };
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
     use crate::state::change_feed::BACKLOG_SLACK;
 
@@ -463,6 +507,23 @@ mod tests {
     }
 
     #[test]
+    fn an_instance_is_found_by_its_kind_in_any_letter_case() {
+        let mut index = index(Tenancy::default());
+        let keys = ["Instance", "Jaeger", "JaegerX"]
+            .map(|kind| InstanceKey::new("east".into(), kind, "shop", "web"));
+        for key in &keys {
+            index.set_listed(key, Some(QuotaRank::default()));
+        }
+        for key in &keys {
+            let selector = Selector {
+                kind: key.kind.to_lowercase(),
+                ..key.into()
+            };
+            assert_eq!(index.named(&selector).unwrap().key, key);
+        }
+    }
+
+    #[test]
     fn a_subscriber_that_reads_nothing_costs_bounded_memory() {
         let mut index = index(Tenancy::default());
         assign(&mut index, A, true);
@@ -489,13 +550,17 @@ mod tests {
         index.report(A, &key("web"), Some(ready));
         for listed in [true, false, true] {
             index.set_listed(&key("web"), listed.then(QuotaRank::default));
+            assert_eq!(index.ahead_of_watch().count(), usize::from(!listed));
         }
         assert_eq!(shown(&index), State::Ready);
     }
 
     #[test]
     fn an_instance_competes_for_quota_only_from_the_revision_after_its_arrival() {
-        let mut index = index(Tenancy::default());
+        let file = "tenants: [{ name: red, namespaces: [shop], maxInstances: 5 }]";
+        let mut index = index(Tenancy::parse(file).unwrap());
+        let unlimited = InstanceKey::new("east".into(), "Jaeger", "other", "web");
+        index.set_listed(&unlimited, Some(QuotaRank::default()));
         let rank = QuotaRank {
             is_unserved: true,
             ..QuotaRank::default()

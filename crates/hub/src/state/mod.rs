@@ -10,14 +10,18 @@
 
 mod change_feed;
 mod cluster;
+mod entry;
 mod fleet;
 mod index;
 mod workers;
 
 pub(crate) use self::{
     change_feed::Subscription,
-    cluster::{ClusterState, ClusterStatus, ClusterView, Event, Owners, Publisher, Standing},
+    cluster::{
+        Claim, ClusterState, ClusterStatus, ClusterView, Event, Owners, Publisher, Standing,
+    },
+    entry::QuotaRank,
     fleet::{ClusterLabels, Fleet, FleetMeters, Statuses},
-    index::{Index, QuotaRank, SlotOwner},
+    index::{Index, SlotOwner},
     workers::{LostWorker, Registration, Worker, WorkerState, Workers},
 };

@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fleetward_driver::Invalid;
 use fleetward_model::{ClusterName, labels::Labels};
+use internment::ArcIntern;
 use jiff::Timestamp;
 
 use crate::{
@@ -25,11 +26,11 @@ pub struct Memory {
     pub(super) clocks: HashMap<ClusterName, Clocks>,
     pub(super) soak: Option<Soak>,
     /// By the template's digest and the labels.
-    renderings: HashMap<(String, Arc<Labels>), Rendered>,
+    renderings: HashMap<String, HashMap<ArcIntern<Labels>, Rendered>>,
 }
 
 /// One cluster's.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Clocks {
     /// How much of the timeout it has used up.
     pub spent: Duration,
@@ -72,17 +73,22 @@ impl Memory {
             )
         };
         let template = template.ok_or_else(lost)?;
-        let rendering = self
-            .renderings
-            .entry((template.digest.clone(), given.labels.clone()));
+        let of_template = self.renderings.entry(template.digest.clone()).or_default();
+        let rendering = of_template.entry(given.labels.clone());
         rendering
             .or_insert_with(|| template.render(&given.labels).map(Arc::new))
             .clone()
     }
 
+    /// Drops the clocks that show nothing, as those of a settled rollout do.
+    pub(super) fn drop_idle_clocks(&mut self) {
+        self.clocks.retain(|_, it| *it != Clocks::default());
+        self.clocks.shrink_to_fit();
+    }
+
     /// Drops what a fleet of `clusters` has no use for.
     pub(super) fn trim(&mut self, clusters: &[Cluster]) {
-        if self.renderings.len() > 4 * clusters.len() {
+        if self.renderings.values().map(HashMap::len).sum::<usize>() > 4 * clusters.len() {
             self.renderings.clear();
         }
         if self.clocks.len() > clusters.len() {

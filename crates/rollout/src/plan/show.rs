@@ -6,7 +6,7 @@ use super::planner::{Plan, Planner, Selection};
 use crate::{
     member::{Access, Report},
     state::{Cause, Gate, Stage},
-    view::{self, ClusterState, View},
+    view::{self, ClusterState, Phase, View},
 };
 
 impl Planner<'_> {
@@ -45,6 +45,9 @@ impl Planner<'_> {
             ..View::held(&Readiness::ready())
         };
         (view.phase, view.reason, view.message) = self.sum_up(&view);
+        if view.phase == Phase::Complete {
+            self.memory.drop_idle_clocks();
+        }
         Plan {
             is_finished: self.input.is_deleted && !self.has_work,
             view,

@@ -6,7 +6,7 @@ use fleetward_manifests::kinds::Role;
 use fleetward_model::{ObjectRef, Resource, digest};
 
 /// A set's instances and workloads.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Inventory {
     pub instances: BTreeSet<ObjectRef>,
     workloads: BTreeSet<ObjectRef>,

@@ -23,6 +23,7 @@ use fleetward_model::{
     digest,
     labels::{Labels, NAME_LABEL},
 };
+use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -77,7 +78,8 @@ pub struct Template {
 pub struct Rendering {
     /// Two clusters with the same one get the same set.
     pub variant: String,
-    pub inventory: Inventory,
+    /// Most clusters have the same.
+    pub inventory: ArcIntern<Inventory>,
 }
 
 /// What one cluster gets.
@@ -227,7 +229,7 @@ impl Template {
         }
         Ok(Rendering {
             variant: digest(json!([self.digest, bindings]).to_string()),
-            inventory: Inventory::new(all, &self.setting.namespace, &self.setting.kinds),
+            inventory: Inventory::new(all, &self.setting.namespace, &self.setting.kinds).into(),
         })
     }
 

@@ -176,6 +176,24 @@ impl SlotAssigner {
         }
     }
 
+    /// Whether a [`refresh`](Self::refresh) would take effect, and take no account that is being
+    /// prepared for a stray.
+    pub fn is_at_rest(&self) -> bool {
+        let is_preparing = |step: &Step| matches!(step, Step::Prepare(_));
+        matches!(self.access, Access::Current) && !self.under_way.iter().any(is_preparing)
+    }
+
+    /// Whether an account was prepared for a worker that then had no use for it. A
+    /// [`refresh`](Self::refresh) has it removed.
+    pub fn has_unused_accounts(&self) -> bool {
+        !self.prepared.is_empty()
+    }
+
+    /// The version of [`ledger`](Self::ledger), once that has been read from the cluster or created there.
+    pub fn version(&self) -> Option<&Version> {
+        self.version.as_ref()
+    }
+
     /// Fences every member, for a cluster that leaves the fleet. Returns whether none is left.
     pub fn fence_all(&mut self) -> bool {
         self.membership = None;
@@ -184,11 +202,6 @@ impl SlotAssigner {
             && self.ledger.members.is_empty()
             && self.ledger.fencing.is_empty()
             && matches!(self.access, Access::Current)
-    }
-
-    /// Whether the ledger has been read from the cluster, or created there.
-    pub fn has_ledger(&self) -> bool {
-        self.version.is_some()
     }
 
     /// Whether an acknowledgement is awaited, so that [`advance`](Self::advance) depends on time.

@@ -1,6 +1,6 @@
 //! One turn of a task: plans, stores the decision, and only then writes.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use fleetward_driver::Readiness;
 use fleetward_manifests::kinds::SET;
@@ -96,6 +96,7 @@ impl Task<'_> {
             .as_mut()
             .expect("only a rollout with a revision is planned");
         if is_deleted {
+            let state = Arc::make_mut(state);
             // What is deleted follows the spec as it is now, and nothing is if that is in doubt.
             match Spec::parse(self.object.json()) {
                 Ok(spec) => state.policy = spec.policy,
@@ -115,7 +116,7 @@ impl Task<'_> {
                 inquiries,
             } = &mut known;
             inquiries.tell(&mut clusters);
-            let state = state.as_mut().expect("it was there above");
+            let state = Arc::make_mut(state.as_mut().expect("it was there above"));
             let interest =
                 confirmations.complete(&*session.members, &mut clusters, state, templates, memory);
             let input = Input {
@@ -152,12 +153,12 @@ impl Task<'_> {
 
     /// Stores the state, if it has changed.
     pub(super) async fn save(&mut self) -> Result<(), Error> {
-        let Some(state) = self
-            .known
-            .state
-            .as_mut()
-            .filter(|it| Some(&**it) != self.stored.as_ref())
+        let Some(state) =
+            (self.known.state.as_mut()).filter(|it| Some(&**it) != self.stored.as_ref())
         else {
+            if self.known.state.is_some() {
+                self.known.state.clone_from(&self.stored);
+            }
             return Ok(());
         };
         let number = state.latest().number;
@@ -167,7 +168,8 @@ impl Task<'_> {
             .is_none_or(|it| it.latest().number != number);
         if is_new {
             let root = tracing::info_span!(parent: None, "rollout", fleetward.rollout = %self.key, fleetward.revision = i64::try_from(number).ok());
-            state.latest_mut().trace = TraceParent::of(&root).map(|it| it.to_string());
+            Arc::make_mut(state).latest_mut().trace =
+                TraceParent::of(&root).map(|it| it.to_string());
         }
         self.store.save(state).await?;
         if is_new {

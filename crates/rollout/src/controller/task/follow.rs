@@ -1,6 +1,6 @@
 //! Takes a rollout's spec into its state, whenever it or what it names changes.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use fleetward_driver::Readiness;
 use fleetward_model::{Backoff, Reason};
@@ -31,7 +31,7 @@ impl Task<'_> {
             self.following = Some(Following::Resolved(std::future::pending().boxed()));
             return;
         }
-        let latest = self.stored.as_ref().map(State::latest);
+        let latest = self.stored.as_deref().map(State::latest);
         let resolver = Resolver {
             session: self.session.clone(),
             key: self.key.clone(),
@@ -101,13 +101,13 @@ impl Task<'_> {
             self.store.add(&resolved.template).await?;
         }
         match &mut self.known.state {
-            Some(state) => state.accept(resolved.policy, revision),
+            Some(state) => Arc::make_mut(state).accept(resolved.policy, revision),
             state => {
-                *state = Some(State::new(
+                *state = Some(Arc::new(State::new(
                     format!("{:016x}", rand::random::<u64>()),
                     resolved.policy,
                     revision,
-                ));
+                )));
             }
         }
         self.save().await?;

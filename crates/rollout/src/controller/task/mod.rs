@@ -70,7 +70,8 @@ enum Following {
 /// All that a plan reads and changes.
 #[derive(Default)]
 struct Known {
-    state: Option<State>,
+    /// At rest, it shares the stored one.
+    state: Option<Arc<State>>,
     templates: Templates,
     memory: Memory,
     confirmations: Confirmations,
@@ -88,7 +89,7 @@ pub(super) struct Task<'a> {
     store: Store,
     known: Known,
     /// The state as the home has it.
-    stored: Option<State>,
+    stored: Option<Arc<State>>,
     /// The rollout or its state may have been changed by someone else.
     is_stale: bool,
     following: Option<Following>,
@@ -200,6 +201,7 @@ impl<'a> Task<'a> {
     async fn read(&mut self) -> Result<(), Error> {
         if self.stored.is_none() || self.store.has_changed().await? {
             let (state, templates) = self.store.load(&self.session.setting(&self.key)).await?;
+            let state = state.map(Arc::new);
             if state != self.stored {
                 self.stored.clone_from(&state);
                 (self.known, self.following) = (
@@ -336,7 +338,7 @@ impl<'a> Task<'a> {
                 .map_or("its sources are being read", |it| &it.message);
             return Ok(Err(format!("it has no revision: {why}")));
         };
-        let outcome = state.steer(command, act, &self.pending);
+        let outcome = Arc::make_mut(state).steer(command, act, &self.pending);
         self.save().await?;
         // The command has taken effect, whatever comes of this.
         if self.act().await.is_err() {
